@@ -1,0 +1,10 @@
+name: oedflow
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .[test]

@@ -1,0 +1,1 @@
+"""Optimal experiment design for dynamic and regression models."""

@@ -1,0 +1,53 @@
+"""The whole config, and the part of it that one job needs."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from oedflow.config.base import FolderName, Misplaced, Section
+from oedflow.config.case import Case
+from oedflow.config.model import ModelSpec
+from oedflow.errors import UserError, suggestion
+
+MAX_CASES = 1000
+
+
+class Job(Section):
+    """Everything that one case's results depend on, and nothing else."""
+
+    name: str
+    seed: int
+    model: ModelSpec
+    case: Case
+
+    def to_json(self) -> str:
+        """The text that `Job.model_validate_json` reads back."""
+        return self.model_dump_json(exclude_unset=True)
+
+
+class Config(Section):
+    seed: Annotated[int, Field(ge=0)] = 1
+    models: dict[str, ModelSpec]
+    cases: dict[FolderName, Case] = Field({}, max_length=MAX_CASES)
+
+    @model_validator(mode="after")
+    def _check_cases(self) -> Self:
+        folders: dict[str, str] = {}
+        for name, case in self.cases.items():
+            if (twin := folders.setdefault(name.casefold(), name)) != name:
+                raise Misplaced(f"on some disks it shares a folder with '{twin}'. Rename one", "cases", name)
+            if case.model not in self.models:
+                raise Misplaced(
+                    f"no such model. {suggestion(case.model, self.models)}", "cases", name, "model"
+                )
+            try:
+                case.check_against(self.models[case.model])
+            except Misplaced as error:
+                raise Misplaced(str(error), "cases", name, *error.keys) from None
+        return self
+
+    def job(self, name: str) -> Job:
+        if name not in self.cases:
+            raise UserError(f"The config has no case '{name}'. {suggestion(name, self.cases)}")
+        case = self.cases[name]
+        return Job(name=name, seed=self.seed, model=self.models[case.model], case=case)

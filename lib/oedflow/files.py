@@ -1,0 +1,40 @@
+"""Writing result files so that a reader sees a whole file or none."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON: arrays become lists, and NaN and infinities become null."""
+    lenient = json.dumps(content, default=lambda array: array.tolist())
+    return json.dumps(json.loads(lenient, parse_constant=lambda _: None), indent=1, ensure_ascii=False)
+
+
+def write_json(path: str | Path, content: Any) -> None:
+    write_text(path, to_json(content) + "\n")
+
+
+def read_json(path: str | Path) -> Any:
+    return json.loads(Path(path).read_text(encoding="utf-8"))

@@ -1,0 +1,1 @@
+"""Fitting, and checking a design by simulated fits."""

@@ -1,0 +1,1 @@
+"""The Fisher information of an experiment, and the criteria that rank it."""

@@ -1,0 +1,1 @@
+"""Admissible inputs, input families and the usual test signals."""

@@ -1,0 +1,1 @@
+"""Choosing the next run, and the study that compares the rules."""
