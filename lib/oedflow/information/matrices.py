@@ -1,0 +1,60 @@
+"""Linear algebra on information matrices. Each is scaled to a unit diagonal first, so units do not matter."""
+
+import numpy as np
+
+from oedflow.arrays import Floats
+
+SINGULAR = 1e-12
+"""An eigenvalue of the scaled matrix below this is rounding error."""
+_INVOLVED = 1e-4
+
+
+def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    values, vectors = np.linalg.eigh(matrix / scale[..., :, None] / scale[..., None, :])
+    return scale, values, vectors
+
+
+def log_det(matrix: Floats) -> float:
+    """-inf for a singular matrix."""
+    scale, values, _ = _spectrum(matrix)
+    return float(np.log(values).sum() + 2 * np.log(scale).sum()) if values[0] > SINGULAR else -np.inf
+
+
+def generalised_inverse(matrix: Floats) -> Floats:
+    """The inverse, which for singular matrices (..., p, p) is right for every estimable combination."""
+    scale, values, vectors = _spectrum(matrix)
+    scaled = vectors / scale[..., :, None]
+    inverted = np.divide(1, values, out=np.zeros_like(values), where=values > SINGULAR)
+    return (scaled * inverted[..., None, :]) @ scaled.mT
+
+
+def undetermined(matrix: Floats) -> np.ndarray:
+    """For each parameter, whether it can move, alone or with others, without changing the data's law."""
+    _, values, vectors = _spectrum(matrix)
+    return np.linalg.norm(vectors[:, values <= SINGULAR], axis=1) > _INVOLVED
+
+
+def standard_errors(matrix: Floats) -> Floats:
+    """Infinite for an undetermined parameter."""
+    return np.where(undetermined(matrix), np.inf, np.sqrt(np.diag(generalised_inverse(matrix))))
+
+
+def describe_undetermined(matrix: Floats, parameters: list[str]) -> str | None:
+    """A sentence on the parameters that a singular matrix leaves open, or None if it is regular."""
+    silent = np.diag(matrix) <= 0
+    confounded = undetermined(matrix) & ~silent
+    clauses = [
+        template.format(_listed([name for name, chosen in zip(parameters, which, strict=True) if chosen]))
+        for which, template in (
+            (confounded, "{} cannot be told apart"),
+            (silent, "the outputs say nothing about {}"),
+        )
+        if which.any()
+    ]
+    return ", and ".join(clauses) or None
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

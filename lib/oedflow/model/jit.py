@@ -1,0 +1,58 @@
+"""Decorators for compiled code: `kernel` is called from Python, `helper` and `inline` from other compiled code."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from oedflow.model.cache import cached
+from oedflow.sources import fingerprint
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN and infinity keep their meaning: they are how a model reports that it failed.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    return cast(Function, numba.njit(**_INTERNAL)(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper that is merged into the loop that calls it, so that the loop vectorises."""
+    return cast(Function, numba.njit(**_INTERNAL, forceinline=True)(function))
+
+
+def reduction(function: Function) -> Function:
+    """A helper whose sums may be reordered, so that they vectorise."""
+    return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}})(function))
+
+
+def entry_name(function: Callable[..., Any]) -> str:
+    """A cache entry's name. numba alone would miss an edit to a helper in another file."""
+    return f"{function.__name__.strip('_')}-{fingerprint(Path(inspect.getfile(function)))}"
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, once for all models and all jobs. Each argument keeps the type it first had."""
+    compiled: list[Callable[..., Any]] = []
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        uniform = [np.require(a, requirements="CW") if isinstance(a, np.ndarray) else a for a in arguments]
+        if not compiled:
+            signature = tuple(map(numba.typeof, uniform))
+            compiled.append(
+                cached(
+                    entry_name(function),
+                    lambda folder: numba.njit(signature, cache=folder is not None, **OPTIONS)(function),
+                )
+            )
+        return compiled[0](*uniform)
+
+    return cast(Function, call)
