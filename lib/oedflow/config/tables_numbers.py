@@ -1,0 +1,63 @@
+"""Numbers as people write them: with a decimal point or comma, and with or without grouped thousands."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "–", "—", "."})
+_PLAIN = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '’\u00a0\u202f]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that it can be read with."""
+    text = cell.replace("−", "-")
+    readings = {}
+    for mark in ".," if len(text) < 100 else "":
+        if _PLAIN[mark].fullmatch(text):
+            readings[mark] = float(text.replace(mark, "."))
+        elif _GROUPED[mark].fullmatch(text):
+            readings[mark] = float(re.sub(rf"[^-\d{mark}]", "", text).replace(mark, "."))
+    return readings
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What a table's unambiguous cells show about how its numbers are written."""
+
+    marks: frozenset[str]
+    groups_thousands: bool
+
+    @classmethod
+    def shown_by(cls, cells: Iterable[str], usual_mark: str | None) -> "Notation":
+        marks, groups = set(), False
+        for cell in cells:
+            if len(readings := _readings(cell)) == 1:
+                (mark,) = readings
+                marks.add(mark)
+                groups |= ("," if mark == "." else ".") in cell
+        return cls(frozenset(marks or usual_mark or ""), groups)
+
+    def number(self, cell: str) -> float:
+        """NaN for a missing value. A ValueError says why the cell is not a number."""
+        if cell.casefold() in MISSING:
+            return math.nan
+        readings = _readings(cell)
+        values = set(readings.values())
+        if len(values) == 2:
+            written = "," if "," in cell else "."
+            if len(self.marks) != 1 or not (written in self.marks or self.groups_thousands):
+                raise ValueError(
+                    f"'{cell}' could be {min(values, key=abs):g} or {max(values, key=abs):g}. "
+                    "Write it without a thousands separator, or with a fourth decimal"
+                )
+            return readings[min(self.marks)]
+        if not values or not math.isfinite(value := values.pop()):
+            raise ValueError(
+                f"'{cell[:40]}' is not a finite number. Write the number alone, or NA for a missing measurement"
+            )
+        return value
