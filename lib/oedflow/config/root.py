@@ -1,5 +1,7 @@
 """The whole config, and the part of it that one job needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +9,7 @@ from pydantic import Field, model_validator
 from oedflow.config.base import FolderName, Misplaced, Section
 from oedflow.config.case import Case
 from oedflow.config.model import ModelSpec
+from oedflow.config.replication import InputPaper
 from oedflow.errors import UserError, suggestion
 
 MAX_CASES = 1000
@@ -29,6 +32,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0)] = 1
     models: dict[str, ModelSpec]
     cases: dict[FolderName, Case] = Field({}, max_length=MAX_CASES)
+    input_paper: InputPaper | None = None
 
     @model_validator(mode="after")
     def _check_cases(self) -> Self:
@@ -40,10 +44,15 @@ class Config(Section):
                 raise Misplaced(
                     f"no such model. {suggestion(case.model, self.models)}", "cases", name, "model"
                 )
-            try:
+            with _below("cases", name):
                 case.check_against(self.models[case.model])
-            except Misplaced as error:
-                raise Misplaced(str(error), "cases", name, *error.keys) from None
+        return self
+
+    @model_validator(mode="after")
+    def _check_papers(self) -> Self:
+        if self.input_paper:
+            with _below("input_paper"):
+                self.input_paper.check_against(self.cases)
         return self
 
     def job(self, name: str) -> Job:
@@ -51,3 +60,11 @@ class Config(Section):
             raise UserError(f"The config has no case '{name}'. {suggestion(name, self.cases)}")
         case = self.cases[name]
         return Job(name=name, seed=self.seed, model=self.models[case.model], case=case)
+
+
+@contextmanager
+def _below(*keys: str) -> Iterator[None]:
+    try:
+        yield
+    except Misplaced as error:
+        raise Misplaced(str(error), *keys, *error.keys) from None

@@ -1,0 +1,23 @@
+"""Design every case of a config, and replicate the papers that it describes."""
+
+
+include: "rules/common.smk"
+include: "rules/cases.smk"
+
+
+if CONFIG.input_paper:
+
+    include: "rules/input_paper.smk"
+
+
+if CLAIMS:
+
+    include: "rules/verdict.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        RESULTS,
+        STORED,
+        FIGURES,

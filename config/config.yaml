@@ -1,0 +1,91 @@
+# The papers that the workflow replicates. config/README.md describes every key.
+seed: 1
+
+models:
+  linear:  # Valenzuela et al., (11)
+    parameters: {phi: 0.8, alpha: 1}
+    inputs: [u]
+    states:
+      x: {next: phi*x + u, noise: 0.1}
+    outputs:
+      y: {mean: alpha*x, noise: 0.1}
+
+  quadratic: &quadratic  # Valenzuela et al., (24)
+    parameters: {gamma: 2, beta: 0.8}
+    inputs: [u]
+    states:
+      x: {next: 1/(gamma + x^2) + u, noise: 0.1}
+    outputs:
+      y: {mean: beta*x^2, noise: 1}
+
+  quadratic_sharp:  # The same with less output noise, which comes closer to the printed Table I
+    <<: *quadratic
+    outputs:
+      y: {mean: beta*x^2, noise: 0.1}
+
+cases:
+  # The paper's method at its own settings, on its examples as printed.
+  example2: &as_printed
+    model: linear
+    samples: 1000
+    inputs:
+      u: {levels: [-1, 1]}
+    search: {method: gpo, family: markov, order: 1, iterations: 500, starts: 20, xi: 0.01, jitter: 0.01}
+    estimator: {method: ffbsi, particles: 2500, trajectories: 100, pairing: printed}
+  example3_case1:
+    <<: *as_printed
+    model: quadratic
+  example3_case2:
+    <<: *as_printed
+    model: quadratic
+    inputs: &three_levels
+      u: {levels: [-1, 0, 1]}
+  example3_case3:
+    <<: *as_printed
+    model: quadratic
+    inputs: &four_levels
+      u: {levels: [-1, -1/3, 1/3, 1]}
+
+  # A second reading of Example 3, which docs/replication.md explains.
+  example3_case1_sharp: &second_reading
+    <<: *as_printed
+    model: quadratic_sharp
+    estimator: {method: ffbsi, particles: 2500, trajectories: 100, pairing: shifted}
+  example3_case2_sharp:
+    <<: *second_reading
+    inputs: *three_levels
+  example3_case3_sharp:
+    <<: *second_reading
+    inputs: *four_levels
+
+input_paper:
+  title: "Valenzuela, Dahlin, Rojas and Schön: particle-based Gaussian process optimization for input design"
+  baselines:
+    example2_binary: {case: example2, input: {levels: [-1, 1]}}
+    example2_constant: {case: example2, input: {levels: [1]}}
+    example3_ar: {case: example3_case1, input: {power: 1}, pole: 0.9}
+    example3_binary: {case: example3_case1, input: {levels: [-1, 1]}}
+    example3_ar_sharp: {case: example3_case1_sharp, input: {power: 1}, pole: 0.9}
+    example3_binary_sharp: {case: example3_case1_sharp, input: {levels: [-1, 1]}}
+  normality: {baseline: example2_binary, realisations: 1000}
+  table:
+    printed: {AR Gaussian: 2.07, Binary: 4.11, Case 1: 4.11, Case 2: 4.15, Case 3: 4.44}
+    readings:
+      As printed:
+        [example3_ar, example3_binary, example3_case1, example3_case2, example3_case3]
+      Noise 0.1, shifted:
+        [example3_ar_sharp, example3_binary_sharp, example3_case1_sharp, example3_case2_sharp, example3_case3_sharp]
+  shown: example3_case3
+  claims:
+    - {says: "Example 2: the input found", of: example2, printed: 14.57}
+    - {says: "Example 2: binary white noise", of: example2_binary, printed: 10.18}
+    - {says: "Example 2: the input found is as good as a constant", of: example2, minus: example2_constant, printed: 0}
+    - {says: "Example 2: the input found beats white noise", of: example2, minus: example2_binary, above: 0, printed: 4.39}
+    - {says: "Example 3: binary noise beats AR noise", of: example3_binary, minus: example3_ar, above: 0, printed: 2.04}
+    - {says: "Example 3: Case 1 is as good as binary noise", of: example3_case1, minus: example3_binary, printed: 0}
+    - {says: "Example 3: Case 2 beats Case 1", of: example3_case2, minus: example3_case1, above: 0, printed: 0.04}
+    - {says: "Example 3: Case 3 beats Case 1", of: example3_case3, minus: example3_case1, above: 0, printed: 0.33}
+    - {says: "Noise 0.1, shifted: binary noise beats AR noise", of: example3_binary_sharp, minus: example3_ar_sharp, above: 0, printed: 2.04}
+    - {says: "Noise 0.1, shifted: Case 1 is as good as binary noise", of: example3_case1_sharp, minus: example3_binary_sharp, printed: 0}
+    - {says: "Noise 0.1, shifted: Case 2 beats Case 1", of: example3_case2_sharp, minus: example3_case1_sharp, above: 0, printed: 0.04}
+    - {says: "Noise 0.1, shifted: Case 3 beats Case 1", of: example3_case3_sharp, minus: example3_case1_sharp, above: 0, printed: 0.33}

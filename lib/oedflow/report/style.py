@@ -1,0 +1,55 @@
+"""One look for every figure: journal column widths, a colour-blind palette and embedded fonts."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from oedflow.files import atomic
+
+COLUMN = 3.5
+"""The width of one column of a two-column journal, in inches."""
+PAGE = 7.16
+PALETTE = sns.color_palette("colorblind")
+BLUE, ORANGE, GREEN, RED, PURPLE = PALETTE[:5]
+GREY = "0.35"
+
+_SETTINGS = {
+    # Only fonts that ship with matplotlib, so that a figure is the same on every machine.
+    "font.family": "STIXGeneral",
+    "mathtext.fontset": "stix",
+    "pdf.fonttype": 42,
+    **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize"], 9),
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 8),
+    **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width"], 0.6),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 3),
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
+    "lines.linewidth": 1.1,
+    "savefig.dpi": 300,
+}
+_UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+
+
+def new_figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **grid: Any
+) -> tuple[Figure, Any]:
+    """A figure of that size in inches, and its axes as `Figure.subplots` returns them."""
+    sns.set_theme("paper", "ticks", PALETTE)
+    matplotlib.rcParams.update(_SETTINGS)  # type: ignore[arg-type]
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, **grid)
+
+
+def plain(text: str) -> str:
+    """A user's text, which matplotlib must not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def save(figure: Figure, paths: Iterable[str | Path]) -> None:
+    """Write the figure to each path, in the format of its suffix. The same figure gives the same bytes."""
+    for path in paths:
+        with atomic(path) as scratch:
+            figure.savefig(scratch, metadata=_UNDATED.get(scratch.suffix))

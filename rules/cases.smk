@@ -1,0 +1,41 @@
+"""The design of each case."""
+
+from oedflow.config.needs import needs
+
+
+wildcard_constraints:
+    case=r"[^/]+",
+
+
+def job_of(wildcards):
+    return CONFIG.job(wildcards.case).to_json()
+
+
+def files_of(wildcards):
+    case = CONFIG.cases[wildcards.case]
+    return [*case.previous, *(entry.given for entry in case.inputs.values() if entry.given)]
+
+
+def needs_of(wildcards):
+    return needs(CONFIG.job(wildcards.case))
+
+
+rule design:
+    input:
+        files_of,
+    output:
+        design="results/{case}/design.csv",
+        summary="results/{case}/summary.json",
+    log:
+        "logs/design/{case}.log",
+    params:
+        job=job_of,
+        code=code("design"),
+    resources:
+        mem_mb=lambda wildcards: needs_of(wildcards).megabytes,
+        runtime=lambda wildcards: needs_of(wildcards).minutes,
+    script:
+        "../scripts/design.py"
+
+
+RESULTS += expand(rules.design.output, case=CONFIG.cases)
