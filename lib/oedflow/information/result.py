@@ -35,3 +35,12 @@ class Information:
             "samples": samples,
             "warnings": list(self.warnings),
         }
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """For each of several data sets: the log likelihood, its gradient, and the total information in the data."""
+
+    values: Floats
+    scores: Floats
+    information: Floats

@@ -1,0 +1,102 @@
+"""Particle weights, and drawing ancestors from them."""
+
+import numpy as np
+
+from oedflow.arrays import Floats, Integers
+from oedflow.model.elementary import exp
+from oedflow.model.jit import helper, reduction
+from oedflow.model.noise import Stream, fill_uniform, uniform
+
+
+@helper
+def largest(values: Floats) -> float:
+    """The maximum of numbers that are not NaN. Their bits are compared as integers, which vectorises."""
+    bits, magnitude = values.view(np.int64), np.int64(2**63 - 1)
+    best = np.int64(-(2**63))
+    for i in range(len(bits)):
+        best = max(best, bits[i] ^ ((bits[i] >> 63) & magnitude))
+    return float(np.int64(best ^ ((best >> 63) & magnitude)).view(np.float64))
+
+
+@reduction
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@reduction
+def total(values: Floats) -> float:
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result
+
+
+@helper
+def exponentiate(log_weights: Floats, weights: Floats) -> float:
+    """Weights scaled so that the largest is 1. Returns the log of that scale."""
+    peak = largest(log_weights)
+    for i in range(len(weights)):
+        weights[i] = exp(log_weights[i] - peak)
+    return peak
+
+
+@helper
+def accumulate(weights: Floats, cumulative: Floats) -> None:
+    running = 0.0
+    for i in range(len(weights)):
+        running += weights[i]
+        cumulative[i] = running
+
+
+@helper
+def _count_below(cumulative: Floats, scale: float, offset: float, counts: Integers) -> None:
+    """counts[k] = how many of `cumulative` × scale + offset are below k, without a branch."""
+    for k in range(len(counts)):
+        counts[k] = 0
+    last = len(counts) - 1
+    for i in range(len(cumulative) - 1):
+        counts[np.uint64(min(int(cumulative[i] * scale + offset + 1), last))] = i + 1
+    running = counts[0]
+    for k in range(last):
+        running = max(running, counts[k])
+        counts[k] = running
+
+
+@helper
+def multinomial(
+    cumulative: Floats, stream: Stream, draws: Floats, guide: Integers, ancestors: Integers
+) -> None:
+    """Independent draws, by Chen and Asau's guide table. `draws` and `guide` are scratch space."""
+    cells, whole = len(guide) - 1, cumulative[-1]
+    _count_below(cumulative, cells / whole, 0.0, guide)
+    fill_uniform(stream, draws)
+    for i in range(len(ancestors)):
+        target, index = draws[i] * whole, np.uint64(guide[np.uint64(int(draws[i] * cells))])
+        # Two steps without a branch settle most draws.
+        index += np.uint64(cumulative[index] < target)
+        index += np.uint64(cumulative[index] < target)
+        while cumulative[index] < target:
+            index += np.uint64(1)
+        ancestors[i] = index
+
+
+@helper
+def systematic(cumulative: Floats, stream: Stream, ancestors: Integers) -> None:
+    """Evenly spaced draws. `ancestors` has one spare entry at its end."""
+    _count_below(cumulative, (len(ancestors) - 1) / cumulative[-1], uniform(stream) - 1, ancestors)
+
+
+@helper
+def bisect(cumulative: Floats, draws: Floats, found: Integers) -> None:
+    """The indices at uniform `draws`. All searches advance together, so their memory reads overlap."""
+    whole, span = cumulative[-1], len(cumulative)
+    for k in range(len(draws)):
+        found[k] = 0
+    while span > 1:
+        half = span // 2
+        for k in range(len(draws)):
+            found[k] += half * (cumulative[np.uint64(found[k] + half - 1)] < draws[k] * whole)
+        span -= half
