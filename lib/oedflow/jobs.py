@@ -60,7 +60,7 @@ def forget_failures() -> None:
 
 
 def report_failures() -> None:
-    """End the run with each failed job's message, which would otherwise be lost among the later jobs' lines."""
+    """End the run with each failed job's message, which would otherwise be lost among later lines."""
     notes = sorted(_FAILURES.glob("*"))
     for note in notes:
         print(f"Error in {note.stem}: {note.read_text(encoding='utf-8')}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""What a benchmark uses. A benchmark is a file `bench_NAME.py` whose `run()` yields one `Row` for each comparison."""
+"""What a benchmark uses. It is a file `bench_NAME.py` whose `run()` yields a `Row` for each comparison."""
 
 import hashlib
 import json

@@ -1,7 +1,8 @@
 """The extreme points of the stationary Markov processes of one order, which are prime cycles of a graph.
 
-A word of n letters is an edge of the de Bruijn graph, from its first n - 1 letters to its last n - 1. A law on
-words is stationary if as much of it flows into each node as out, and every such flow is a mixture of cycles.
+A word of n letters is an edge of the de Bruijn graph, from its first n - 1 letters to its last n - 1. A law
+on words is stationary if as much of it flows into each node as out, and every such flow is a mixture of
+cycles.
 """
 
 from functools import cache

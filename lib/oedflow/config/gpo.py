@@ -64,7 +64,7 @@ class GpoSearch(Section):
             letters = math.prod(len(inputs[name].levels or ()) for name in names)
             if prime_cycles(letters, self.order) is None:
                 raise Misplaced(
-                    f"a Markov process of this order on {letters} levels has over {MAX_CYCLES} extreme points. "
+                    f"on {letters} levels, this order has over {MAX_CYCLES} extreme points. "
                     "Use a lower order, fewer levels, or 'search: {method: sequence}'",
                     *("search", "order"),
                 )

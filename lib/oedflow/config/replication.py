@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 
 from oedflow.config.base import Count, FolderName, Misplaced, Number, Section
 from oedflow.config.case import Case
+from oedflow.config.estimator import FfbsiEstimator
 from oedflow.config.inputs import InputSpec
+from oedflow.config.model import ModelSpec
 from oedflow.errors import suggestion
 
 Repeats = Annotated[Count, Field(ge=2, le=100_000)]
@@ -30,6 +32,17 @@ class Baseline(Section):
         if self.input.levels and "pole" in self.model_fields_set:
             raise Misplaced("it applies only to an input with 'power'. Remove it", "pole")
         return self
+
+
+class BaselineJob(Section):
+    """Everything that one baseline's results depend on."""
+
+    name: str
+    seed: int
+    model: ModelSpec
+    samples: int
+    estimator: FfbsiEstimator
+    baseline: Baseline
 
 
 class Normality(Section):
@@ -61,7 +74,7 @@ class Statement(Section):
     minus: str | None = None
     printed: Number | None = None
     above: Number | None = None
-    """With this key the claim is that the number exceeds it, and without, that the number is the printed one."""
+    """The claim is that the number exceeds this, or without this key, that it is the printed one."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -12,10 +12,10 @@ ERRORS = 3
 SIGNIFICANCE = 0.01
 
 RULE = f"""\
-- A **value** (=) holds if it is within {ERRORS} standard deviations of the printed one. That deviation combines \
-our standard error with the scatter of a single run, because the paper prints a single run.
-- An **ordering** (>) holds if the difference is more than {ERRORS} standard errors above its threshold, fails if \
-it is that far below, and is otherwise undecided.
+- A **value** (=) holds if it is within {ERRORS} standard deviations of the printed one. That deviation \
+combines our standard error with the scatter of a single run, because the paper prints a single run.
+- An **ordering** (>) holds if the difference is more than {ERRORS} standard errors above its threshold, \
+fails if it is that far below, and is otherwise undecided.
 - A **distribution** (p) holds unless its test rejects it at p < {SIGNIFICANCE}.
 """
 

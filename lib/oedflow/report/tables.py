@@ -55,7 +55,7 @@ def as_latex(rows: Rows, labels: int = 1) -> str:
 
 
 def save_table(rows: Rows, paths: Iterable[str | Path], labels: int = 1, numbers: Rows | None = None) -> None:
-    """Write each path in the format of its suffix. `numbers` replaces `rows` in the CSV, for programs to read."""
+    """Write each path in the format of its suffix. `numbers` replaces `rows` in the CSV."""
     texts = {".md": as_markdown(rows), ".csv": as_csv(numbers or rows), ".tex": as_latex(rows, labels)}
     for path in paths:
         write_text(path, texts[Path(path).suffix])

@@ -1,0 +1,1 @@
+"""The computations that only the input-design paper needs."""

@@ -1,0 +1,71 @@
+"""Table I of Valenzuela et al. and the paper's claims, from the scores of each input."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oedflow.config.replication import InputPaper, Statement, Table
+from oedflow.estimates import Estimate
+from oedflow.files import read_json
+from oedflow.report.claims import Claim, Findings
+from oedflow.report.tables import Rows
+
+_EXPLANATION = (
+    "Each number is a log det per sample, or the difference of two. Ours is by the paper's estimator (6), "
+    "on fresh simulations. Truth is the Fisher information of the same input, by a Kalman or grid filter."
+)
+
+
+class Scores(NamedTuple):
+    estimator6: Estimate
+    truth: Estimate
+
+
+def read_scores(path: str | Path) -> Scores:
+    """From a case's summary, or a baseline's."""
+    summary = read_json(path)
+    truth = {"value": summary["log_det"], "se": summary["log_det_se"]}
+    return Scores(Estimate.from_json(summary["estimator6"]), Estimate.from_json(truth))
+
+
+def table_rows(table: Table, scores: Mapping[str, Scores]) -> Rows:
+    rows = [["Reading", "log det of", *table.printed]]
+    rows.append(["Paper", "Estimator (6)", *(f"{value:.2f}" for value in table.printed.values())])
+    for reading, names in table.readings.items():
+        rows.append([reading, "Estimator (6)", *(str(scores[name].estimator6) for name in names)])
+        rows.append(["", "True information", *(str(scores[name].truth) for name in names)])
+    return rows
+
+
+def table_numbers(table: Table, scores: Mapping[str, Scores]) -> Rows:
+    """The same table with one number to a cell."""
+    rows = [["reading", "input", "printed", "estimator6", "estimator6_se", "truth", "truth_se"]]
+    for reading, names in table.readings.items():
+        for (heading, printed), name in zip(table.printed.items(), names, strict=True):
+            numbers = [f"{number:.4f}" for score in scores[name] for number in (score.value, score.se)]
+            rows.append([reading, heading, str(printed), *numbers])
+    return rows
+
+
+def findings(paper: InputPaper, scores: Mapping[str, Scores], normality: Mapping[str, Any]) -> Findings:
+    normal = Claim(
+        "The estimator's error is normal (Shapiro–Wilk)",
+        "p",
+        Estimate.from_json({"value": normality["shapiro_wilk_p"]}),
+    )
+    entries = [
+        Statement(says=f"Table I, {heading} ({reading})", of=name, printed=printed)
+        for reading, names in paper.table.readings.items()
+        for (heading, printed), name in zip(paper.table.printed.items(), names, strict=True)
+    ]
+    claims = [_claim(statement, scores) for statement in [*paper.claims, *entries]]
+    return Findings(paper.title, _EXPLANATION, [normal, *claims])
+
+
+def _claim(statement: Statement, scores: Mapping[str, Scores]) -> Claim:
+    ours, truth = scores[statement.of]
+    if statement.minus is not None:
+        ours, truth = ours - scores[statement.minus].estimator6, truth - scores[statement.minus].truth
+    if statement.above is None:
+        return Claim(statement.says, "=", ours, statement.printed, truth)
+    return Claim(statement.says, ">", ours, statement.printed, truth, statement.above)

@@ -1,0 +1,18 @@
+"""Design one case."""
+
+from typing import TYPE_CHECKING
+
+from oedflow.config.root import Job
+from oedflow.config.tables import write_design
+from oedflow.files import write_json
+from oedflow.jobs import logged
+from oedflow.search.design import design_case
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with logged(snakemake):
+    job = Job.model_validate_json(snakemake.params.job)
+    design = design_case(job)
+    write_design(snakemake.output.design, job.model.inputs, design.inputs, job.model.sample_time)
+    write_json(snakemake.output.summary, design.summary)

@@ -1,0 +1,15 @@
+"""Draw Figure 2: the input that the search found."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from oedflow.jobs import logged
+from oedflow.report.input_figures import input_figure
+from oedflow.report.style import save
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with logged(snakemake):
+    save(input_figure(pd.read_csv(snakemake.input[0]).iloc[:, 0]), snakemake.output)

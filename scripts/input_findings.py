@@ -1,0 +1,18 @@
+"""Write Table I, and test each claim of the input-design paper."""
+
+from typing import TYPE_CHECKING
+
+from oedflow.config.replication import InputPaper
+from oedflow.files import read_json
+from oedflow.jobs import logged
+from oedflow.report.input_findings import findings, read_scores, table_numbers, table_rows
+from oedflow.report.tables import save_table
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with logged(snakemake):
+    paper = InputPaper.model_validate_json(snakemake.params.paper)
+    scores = dict(zip(snakemake.params.names, map(read_scores, snakemake.input.scores), strict=True))
+    save_table(table_rows(paper.table, scores), snakemake.output.table, 2, table_numbers(paper.table, scores))
+    findings(paper, scores, read_json(snakemake.input.normality)).write(snakemake.output.claims)
