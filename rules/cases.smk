@@ -12,8 +12,7 @@ def job_of(wildcards):
 
 
 def files_of(wildcards):
-    case = CONFIG.cases[wildcards.case]
-    return [*case.previous, *(entry.given for entry in case.inputs.values() if entry.given)]
+    return CONFIG.job(wildcards.case).files()
 
 
 def needs_of(wildcards):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -22,6 +23,10 @@ class Job(Section):
     seed: int
     model: ModelSpec
     case: Case
+
+    def files(self) -> list[Path]:
+        """The user's tables that the case names."""
+        return [*self.case.previous, *(entry.given for entry in self.case.inputs.values() if entry.given)]
 
     def to_json(self) -> str:
         """The text that `Job.model_validate_json` reads back."""

@@ -30,7 +30,8 @@ def draw_baseline(job: BaselineJob, rng: np.random.Generator) -> Floats:
 def score_baseline(job: BaselineJob) -> dict[str, Any]:
     """The mean log det over realisations of the input, by estimator (6) and in truth."""
     model, rng = Model(job.model), generator(job.seed, job.name, "baseline")
-    estimates, truths = [], []
+    estimates: list[float] = []
+    truths: list[float] = []
     for _ in progress(range(job.baseline.realisations), "realisations"):
         inputs = draw_baseline(job, rng)
         estimates.append(log_det(estimator6(model, inputs, job.estimator, rng)))

@@ -1,0 +1,55 @@
+"""`oedflow init`: a config to start from."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from oedflow.cli.workflow import workflow_folder
+from oedflow.errors import UserError, suggestion
+
+EXAMPLES = workflow_folder() / "config/examples"
+DEFAULT = "starter"
+TARGET = Path("config.yaml")
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+
+
+@click.command(epilog=f"Examples: {', '.join(example_names())}.")
+@click.argument("example", default=DEFAULT)
+def init(example: str) -> None:
+    """Write a commented, working config.yaml to start from. It never overwrites a file."""
+    if example not in example_names():
+        raise UserError(f"There is no example '{example}'. {suggestion(example, example_names())}")
+    source = EXAMPLES / f"{example}.yaml"
+    copies = {TARGET: source} | {path.relative_to(EXAMPLES.absolute()): path for path in _files_of(source)}
+    if taken := [target for target in copies if target.exists() or target.is_symlink()]:
+        raise UserError(f"{taken[0]} already exists. Move it, or run this in another folder.")
+    _copy_all(copies)
+    click.echo(f"Wrote {', '.join(map(str, copies))}. Edit it, then: oedflow run {TARGET}")
+
+
+def _files_of(source: Path) -> list[Path]:
+    """The tables that the config names, and the example's other files: `NAME_*.csv`, such as simulated data."""
+    from oedflow.config.load import load_config
+
+    config = load_config(source)
+    named = [path for name in config.cases for path in config.job(name).files()]
+    return [*named, *sorted(EXAMPLES.absolute().glob(f"{source.stem}_*.csv"))]
+
+
+def _copy_all(copies: dict[Path, Path]) -> None:
+    """All or none."""
+    written = []
+    try:
+        for target, source in copies.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with source.open("rb") as original, target.open("xb") as copy:
+                written.append(target)
+                shutil.copyfileobj(original, copy)
+    except OSError as error:
+        for path in written:
+            path.unlink()
+        raise UserError(f"{target}: {error.strerror}. Run this in a folder that you can write to.") from None

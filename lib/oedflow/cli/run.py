@@ -1,0 +1,37 @@
+"""`oedflow run`: the workflow on one config, from any folder."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from oedflow.cli.workflow import workflow_folder
+from oedflow.errors import UserError
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("config", type=click.Path(path_type=Path))
+@click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="[SNAKEMAKE OPTIONS]")
+def run(config: Path, options: tuple[str, ...]) -> None:
+    """Design every case in CONFIG, and write results/ in the current folder.
+
+    Only what has changed is computed again. Further options go to Snakemake, such as --cores 4, --dry-run,
+    --config seed=2 or --profile slurm.
+    """
+    from oedflow.config.choice import VARIABLE
+    from oedflow.config.load import load_config
+
+    if str(config).startswith("-"):
+        raise UserError(f"The config comes first: oedflow run CONFIG {config} ...")
+    if any(option.startswith("--configf") for option in options):
+        raise UserError(f"A run has one config, which here is {config}. Remove --configfile.")
+    load_config(config)
+    folder = workflow_folder()
+    # Snakemake looks for a profile's name in the current folder, which lacks the profiles that we ship.
+    arguments = [
+        str(folder / "config/slurm") if pair == ("--profile", "slurm") else pair[1]
+        for pair in zip(("", *options), options, strict=False)
+    ]
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(folder / "Snakefile"), *arguments]
+    os.execve(sys.executable, command, os.environ | {VARIABLE: str(config.absolute())})
