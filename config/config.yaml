@@ -77,15 +77,17 @@ input_paper:
         [example3_ar_sharp, example3_binary_sharp, example3_case1_sharp, example3_case2_sharp, example3_case3_sharp]
   shown: example3_case3
   claims:
-    - {says: "Example 2: the input found", of: example2, printed: 14.57}
-    - {says: "Example 2: binary white noise", of: example2_binary, printed: 10.18}
-    - {says: "Example 2: the input found is as good as a constant", of: example2, minus: example2_constant, printed: 0}
-    - {says: "Example 2: the input found beats white noise", of: example2, minus: example2_binary, above: 0, printed: 4.39}
-    - {says: "Example 3: binary noise beats AR noise", of: example3_binary, minus: example3_ar, above: 0, printed: 2.04}
-    - {says: "Example 3: Case 1 is as good as binary noise", of: example3_case1, minus: example3_binary, printed: 0}
-    - {says: "Example 3: Case 2 beats Case 1", of: example3_case2, minus: example3_case1, above: 0, printed: 0.04}
-    - {says: "Example 3: Case 3 beats Case 1", of: example3_case3, minus: example3_case1, above: 0, printed: 0.33}
-    - {says: "Noise 0.1, shifted: binary noise beats AR noise", of: example3_binary_sharp, minus: example3_ar_sharp, above: 0, printed: 2.04}
-    - {says: "Noise 0.1, shifted: Case 1 is as good as binary noise", of: example3_case1_sharp, minus: example3_binary_sharp, printed: 0}
-    - {says: "Noise 0.1, shifted: Case 2 beats Case 1", of: example3_case2_sharp, minus: example3_case1_sharp, above: 0, printed: 0.04}
-    - {says: "Noise 0.1, shifted: Case 3 beats Case 1", of: example3_case3_sharp, minus: example3_case1_sharp, above: 0, printed: 0.33}
+    As printed:
+      - {says: "Example 2: the input found", of: example2, printed: 14.57}
+      - {says: "Example 2: binary white noise", of: example2_binary, printed: 10.18}
+      - {says: "Example 2: the input found is as good as a constant", of: example2, minus: example2_constant, printed: 0}
+      - {says: "Example 2: the input found beats white noise", of: example2, minus: example2_binary, above: 0, printed: 4.39}
+      - {says: "Example 3: binary noise beats AR noise", of: example3_binary, minus: example3_ar, above: 0, printed: 2.04}
+      - {says: "Example 3: Case 1 is as good as binary noise", of: example3_case1, minus: example3_binary, printed: 0}
+      - {says: "Example 3: Case 2 beats Case 1", of: example3_case2, minus: example3_case1, above: 0, printed: 0.04}
+      - {says: "Example 3: Case 3 beats Case 1", of: example3_case3, minus: example3_case1, above: 0, printed: 0.33}
+    Noise 0.1, shifted:
+      - {says: "Example 3: binary noise beats AR noise", of: example3_binary_sharp, minus: example3_ar_sharp, above: 0, printed: 2.04}
+      - {says: "Example 3: Case 1 is as good as binary noise", of: example3_case1_sharp, minus: example3_binary_sharp, printed: 0}
+      - {says: "Example 3: Case 2 beats Case 1", of: example3_case2_sharp, minus: example3_case1_sharp, above: 0, printed: 0.04}
+      - {says: "Example 3: Case 3 beats Case 1", of: example3_case3_sharp, minus: example3_case1_sharp, above: 0, printed: 0.33}

@@ -24,6 +24,10 @@ def baseline_needs(name):
     return needs(CONFIG.job(INPUT_PAPER.baselines[name].case))
 
 
+def design_of(name):
+    return rules.design.output.design.format(case=name)
+
+
 def scores_of(name):
     pattern = rules.design.output.summary if name in CONFIG.cases else rules.input_baseline.output[0]
     return pattern.format(case=name, baseline=name)
@@ -55,6 +59,7 @@ rule input_normality:
         job=baseline_job(INPUT_PAPER.normality.baseline),
         realisations=INPUT_PAPER.normality.realisations,
         code=code("input_normality"),
+    priority: 1  # The longest job starts first.
     resources:
         mem_mb=baseline_needs(INPUT_PAPER.normality.baseline).megabytes,
         runtime=baseline_needs(INPUT_PAPER.normality.baseline).minutes,
@@ -81,13 +86,16 @@ rule input_findings:
     input:
         scores=[scores_of(name) for name in SCORED],
         normality=rules.input_normality.output[0],
+        design=design_of(INPUT_PAPER.shown),
+        search=scores_of(INPUT_PAPER.shown),
     output:
         table=table("input_table1"),
         claims=f"{INPUT_RESULTS}/claims.json",
     log:
         "logs/input_findings.log",
     params:
-        paper=INPUT_PAPER.model_dump_json(exclude_unset=True),
+        # Snakemake would read braces in a plain string as wildcards.
+        paper=lambda _: INPUT_PAPER.model_dump_json(exclude_unset=True),
         names=SCORED,
         code=code("input_findings"),
     resources:
@@ -115,12 +123,13 @@ rule input_figure1:
 
 rule input_figure2:
     input:
-        rules.design.output.design.format(case=INPUT_PAPER.shown),
+        design_of(INPUT_PAPER.shown),
     output:
         figure("input_figure2"),
     log:
         "logs/input_figure2.log",
     params:
+        levels=[entry.levels for entry in CONFIG.cases[INPUT_PAPER.shown].inputs.values()][0],
         code=code("input_figure2"),
     resources:
         mem_mb=1000,
@@ -149,5 +158,5 @@ RESULTS += expand(rules.input_baseline.output, baseline=INPUT_PAPER.baselines)
 FIGURES += [*rules.input_figure1.output, *rules.input_figure2.output, *rules.input_figure3.output]
 FIGURES += rules.input_findings.output.table
 STORED += rules.input_findings.input
-STORED += expand(rules.design.output, case=[name for name in (*SCORED, INPUT_PAPER.shown) if name in CONFIG.cases])
+STORED += [design_of(name) for name in SCORED if name in CONFIG.cases]
 CLAIMS += [rules.input_findings.output.claims]

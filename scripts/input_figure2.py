@@ -12,4 +12,4 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake):
-    save(input_figure(pd.read_csv(snakemake.input[0]).iloc[:, 0]), snakemake.output)
+    save(input_figure(pd.read_csv(snakemake.input[0]).iloc[:, 0], snakemake.params.levels), snakemake.output)

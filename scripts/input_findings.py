@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from oedflow.config.replication import InputPaper
 from oedflow.files import read_json
 from oedflow.jobs import logged
-from oedflow.report.input_findings import findings, read_scores, table_numbers, table_rows
+from oedflow.report.input_findings import figure_claims, findings, read_scores, table_numbers, table_rows
 from oedflow.report.tables import save_table
 
 if TYPE_CHECKING:
@@ -15,4 +17,10 @@ with logged(snakemake):
     paper = InputPaper.model_validate_json(snakemake.params.paper)
     scores = dict(zip(snakemake.params.names, map(read_scores, snakemake.input.scores), strict=True))
     save_table(table_rows(paper.table, scores), snakemake.output.table, 2, table_numbers(paper.table, scores))
-    findings(paper, scores, read_json(snakemake.input.normality)).write(snakemake.output.claims)
+    shown = (
+        pd.read_csv(snakemake.input.design).iloc[:, 0].to_numpy(),
+        read_json(snakemake.input.search)["search"],
+    )
+    findings(paper, scores, figure_claims(read_json(snakemake.input.normality), *shown)).write(
+        snakemake.output.claims
+    )

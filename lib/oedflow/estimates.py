@@ -20,7 +20,7 @@ class Estimate:
     def of(cls, draws: ArrayLike) -> Self:
         """The mean of independent draws."""
         values = np.asarray(draws, dtype=float)
-        if not np.isfinite(values).all():
+        if len(values) < 2 or not np.isfinite(values).all():
             return cls(float(values.mean()), math.nan, math.nan)
         spread = float(values.std(ddof=1))
         return cls(float(values.mean()), spread / math.sqrt(len(values)), spread)

@@ -1,7 +1,8 @@
 """GPO's own cost and the quality of its designs, against a george loop that refits at every iteration.
 
-Both maximise a stand-in for Example 3, Case 3 that costs nothing and whose true value is known: the log det of a
-quadratic regression's information under the weights on four levels, plus noise as large as estimator (6)'s.
+Both maximise a stand-in for Example 3, Case 3 that costs nothing and whose true value is known: the log det
+of a quadratic regression's information under the weights on four levels, plus noise as large as estimator
+(6)'s.
 """
 
 import time

@@ -32,7 +32,7 @@ def init(example: str) -> None:
 
 
 def _files_of(source: Path) -> list[Path]:
-    """The tables that the config names, and the example's other files: `NAME_*.csv`, such as simulated data."""
+    """The tables that the config names, and the example's others, such as simulated data: `NAME_*.csv`."""
     from oedflow.config.load import load_config
 
     config = load_config(source)

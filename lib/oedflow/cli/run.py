@@ -9,6 +9,8 @@ import click
 from oedflow.cli.workflow import workflow_folder
 from oedflow.errors import UserError
 
+_CHOOSE_CORES = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
+
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("config", type=click.Path(path_type=Path))
@@ -16,8 +18,8 @@ from oedflow.errors import UserError
 def run(config: Path, options: tuple[str, ...]) -> None:
     """Design every case in CONFIG, and write results/ in the current folder.
 
-    Only what has changed is computed again. Further options go to Snakemake, such as --cores 4, --dry-run,
-    --config seed=2 or --profile slurm.
+    It uses all cores, and computes again only what has changed. Further options go to Snakemake, such as
+    --cores 4, --dry-run, --config seed=2 or --profile slurm.
     """
     from oedflow.config.choice import VARIABLE
     from oedflow.config.load import load_config
@@ -33,5 +35,7 @@ def run(config: Path, options: tuple[str, ...]) -> None:
         str(folder / "config/slurm") if pair == ("--profile", "slurm") else pair[1]
         for pair in zip(("", *options), options, strict=False)
     ]
+    if not any(option.startswith(_CHOOSE_CORES) for option in options):
+        arguments.insert(0, "--cores=all")
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(folder / "Snakefile"), *arguments]
     os.execve(sys.executable, command, os.environ | {VARIABLE: str(config.absolute())})

@@ -90,16 +90,18 @@ class InputPaper(Section):
     table: Table
     shown: str
     """The case whose input and search Figures 2 and 3 show."""
-    claims: list[Statement] = []
+    claims: dict[str, list[Statement]] = {}
+    """Under each reading of the table."""
 
     def named_inputs(self) -> Iterator[tuple[str, tuple[str | int, ...]]]:
         """Each mention of a case or baseline in the table and the claims, with its keys."""
         for reading, names in self.table.readings.items():
             yield from ((name, ("table", "readings", reading, at)) for at, name in enumerate(names))
-        for at, claim in enumerate(self.claims):
-            yield claim.of, ("claims", at, "of")
-            if claim.minus is not None:
-                yield claim.minus, ("claims", at, "minus")
+        for reading, claims in self.claims.items():
+            for at, claim in enumerate(claims):
+                yield claim.of, ("claims", reading, at, "of")
+                if claim.minus is not None:
+                    yield claim.minus, ("claims", reading, at, "minus")
 
     def check_against(self, cases: Mapping[str, Case]) -> None:
         usable = [
@@ -112,6 +114,8 @@ class InputPaper(Section):
             _check_known(baseline.case, usable, kind, "baselines", name, "case")
         _check_known(self.shown, usable, kind, "shown")
         _check_known(self.normality.baseline, list(self.baselines), "baseline", "normality", "baseline")
+        for reading in self.claims:
+            _check_known(reading, list(self.table.readings), "reading of the table", "claims", reading)
         for name, keys in self.named_inputs():
             _check_known(name, [*usable, *self.baselines], f"baseline, or {kind}", *keys)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.replication import BaselineJob
-from oedflow.estimates import Estimate
 from oedflow.information.estimator6 import estimator6
 from oedflow.information.matrices import log_det
 from oedflow.model.model import Model
@@ -33,9 +32,10 @@ def study_normality(job: BaselineJob, inputs: Floats, outputs: Floats, realisati
             for _ in progress(range(realisations), "realisations")
         ]
     )
-    estimate = Estimate.of(values)
+    mean, sd = values.mean(), values.std(ddof=1)
     return {
-        "estimator6": estimate.to_json(),
+        "mean": mean,
+        "sd": sd,
         "shapiro_wilk_p": float(shapiro(values).pvalue),
-        "standardised": ((values - estimate.value) / estimate.spread).round(4),  # ν of (12)
+        "standardised": ((values - mean) / sd).round(4),  # ν of (12)
     }

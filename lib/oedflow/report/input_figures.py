@@ -11,7 +11,7 @@ from scipy.stats import norm
 from oedflow.report.style import BLUE, GREY, PAGE, RED, new_figure, plain
 
 _CLOSE_UP = 100
-"""The paper shows this many samples and iterations."""
+"""As many iterations as the paper shows, and as many samples as the eye can tell apart."""
 
 
 def normality_figure(standardised: Sequence[float]) -> Figure:
@@ -41,16 +41,19 @@ def normality_figure(standardised: Sequence[float]) -> Figure:
     return figure
 
 
-def input_figure(values: pd.Series) -> Figure:
+def input_figure(values: pd.Series, levels: Sequence[float] | None) -> Figure:
     figure, (trace, shares) = new_figure(PAGE, 2.0, columns=2, sharey=True, width_ratios=[4, 1])
     shown = values[:_CLOSE_UP]
     sns.lineplot(x=shown.index, y=shown, drawstyle="steps-post", color=BLUE, ax=trace)
     trace.axhline(values.mean(), color=RED, linestyle="--", label=f"Mean of all {len(values)} samples")
     trace.set(xlabel="Sample $t$", ylabel=f"Input {plain(str(values.name))}", xlim=(0, len(shown) - 1))
     trace.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    levels = values.value_counts(normalize=True)
-    if len(levels) <= 20:
-        shares.barh(levels.index, levels, height=np.ptp(values) / 20 or 0.1, color=BLUE)
+    if levels:
+        used = [np.isclose(values, level).mean() for level in levels]
+        bars = shares.barh(levels, used, height=np.ptp(levels) / 4 / len(levels) or 0.1, color=BLUE)
+        shares.bar_label(bars, fmt="{:.0%}", padding=2, fontsize=8)
+        shares.set(xlim=(0, 1), xticks=[0, 0.5, 1])
+        trace.set_yticks(levels, [f"{level:.2g}".replace("-", "−") for level in levels])
     else:
         sns.histplot(y=values, stat="probability", color=BLUE, ax=shares)
     shares.set(xlabel="Share of samples")
@@ -59,6 +62,7 @@ def input_figure(values: pd.Series) -> Figure:
 
 def search_figure(scores: Sequence[float | None], peaks: Sequence[float | None]) -> Figure:
     figure, (early, whole) = new_figure(PAGE, 2.5, columns=2, sharey=True)
+    figure.set_layout_engine("constrained", wspace=0.06)
     history = pd.DataFrame({"score": scores, "peak": peaks}, np.arange(1, len(scores) + 1), dtype=float)
     starts = history["peak"].first_valid_index() or len(history)
     for axes, part, size in ((early, history[:_CLOSE_UP], 10), (whole, history, 4)):

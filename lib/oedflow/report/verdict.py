@@ -10,20 +10,20 @@ from oedflow.report.tables import Rows, as_markdown, markdown_text
 def verdict_page(papers: Sequence[Findings]) -> str:
     parts = ["# Verdict\n", "The workflow writes this page. Each ± is one standard error.\n"]
     for paper in papers:
-        parts += [
-            f"## {markdown_text(paper.title)}\n",
-            f"**{tally(paper.claims)}** {markdown_text(paper.explanation)}\n",
-            as_markdown(claim_rows(paper.claims)),
-        ]
+        parts += [f"## {markdown_text(paper.title)}\n", f"{markdown_text(paper.explanation)}\n"]
+        for group, claims in paper.groups().items():
+            parts += [f"### {markdown_text(group)}\n"] if group else []
+            parts += [f"**{tally(claims)}**\n", as_markdown(claim_rows(claims))]
     return "\n".join([*parts, "## The rule\n", RULE])
 
 
 def tally(claims: Sequence[Claim]) -> str:
     counts = Counter(claim.reproduced for claim in claims)
-    return (
-        f"Of {len(claims)} claims, reproduced: {counts['yes']}; not reproduced: {counts['no']}; "
-        f"undecided: {counts['undecided']}."
+    refuted = sum(claim.reproduced == "yes" and claim.true == "no" for claim in claims)
+    sentence = (
+        f"Reproduced: {counts['yes']}. Not reproduced: {counts['no']}. Undecided: {counts['undecided']}."
     )
+    return f"{sentence} Reproduced, but not true: {refuted}." if refuted else sentence
 
 
 def claim_rows(claims: Sequence[Claim]) -> Rows:
@@ -35,7 +35,7 @@ def claim_rows(claims: Sequence[Claim]) -> Rows:
 def _row(claim: Claim) -> list[str]:
     return [
         claim.statement,
-        f"> {claim.threshold:g}" if claim.test == ">" else claim.test,
+        {"=": f"within {claim.tolerance:.2g}", ">": f"above {claim.threshold:g}", "p": "p"}[claim.test],
         "" if claim.printed is None else f"{claim.printed:.4g}",
         f"{claim.ours.value:.2g}" if claim.test == "p" else str(claim.ours),
         claim.reproduced,
