@@ -1,5 +1,6 @@
 """The one reader of users' tables (data, designs and given inputs), and the writer of designs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,7 @@ def read_table(
     cells = find_cells(path, [*inputs] if outputs_optional else [*inputs, *outputs])
     columns = _locate_columns(path, cells, names)
     rows, texts = _body(path, cells, list(columns.values()))
-    # Where commas separate the cells or nothing says otherwise, a point is decimal; semicolons hint at commas.
+    # Unless a cell says otherwise a point is decimal, but semicolons hint at decimal commas.
     usual_mark = None if cells.delimiter == ";" and len(cells.header) > 1 else "."
     notation = Notation.shown_by({cell for row in texts for cell in row}, usual_mark)
     values = np.full((len(rows), len(names)), np.nan)
@@ -90,10 +91,11 @@ def _locate_columns(path: Path, cells: Cells, names: list[str]) -> dict[str, int
 
 def _body(path: Path, cells: Cells, columns: list[int]) -> tuple[list[int], list[list[str]]]:
     width = len(cells.header)
-    rows, texts = [], []
+    rows: list[int] = []
+    texts = []
     for number, row in cells.body:
-        is_comment = row and row[0].startswith("#") and (0 in columns or not any(row[width - 1 :]))
-        if not any(row) or row == cells.header or (is_comment and row[0][1:2] in ("", " ", "#")):
+        is_comment = row and row[0].startswith("# ") and (0 in columns or not any(row[1:]))
+        if not any(row) or row == cells.header or is_comment:
             continue
         if any(row[width:]) or (cells.delimiter == SPACES and len(row) < width):
             raise UserError(
@@ -102,9 +104,17 @@ def _body(path: Path, cells: Cells, columns: list[int]) -> tuple[list[int], list
             )
         if len(rows) == MAX_ROWS:
             raise UserError(f"{path}: a table may have up to {MAX_ROWS:,} rows. Split it.")
-        rows.append(number)
-        texts.append([row[column] if column < len(row) else "" for column in columns])
+        wanted = [row[column] if column < len(row) else "" for column in columns]
+        if not (number == cells.header_row + 1 and _are_units(wanted)):
+            rows.append(number)
+            texts.append(wanted)
     return rows, texts
+
+
+def _are_units(cells: list[str]) -> bool:
+    """Whether a row is a second header line. A lone word could be a mistyped number, so it needs brackets."""
+    has_number = any(re.match(r"[-+−.,(\[]*\d(?!/)", cell) for cell in cells)
+    return not has_number and (sum(map(bool, cells)) > 1 or cells[0].startswith(("(", "[")))
 
 
 def _numbers(

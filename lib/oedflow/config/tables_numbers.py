@@ -15,7 +15,7 @@ _GROUPED = {
 
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it can be read with."""
-    text = cell.replace("−", "-")
+    text = cell.replace("−", "-").replace("．", ".")
     readings = {}
     for mark in ".," if len(text) < 100 else "":
         if _PLAIN[mark].fullmatch(text):
@@ -58,6 +58,6 @@ class Notation:
             return readings[min(self.marks)]
         if not values or not math.isfinite(value := values.pop()):
             raise ValueError(
-                f"'{cell[:40]}' is not a finite number. Write the number alone, or NA for a missing measurement"
+                f"'{cell[:40]}' is not a finite number. Write the number alone, or NA if not measured"
             )
         return value

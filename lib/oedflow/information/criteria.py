@@ -1,6 +1,6 @@
 """Design criteria, for regression and dynamic cases alike.
 
-Each is a power mean of the eigenvalues of C = Kᵀ M⁻ K, the covariance of the combinations Kᵀθ that it asks for
+Each is a power mean of the eigenvalues of C = Kᵀ M⁻ K, the covariance of the combinations Kᵀθ of interest
 (Kiefer's family). Order 0 is their geometric mean (D, Ds), 1 their sum (A, I, c), and infinity their maximum
 (E). The value is minus the logarithm of that, so exp(difference of values) is an efficiency: how many times
 longer the worse design must run.
@@ -28,12 +28,12 @@ _UNEXPLAINED = 1e-7
 class Criterion:
     name: str
     targets: Floats
-    """K, with shape (parameters, combinations)."""
+    """K, with shape (parameters, combinations), or one for each matrix along the last axis of a batch."""
     order: float
 
     def value(self, information: Floats) -> Floats:
         """For matrices (..., p, p). Larger is better; -inf if the targets are not estimable."""
-        p, s = self.targets.shape
+        p, s = self.targets.shape[-2:]
         stack = np.asarray(information, dtype=float).reshape(-1, p, p)
         if self.name == "D":
             return (_factorise(stack, np.empty((p, 0)))[0] / p).reshape(information.shape[:-2])
@@ -49,11 +49,12 @@ class Criterion:
     def gradient(self, information: Floats) -> Floats:
         """The derivative of the value by the matrix; zero where the value is -inf."""
         usable = np.isfinite(self.value(information))[..., None, None]
-        solved = matrices.generalised_inverse(np.where(usable, information, np.eye(len(self.targets))))
+        p = information.shape[-1]
+        solved = matrices.generalised_inverse(np.where(usable, information, np.eye(p)))
         if self.name == "D":
-            return usable * solved / len(self.targets)
+            return usable * solved / p
         solved = solved @ self.targets
-        covariance = self.targets.T @ solved
+        covariance = self.targets.mT @ solved
         if self.order == 0:
             inner = matrices.generalised_inverse(covariance) / covariance.shape[-1]
             return usable * (solved @ inner @ solved.mT)
@@ -86,29 +87,29 @@ def build_criterion(
 
 
 def _square_root(moment: Floats) -> Floats:
-    """K of full column rank with K Kᵀ = `moment`."""
+    """K with K Kᵀ = `moment`."""
     scale = np.sqrt(np.diag(moment))
     divisor = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(moment / np.outer(divisor, divisor))
-    kept = values > SINGULAR
-    return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+    return scale[:, None] * vectors * np.sqrt(np.where(values > SINGULAR, values, 0.0))
 
 
 def _factorise(stack: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
     """For each M: log det M, tr C (infinite if not estimable), and Z with Z Zᵀ = C."""
     log_dets, traces = np.empty((2, len(stack)))
-    whitened = np.zeros((len(stack), *targets.shape[::-1]))
-    _eliminate(stack, targets, log_dets, traces, whitened)
+    whitened = np.zeros((len(stack), targets.shape[-1], targets.shape[-2]))
+    _eliminate(stack, targets if targets.ndim == 3 else targets[None], log_dets, traces, whitened)
     return log_dets, traces, whitened
 
 
 @kernel
 def _eliminate(stack: Floats, targets: Floats, log_dets: Floats, traces: Floats, whitened: Floats) -> None:
     """Cholesky's elimination on [M, K] at unit diagonal, largest pivot first, until only rounding is left."""
-    p, s = targets.shape
+    sets, p, s = targets.shape
     work, scale, sizes = np.empty((p, p + s)), np.empty(p), np.empty(s)
     for n in range(len(stack)):
         log_det, trace, product, check = 0.0, 0.0, 1.0, 0.0
+        own = n % sets if sets > 1 else 0
         for i in range(p):
             diagonal = stack[n, i, i]
             # A silent parameter's target is scaled past every tolerance, whatever its units.
@@ -123,7 +124,7 @@ def _eliminate(stack: Floats, targets: Floats, log_dets: Floats, traces: Floats,
                 work[i, j] = stack[n, i, j] * scale[i] * scale[j]
                 check += work[i, j]
             for j in range(s):
-                work[i, p + j] = targets[i, j] * scale[i]
+                work[i, p + j] = targets[own, i, j] * scale[i]
                 sizes[j] = max(sizes[j], abs(work[i, p + j]))
         rank = 0
         while rank < p and math.isfinite(check):

@@ -1,0 +1,118 @@
+"""What runs on a model without states tell about its parameters. Runs are independent, so it all adds up."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.config.formula import names
+from oedflow.errors import UserError
+from oedflow.information import matrices
+from oedflow.model.jit import kernel
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, call
+from oedflow.model.model import Model
+
+
+@dataclass(frozen=True)
+class Response:
+    """Outputs with shape (batch, outputs, runs), and derivatives (batch, parameters, outputs, runs)."""
+
+    mean: Floats
+    sd: Floats
+    gradient: Floats
+    sd_gradient: Floats
+
+
+def respond(model: Model, thetas: Floats, points: Floats) -> Response:
+    """For `thetas` (batch, p), at `points` (runs, inputs) or (batch, runs, inputs)."""
+    results = _evaluate(model, model.functions().output_derivatives, thetas, points, 2, 1 + thetas.shape[1])
+    return Response(results[MEAN, :, VALUE], results[SD, :, VALUE], results[MEAN, :, 1:], results[SD, :, 1:])
+
+
+def curves(model: Model, thetas: Floats, points: Floats) -> Floats:
+    """The means of `respond` alone. Consecutive thetas share a set of points if there are fewer sets."""
+    return _evaluate(model, model.functions().output, thetas, points, 1, 1)[MEAN, :, VALUE]
+
+
+def noise_has_parameters(model: Model) -> bool:
+    noises = [model.spec.expand(output.noise or "1") for output in model.spec.outputs.values()]
+    return any(names(noise) & set(model.parameters) for noise in noises)
+
+
+def information_roots(response: Response, with_noise: bool = True) -> Floats:
+    """F with shape (batch, p, rows, runs), where a run's information is F Fᵀ = (g gᵀ + 2 ∇σ ∇σᵀ) / σ²."""
+    parts = [response.gradient, math.sqrt(2) * response.sd_gradient] if with_noise else [response.gradient]
+    is_valid = np.isfinite(response.mean) & (response.sd >= 0)
+    with np.errstate(all="ignore"):
+        precision = np.where(is_valid, 1 / response.sd, np.where(np.isinf(response.mean), np.inf, np.nan))
+        return np.concatenate([part * precision[:, None] for part in parts], axis=2)
+
+
+def total_information(model: Model, theta: Floats, points: Floats, source: str = "The design") -> Floats:
+    """The Fisher matrix of all the runs together. Noise that the config leaves out counts as 1."""
+    roots = information_roots(respond(model, theta[None], points))[0]
+    for run in np.flatnonzero(~np.isfinite(roots).all(axis=(0, 1)))[:1]:
+        raise UserError(
+            f"{source}: at {describe_point(model, points[run])} the model is undefined, or its noise is not "
+            "positive. Remove that run, or change the model."
+        )
+    flat = roots.reshape(len(theta), -1)
+    return flat @ flat.T
+
+
+def prediction_moment(model: Model, theta: Floats, nodes: Floats, weights: Floats) -> Floats:
+    """The weighted mean of g gᵀ. Several outputs add up, each in units of its own typical noise."""
+    response = respond(model, theta[None], nodes)
+    typical_variance = response.sd[0] ** 2 @ weights / weights.sum()
+    roots = response.gradient[0] * np.sqrt(weights / weights.sum() / typical_variance[:, None])
+    return np.einsum("imn,jmn->ij", roots, roots)
+
+
+def refuse_undetermined(model: Model, information: Floats, place: str, remedy: str) -> None:
+    if fault := matrices.describe_undetermined(information, model.parameters):
+        raise UserError(f"{place}: {fault}. {remedy}.")
+
+
+def describe_point(model: Model, point: Floats) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in zip(model.inputs, point, strict=True))
+
+
+def _evaluate(
+    model: Model, address: int, thetas: Floats, points: Floats, moments: int, columns: int
+) -> Floats:
+    results = np.empty((moments, len(thetas), columns, len(model.outputs), points.shape[-2]))
+    if results.size:
+        _evaluate_runs(address, thetas, points if points.ndim == 3 else points[None], results)
+    return results
+
+
+@kernel
+def _evaluate_runs(address: int, thetas: Floats, points: Floats, results: Floats) -> None:
+    """Fill the lanes with stretches of runs, so that a few runs at many thetas are as fast as the reverse."""
+    moments, batch, columns, outputs, runs = results.shape
+    inputs, p, sharing = points.shape[2], thetas.shape[1], batch // len(points)
+    frame, result = np.zeros((inputs + p, LANES)), np.zeros((columns, 2, outputs, LANES))
+    width = min(runs, LANES)
+    for first in range(0, batch, LANES // width):
+        members = min(LANES // width, batch - first)
+        for start in range(0, runs, width):
+            count = min(width, runs - start)
+            for member in range(members):
+                own = (first + member) // sharing
+                for i in range(inputs):
+                    for k in range(count):
+                        frame[i, np.uint64(member * count + k)] = points[own, np.uint64(start + k), i]
+                for j in range(p if start == 0 else 0):
+                    value = thetas[first + member, j]
+                    for k in range(count):
+                        frame[inputs + j, np.uint64(member * count + k)] = value
+            call(address, frame, result, members * count, 0.0, 0)
+            for moment in range(moments):
+                for member in range(members):
+                    for column in range(columns):
+                        for output in range(outputs):
+                            for k in range(count):
+                                results[moment, first + member, column, output, np.uint64(start + k)] = (
+                                    result[column, moment, output, np.uint64(member * count + k)]
+                                )
