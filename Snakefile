@@ -10,6 +10,11 @@ if CONFIG.input_paper:
     include: "rules/input_paper.smk"
 
 
+if CONFIG.studies:
+
+    include: "rules/sequential.smk"
+
+
 if CLAIMS:
 
     include: "rules/verdict.smk"

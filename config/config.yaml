@@ -23,6 +23,29 @@ models:
     outputs:
       y: {mean: beta*x^2, noise: 0.1}
 
+  bump:  # El Abiad et al., (30). The paper gives no bounds, and fits to three runs need them.
+    parameters:
+      theta1: {value: 1, bounds: [-4, 4]}
+      theta2: {value: 6, bounds: [0.5, 20]}
+    inputs: [x]
+    outputs:
+      y: {mean: 1/(1 + exp(-theta1 - theta2*x)) + 1/(1 + exp(-theta1 + theta2*x))}
+
+  dose_response:  # This model and the next test the bayes rule away from the paper's example.
+    parameters:
+      E0: {value: 0, bounds: [-50, 50]}
+      Emax: {value: 100, bounds: [10, 400]}
+      D50: {value: 25, bounds: [1, 300]}
+    inputs: [dose]
+    outputs:
+      effect: {mean: E0 + Emax*dose/(D50 + dose), noise: 5}
+
+  decay:
+    parameters: {a: 5, k: 0.5, c: 1}
+    inputs: [t]
+    outputs:
+      signal: {mean: a*exp(-k*t) + c, noise: 0.2}
+
 cases:
   # The paper's method at its own settings, on its examples as printed.
   example2: &as_printed
@@ -91,3 +114,86 @@ input_paper:
       - {says: "Example 3: Case 1 is as good as binary noise", of: example3_case1_sharp, minus: example3_binary_sharp, printed: 0}
       - {says: "Example 3: Case 2 beats Case 1", of: example3_case2_sharp, minus: example3_case1_sharp, above: 0, printed: 0.04}
       - {says: "Example 3: Case 3 beats Case 1", of: example3_case3_sharp, minus: example3_case1_sharp, above: 0, printed: 0.33}
+
+studies:
+  # The paper's example, on the first target drawn.
+  example: &example
+    model: bump
+    inputs:
+      x: {range: [-1, 1]}
+    start: [-1, 0, 1]
+    polynomial: {degree: 6, size: 0.005}
+    noise: sqrt(0.05)
+    rules: [D, L, robust, conditional]
+    variance: 1
+    length: 0.6
+    added: 20
+    replications: 100
+
+  # The same over many targets, with 0.05 read as the noise's variance, as printed, and as its sd.
+  variance_small: &ensemble
+    <<: *example
+    title: Variance 0.05, size 0.005
+    polynomial: {size: 0.005, draws: 100}
+    added: 10
+  variance_large:
+    <<: *ensemble
+    title: Variance 0.05, size 0.02
+    polynomial: {size: 0.02, draws: 100}
+  sd_small:
+    <<: *ensemble
+    title: Sd 0.05, size 0.005
+    noise: 0.05
+  sd_large:
+    <<: *ensemble
+    title: Sd 0.05, size 0.1
+    noise: 0.05
+    polynomial: {size: 0.1, draws: 100}
+  no_model_error:
+    <<: *ensemble
+    title: Variance 0.05, no model error
+    polynomial: {size: 0}
+    replications: 1000
+
+  # The bayes rule against the paper's best.
+  bayes_noisy: &bayes
+    <<: *ensemble
+    title: Variance 0.05, size 0.005
+    rules: [conditional, bayes]
+    polynomial: {size: 0.005, draws: 400}
+    replications: 2
+  bayes_wrong_model:
+    <<: *bayes
+    title: Sd 0.05, size 0.1
+    noise: 0.05
+    polynomial: {size: 0.1, draws: 400}
+  bayes_dose_response:
+    title: Dose response
+    model: dose_response
+    inputs:
+      dose: {range: [0, 150]}
+    start: [0, 50, 100, 150]
+    polynomial: {size: 4000, draws: 200}
+    rules: [conditional, bayes]
+    variance: 100
+    length: 45
+    replications: 2
+  bayes_decay:
+    title: Decay, no bounds
+    model: decay
+    inputs:
+      t: {range: [0, 10]}
+    start: [0, 2, 5, 10]
+    target: 8*exp(-0.3*t) + 0.5
+    polynomial: {size: 1, draws: 200}
+    rules: [conditional, bayes]
+    variance: 1
+    length: 3
+    replications: 2
+
+sequential_paper:
+  title: "El Abiad, Le Brusquet and Davoust: sequential experimental design for misspecified nonlinear models"
+  printed: {D: 0.0211, L: 0.0174, robust: 0.0149, conditional: 0.0102}
+  example: example
+  ensembles: [variance_small, variance_large, sd_small, sd_large, no_model_error]
+  extensions: [bayes_noisy, bayes_wrong_model, bayes_dose_response, bayes_decay]

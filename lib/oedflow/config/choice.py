@@ -18,4 +18,8 @@ def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping
     named = [*filter(None, [os.environ.get(VARIABLE)]), *map(str, configfiles)]
     if len(named) > 1:
         raise UserError(f"A run has one config, and this names {' and '.join(named)}. Keep one.")
-    return load_config(named[0] if named else default, overrides)
+    path = named[0] if named else default
+    config = load_config(path, overrides)
+    if not config.cases and not config.studies:
+        raise UserError(f"{path}: there is nothing to run. Add an experiment to design under 'cases:'.")
+    return config

@@ -1,6 +1,6 @@
 """The whole config, and the part of it that one job needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Self
@@ -11,6 +11,7 @@ from oedflow.config.base import FolderName, Misplaced, Section
 from oedflow.config.case import Case
 from oedflow.config.model import ModelSpec
 from oedflow.config.replication import InputPaper
+from oedflow.config.study import SequentialPaper, Study
 from oedflow.errors import UserError, suggestion
 
 MAX_CASES = 1000
@@ -38,27 +39,30 @@ class Config(Section):
     models: dict[str, ModelSpec]
     cases: dict[FolderName, Case] = Field({}, max_length=MAX_CASES)
     input_paper: InputPaper | None = None
+    studies: dict[FolderName, Study] = Field({}, max_length=MAX_CASES)
+    sequential_paper: SequentialPaper | None = None
 
     @model_validator(mode="after")
-    def _check_cases(self) -> Self:
-        folders: dict[str, str] = {}
-        for name, case in self.cases.items():
-            if (twin := folders.setdefault(name.casefold(), name)) != name:
-                raise Misplaced(f"on some disks it shares a folder with '{twin}'. Rename one", "cases", name)
-            if case.model not in self.models:
-                raise Misplaced(
-                    f"no such model. {suggestion(case.model, self.models)}", "cases", name, "model"
-                )
-            with _below("cases", name):
-                case.check_against(self.models[case.model])
-        return self
-
-    @model_validator(mode="after")
-    def _check_papers(self) -> Self:
+    def _check(self) -> Self:
+        self._check_against_models("cases", self.cases)
+        self._check_against_models("studies", self.studies)
         if self.input_paper:
             with _below("input_paper"):
                 self.input_paper.check_against(self.cases)
+        if self.sequential_paper:
+            with _below("sequential_paper"):
+                self.sequential_paper.check_against(self.studies)
         return self
+
+    def _check_against_models(self, section: str, entries: Mapping[str, Case | Study]) -> None:
+        folders: dict[str, str] = {}
+        for name, entry in entries.items():
+            with _below(section, name):
+                if (twin := folders.setdefault(name.casefold(), name)) != name:
+                    raise Misplaced(f"on some disks it shares a folder with '{twin}'. Rename one")
+                if entry.model not in self.models:
+                    raise Misplaced(f"no such model. {suggestion(entry.model, self.models)}", "model")
+                entry.check_against(self.models[entry.model])
 
     def job(self, name: str) -> Job:
         if name not in self.cases:

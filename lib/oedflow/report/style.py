@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from oedflow.files import atomic
@@ -13,7 +12,8 @@ from oedflow.files import atomic
 COLUMN = 3.5
 """The width of one column of a two-column journal, in inches."""
 PAGE = 7.16
-PALETTE = sns.color_palette("colorblind")
+PALETTE = ["#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc", "#ca9161", "#949494", "#56b4e9"]
+"""From seaborn's "colorblind". Importing seaborn for it would double the time that a command takes."""
 BLUE, ORANGE, GREEN, RED, PURPLE = PALETTE[:5]
 GREY = "0.35"
 
@@ -27,7 +27,11 @@ _SETTINGS = {
     **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width"], 0.6),
     **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 3),
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.axisbelow": True,
     "lines.linewidth": 1.1,
+    "lines.markersize": 4.8,
+    "patch.linewidth": 0.8,
     "savefig.dpi": 300,
 }
 _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
@@ -37,7 +41,7 @@ def new_figure(
     width: float, height: float, rows: int = 1, columns: int = 1, **grid: Any
 ) -> tuple[Figure, Any]:
     """A figure of that size in inches, and its axes as `Figure.subplots` returns them."""
-    sns.set_theme("paper", "ticks", PALETTE)
+    matplotlib.rcdefaults()  # A user's matplotlibrc would change the figures.
     matplotlib.rcParams.update(_SETTINGS)  # type: ignore[arg-type]
     figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, **grid)
