@@ -63,8 +63,8 @@ if CONFIG.sequential_paper:
         log:
             "logs/sequential_numbers.log",
         params:
-            paper=SEQUENTIAL_PAPER.model_dump_json(),
-            titles={name: CONFIG.studies[name].title or name for name in SEQUENTIAL_PAPER.study_names()},
+            paper=lambda _: SEQUENTIAL_PAPER.model_dump_json(),
+            titles=lambda _: {name: study.title or name for name, study in CONFIG.studies.items()},
             code=code("sequential_numbers"),
         resources:
             mem_mb=1000,

@@ -94,7 +94,7 @@ def _body(path: Path, cells: Cells, columns: list[int]) -> tuple[list[int], list
     rows: list[int] = []
     texts = []
     for number, row in cells.body:
-        is_comment = row and row[0].startswith("# ") and (0 in columns or not any(row[1:]))
+        is_comment = row and row[0][:2] in ("#", "# ") and (0 in columns or not any(row[1:]))
         if not any(row) or row == cells.header or is_comment:
             continue
         if any(row[width:]) or (cells.delimiter == SPACES and len(row) < width):

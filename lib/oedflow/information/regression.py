@@ -83,7 +83,8 @@ def _evaluate(
 ) -> Floats:
     results = np.empty((moments, len(thetas), columns, len(model.outputs), points.shape[-2]))
     if results.size:
-        _evaluate_runs(address, thetas, points if points.ndim == 3 else points[None], results)
+        sets = np.array(points, dtype=float, ndmin=3, copy=None)
+        _evaluate_runs(address, np.asarray(thetas, dtype=float), sets, results)
     return results
 
 

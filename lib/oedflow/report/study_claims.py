@@ -56,7 +56,9 @@ def findings(numbers: dict[str, Any]) -> Findings:
     for entry in numbers["extensions"]:
         for count, ratio in entry["ratios"].items():
             statement = f"{entry['title']}: bayes beats conditional after {count} runs"
-            claims.append(Claim(statement, ">", Estimate(1.0) - Estimate.from_json(ratio)))
+            claims.append(
+                Claim(statement, ">", Estimate(1.0) - Estimate.from_json(ratio), group="Beyond the paper")
+            )
     return Findings(numbers["title"], _EXPLANATION.format(scale=_SCALE, added=numbers["table_at"]), claims)
 
 

@@ -26,12 +26,9 @@ def convergence_figure(summary: dict[str, Any]) -> Figure:
         mean, error = np.array([curve["mean"], curve["errors"]], dtype=float)[:, 1:]
         added, look = np.arange(1, len(mean) + 1), _LOOKS.get(rule, _OTHER)
         axes.plot(added, mean, label=rule, marker="o" if len(mean) == 1 else "", **look)
-        axes.fill_between(
-            added, np.maximum(mean - error, mean / 3), mean + error, color=look["color"], alpha=0.15, lw=0
-        )
-    axes.set(xlabel="Runs added", ylabel="Mean IQE", yscale="log")
-    if summary["floor"]["value"] > axes.get_ylim()[0] / 10:
-        axes.axhline(summary["floor"]["value"], color="black", lw=0.6, label="best approximation")
+        axes.fill_between(added, mean - error, mean + error, color=look["color"], alpha=0.15, lw=0)
+    axes.set(xlabel="Runs added", ylabel="Mean IQE", ylim=(0, None))
+    axes.axhline(summary["floor"]["value"], color="black", lw=0.6, label="best approximation")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     figure.legend(loc="outside upper center", ncols=3, columnspacing=1)
     return figure

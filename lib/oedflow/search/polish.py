@@ -18,6 +18,10 @@ def polish(problem: Problem, points: Floats, weights: Floats, free_weights: bool
     scale = lengths * region.is_continuous / np.sqrt(weights)[:, None]
     nudges = 1e-5 * lengths[:, None] * np.eye(inputs) * np.array([1, -1])[:, None, None, None]
     best = [problem.value(problem.information(problem.roots(points), weights)), points, weights]
+    # On a limit the loss has a kink. Just outside, a point is projected back and the loss is smooth.
+    sides = np.nan_to_num(region.violation((points[:, None] + nudges).reshape(-1, inputs))).reshape(2, n, -1)
+    outward = np.sign(sides[0] - sides[1]) * (sides.max(axis=(0, 2)) > 0)[:, None]
+    points = np.clip(points + 1e-3 * lengths * outward * region.is_continuous, region.low, region.high)
 
     def loss(variables: Floats) -> tuple[float, Floats]:
         moved = np.clip(points + scale * variables[n:].reshape(n, inputs), region.low, region.high)

@@ -70,6 +70,7 @@ def advise(job: Job, model: Model, data: Data) -> Advice:
         rules.append(rule.scores(Linearisation(setting, observed, belief)))
         runs.append(best_run(rules[-1], setting.region, candidates))
         observed, rules = observed.planning(runs[-1][None, None], len(model.outputs)), rules[:1]
+    assumed["noise"] = {name: sd * math.sqrt(belief.noise_factor[0]) for name, sd in assumed["noise"].items()}
     assumed |= _assumed_error(setting, belief)
     if rule.projects:
         names = [model.parameters[i] for i in setting.free]
@@ -142,7 +143,7 @@ def _from_nominal_values(job: Job, model: Model, data: Data) -> Advice:
     problem = problem_of(job, model, made, samples)
     design = exact_design(problem, optimal_design(problem), samples, generator(job.seed, job.name, "next"))
     note = (
-        f"{data.measured.sum()} measurements are too few to fit {len(model.parameters)} parameters, so the "
+        f"A fit needs {len(model.parameters)} measurements and there are {data.measured.sum()}, so the "
         f"proposal is {job.case.criterion.name}-optimal at the nominal values."
     )
     information = total_information(model, model.nominal, made, str(data.files[0])) / max(len(made), 1)

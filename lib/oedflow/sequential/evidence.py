@@ -67,7 +67,7 @@ class Evidence:
         return Kernel(self.lengths, strengths[:, :, None] * self.amplitudes[:, None])
 
     def kriging_weights(self, rotated: Floats) -> Floats:
-        """For residuals (batch, lengths, ratios, observations), their weights on each length's unit kernel."""
+        """For rotated residuals under each setting, their weights on each length's unit kernel."""
         return (
             np.matvec(self._axes, (rotated * self.precisions * self.ratios).sum(axis=2)) / self.sds[:, None]
         )

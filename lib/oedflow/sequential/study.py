@@ -28,7 +28,7 @@ from oedflow.sequential.setting import Observations, Setting, least_squares
 _NODES = 48
 _LATTICE = 512
 _BATCH = 400
-_POSTERIOR_BATCH = 20
+_POSTERIOR_BATCH = 8
 
 
 @dataclass(frozen=True)
