@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from projects import BIN, contents, gpo_case, oedflow, snakemake, succeeded, write_config
+from projects import BIN, MODELS, contents, gpo_case, oedflow, snakemake, succeeded, write_config
 
 FRONT_ENDS = {
     "oedflow": lambda folder, *options: oedflow(folder, "run", "config.yaml", *options),
@@ -42,6 +42,20 @@ def test_a_bad_config_is_refused_before_any_work(run, tmp_path):
 def test_a_misspelt_override_is_refused(run, tmp_path):
     write_config(tmp_path, gpo_case("good"))
     assert_refused(run(tmp_path, "--config", "sede=2"), "Did you mean 'seed'?")
+
+
+def test_a_table_that_the_run_would_overwrite_is_refused_and_kept(tmp_path):
+    write_config(tmp_path, gpo_case("again", more=", previous: results/again/design.csv"))
+    measured = tmp_path / "results/again/design.csv"
+    measured.parent.mkdir(parents=True)
+    measured.write_text("u,y\n1,0.3\n")
+    assert_refused(oedflow(tmp_path, "run", "config.yaml", "--forceall"), "Copy it out of results/")
+    assert measured.read_text() == "u,y\n1,0.3\n"
+
+
+def test_a_config_with_nothing_to_run_is_refused(tmp_path):
+    (tmp_path / "config.yaml").write_text(MODELS)
+    assert_refused(oedflow(tmp_path, "run", "config.yaml"), "there is nothing to run")
 
 
 def test_a_config_is_never_run_as_a_template(tmp_path):

@@ -22,4 +22,16 @@ def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping
     config = load_config(path, overrides)
     if not config.cases and not config.studies:
         raise UserError(f"{path}: there is nothing to run. Add an experiment to design under 'cases:'.")
+    _refuse_tables_among_results(config, path)
     return config
+
+
+def _refuse_tables_among_results(config: Config, path: str | Path) -> None:
+    """Snakemake deletes a design before it writes the next, along with any measurements typed into it."""
+    written = {Path("results", name, "design.csv").resolve() for name in config.cases}
+    for name in config.cases:
+        if at_risk := [table for table in config.job(name).files() if table.resolve() in written]:
+            raise UserError(
+                f"{path}: cases.{name}: the workflow overwrites {at_risk[0]}. "
+                "Copy it out of results/, and name the copy."
+            )
