@@ -22,6 +22,7 @@ def needs_of(wildcards):
 rule design:
     input:
         files_of,
+        RECORDS,
     output:
         design="results/{case}/design.csv",
         summary="results/{case}/summary.json",

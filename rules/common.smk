@@ -18,6 +18,8 @@ except UserError as error:
     print(f"Error: {error}", file=sys.stderr)
     sys.exit(jobs.MISTAKE)
 
+RECORDS = jobs.records_start()  # an input of each rule that starts from the config alone
+
 # Each rule file adds its own paths.
 RESULTS = []
 FIGURES = []  # everything under figures/

@@ -34,6 +34,8 @@ def scores_of(name):
 
 
 rule input_data:
+    input:
+        RECORDS,
     output:
         f"{INPUT_RESULTS}/data.csv",
     log:
@@ -68,6 +70,8 @@ rule input_normality:
 
 
 rule input_baseline:
+    input:
+        RECORDS,
     output:
         INPUT_RESULTS + "/baselines/{baseline}.json",
     log:

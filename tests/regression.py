@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.image import imread
 
 from oedflow.estimates import Estimate
+from oedflow.jobs import records_start
 from projects import ROOT, snakemake, succeeded
 
 REFERENCE = ROOT / "tests/reference"
@@ -24,6 +25,7 @@ STRAY_PIXELS = 20
 
 def copy_stored_results(folder):
     """With one time on every file, so that Snakemake takes none for stale."""
+    records_start(folder)
     shutil.copytree(REFERENCE / "results", folder / "results")
     now = time.time()
     for path in (folder / "results").rglob("*"):

@@ -55,6 +55,19 @@ def _fail(name: str, message: str, status: int) -> None:
     sys.exit(status)
 
 
+def records_start(folder: Path = Path()) -> Path:
+    """A file as old as Snakemake's records in `folder`.
+
+    Snakemake takes a result that it has no record of, such as a copied one, as current whatever the config
+    says. A rule with this file among its inputs computes such a result again.
+    """
+    marker = folder / ".snakemake/records_start"
+    if not marker.exists():
+        marker.parent.mkdir(exist_ok=True)
+        marker.touch()
+    return marker
+
+
 def forget_failures() -> None:
     shutil.rmtree(_FAILURES, ignore_errors=True)
 

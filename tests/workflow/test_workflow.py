@@ -56,6 +56,12 @@ def test_only_edited_and_new_cases_run_again(project):
     assert planned_cases(oedflow(project, "run", "config.yaml", "--dry-run")) == {"second", "third"}
 
 
+def test_results_of_unknown_origin_are_not_taken_for_current(project):
+    shutil.rmtree(project / ".snakemake")
+    write_config(project, gpo_case("first", samples=61))
+    assert planned_cases(oedflow(project, "run", "config.yaml", "--dry-run")) == {"first"}
+
+
 def test_snakemake_takes_a_configfile_alone_and_a_seed_from_the_command_line(project):
     arguments = "--dry-run", "--configfile", "config.yaml"
     assert "Nothing to be done" in succeeded(snakemake(project, *arguments)).stdout
