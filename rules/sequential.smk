@@ -16,6 +16,8 @@ def simulated_runs(wildcards):
 
 
 rule study:
+    input:
+        RECORDS,
     output:
         losses="results/studies/{study}/losses.npz",
         summary="results/studies/{study}/summary.json",

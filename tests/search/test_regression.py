@@ -25,6 +25,7 @@ def design(model, case, **options):
     job = job_of(model, case, **options)
     runs, summary = design_regression(job, Model(job.model))
     assert summary["optimum"]["efficiency_bound"] >= 0.999
+    assert summary["efficiency_bound"] <= 1 + 1e-7
     assert len(runs) == job.case.samples
     return runs, summary
 
@@ -54,6 +55,14 @@ def test_known_d_optimal_designs(model, high, expected):
     assert summary["baselines"][0]["efficiency"] > 1
 
 
+def test_features_far_smaller_than_the_range():
+    peak = design(curve("a: 1, m: 512.3, s: 0.2", "a*exp(-((x - m)/s)^2)"), case_on(200, 800, 3))[0]
+    assert peak[:, 0] == pytest.approx(512.3 + 0.2 * np.sqrt(0.75) * np.array([-1, 0, 1]), abs=1e-4)
+    logistic = curve("lo: 0, hi: 100, E: 1e-7, n: 1.2", "lo + (hi - lo)/(1 + (E/x)^n)")
+    doses = design(logistic, case_on(0, 1e-3, 4))[0][:, 0]
+    assert 1.2 * np.log(doses[1:3] / 1e-7) == pytest.approx([-1.0436, 1.0436], abs=1e-3)
+
+
 def test_log_det_of_atkinson_et_al():
     assert design(COMPARTMENTS, case_on(0, 48))[1]["log_det"] == pytest.approx(7.38869, abs=1e-5)
 
@@ -61,7 +70,7 @@ def test_log_det_of_atkinson_et_al():
 def test_singular_c_optimal_design():
     _, summary = design(COMPARTMENTS, case_on(0, 48, 74, "criterion: {c: c/a - c/b}"))
     points, weights = support(summary)
-    assert points[:, 0] == pytest.approx([0.233, 17.63], rel=1e-3)
+    assert (round(points[0, 0], 3), round(points[1, 0], 2)) == (0.233, 17.63)
     assert weights[0] == pytest.approx(0.0135, abs=5e-5)
     c, a, b = 21.8, 0.05884, 4.298
     area = np.array([1 / a - 1 / b, -c / a**2, c / b**2])
@@ -221,6 +230,8 @@ def test_more_choice_or_more_runs_never_hurt():
     [
         (curve("a: 1, b: 2", "a*b*x"), 4, "a and b cannot be told apart"),
         (curve("a: 1, b: 2", "a + b*log(x)"), 4, "at x = 0 the model is infinite"),
+        (curve("a: 1, c: 0.3123", "a/(x - c)"), 4, r"near x = 0.312\d* the information grows"),
+        (curve("a: 1, c: 0.3123", "a*sqrt(x - c)"), 4, r"near x = 0.312\d* the information grows"),
         (QUADRATIC, 2, "samples: 2 is too few"),
     ],
 )
@@ -239,3 +250,18 @@ def test_score_warns_of_runs_outside_the_region():
     job = job_of(enzyme(noise=1), case_on(0, 1.1))
     (warning,) = score_regression(job, Model(job.model), table_of([0.1, 5]))["warnings"]
     assert "first in row 3" in warning
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(
+    logs=st.tuples(*[st.floats(-1, 1)] * 3),
+    criterion=st.sampled_from(["E", *CRITERIA]),
+    samples=st.integers(3, 15),
+    limits=st.sampled_from(["", "limits: {y: [-inf, 0.07]}"]),
+)
+def test_every_design_is_certified_and_admissible(logs, criterion, samples, limits):
+    a, b, c = 10 ** np.array(logs)
+    model = curve(f"a: {a}, b: {b}, c: {c}", "c*exp(-a*x/5)*cos(b*x)")
+    x = design(model, case_on(0, 15, samples, f"criterion: {criterion}, {limits}"))[0][:, 0]
+    assert ((x >= 0) & (x <= 15)).all()
+    assert not limits or (c * np.exp(-a * x / 5) * np.cos(b * x) <= 0.07 + 1e-12).all()

@@ -64,18 +64,18 @@ class Region:
     def grid(self, count: int) -> Floats:
         """The smallest even grid with `count` points or more, limits aside; spread points if it is vast."""
         axes = [self._axis(i, self._per_axis(count)) for i in range(len(self.low))]
-        if math.prod(map(len, axes)) > max(8 * count, MAX_LISTED):
+        if math.prod(map(len, axes)) > 8 * count + 1000:
             return self._from_unit(even_spread(count, len(axes)))
         return _product(axes)
 
     def candidates(self, count: int) -> Floats:
         """Admissible points, from which a local search reaches each peak of a smooth function."""
-        if not self.is_continuous.any():
-            return self.admissible(self.grid(MAX_LISTED))
+        if not self.is_continuous.any() and math.prod(map(len, self.levels.values())) <= MAX_LISTED:
+            return self.admissible(_product(list(self.levels.values())))
         crowded = np.geomspace(10.0**-_DECADES, 0.1, 8 * _DECADES)
         if len(self.low) == 1:
             near = self._anchors() + self.width * np.concatenate([crowded, -crowded])[:, None, None]
-            points = np.concatenate([self.grid(max(count // 4, 401) | 1), near.reshape(-1, 1)])
+            points = np.concatenate([self.grid(count | 1), near.reshape(-1, 1)])
         else:
             unit = even_spread(count // 2, len(self.low))
             on_faces = np.clip(2 * unit[::2] - 0.5, 0, 1)

@@ -17,7 +17,7 @@ def climb(
     """The local maxima of `height` (points → values) above `starts`, and their heights.
 
     Each round tries nine positions along every factor, then all the best moves together. A factor's step
-    follows the size of its move, until it is `tolerance` times what it was.
+    follows the size of its move, until it is `tolerance` times what it was and a narrow peak is resolved.
     """
 
     def best_of(trials: Floats) -> tuple[Floats, Floats]:
@@ -32,14 +32,16 @@ def climb(
     for _ in range(_MAX_ROUNDS):
         here, rows = points[active], np.arange(len(active))
         trials, values = best_of(_along_each_factor(region, here, steps[active]))
-        chosen = values.argmax(axis=2)
+        chosen, (second, best) = values.argmax(axis=2), np.sort(values).T[-2:].mT
+        with np.errstate(invalid="ignore"):
+            is_sharp = (best - second > tolerance**2 * np.abs(best)) & (steps[active] > 1e-8 * enough[active])
         moves, values = trials[rows[:, None], np.arange(inputs), chosen], values.max(axis=2)
         if inputs > 1:
             together, value = best_of(moves[:, np.arange(inputs), np.arange(inputs)][:, None])
             moves, values = np.concatenate([moves, together], axis=1), np.concatenate([values, value], axis=1)
         points[active], heights[active] = moves[rows, values.argmax(axis=1)], values.max(axis=1)
         steps[active] *= np.maximum(np.abs(_OFFSETS[chosen]) / 2, 0.15)
-        unsettled = np.where(region.is_continuous, steps[active] > enough[active], chosen != 0)
+        unsettled = np.where(region.is_continuous, (steps[active] > enough[active]) | is_sharp, chosen != 0)
         active = active[unsettled.any(axis=1)]
         if not len(active):
             break

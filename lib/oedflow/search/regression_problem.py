@@ -26,7 +26,7 @@ class Problem:
     def __init__(
         self, job: Job, model: Model, region: Region, thetas: Floats, previous: Floats, samples: int
     ) -> None:
-        self.model, self.region, self.thetas = model, region, thetas
+        self._name, self.model, self.region, self.thetas = job.name, model, region, thetas
         self._with_noise = regression.noise_has_parameters(model)
         self._basis = np.eye(thetas.shape[1])[None]
         self.candidates, self.undefined = self._usable_candidates(job)
@@ -38,7 +38,7 @@ class Problem:
             model,
             (even / scale[:, :, None] / scale[:, None]).mean(axis=0),
             f"cases.{job.name}: whatever runs are made",
-            "Make one of them a constant, merge them into one parameter, or widen the inputs",
+            "Make one of them a constant, merge them into one parameter, or give the inputs other ranges",
         )
         values, vectors = np.linalg.eigh(even / scale[:, :, None] / scale[:, None])
         self._basis = (vectors / scale[:, :, None] / np.sqrt(np.maximum(values, 1e-14))[:, None]).mT
@@ -64,10 +64,23 @@ class Problem:
         """Without the ridge."""
         return float(self.value(self.earlier + _gram(self.roots(points) * np.sqrt(weights))))
 
-    def _usable_candidates(self, job: Job) -> tuple[Floats, Floats]:
-        points = self.region.candidates(
-            1600 if len(self.thetas) > 1 else 1600 * min(len(self.model.inputs), 8)
+    def refuse_spikes(self, peaks: Floats) -> None:
+        """Near a pole or a root's end every closer run is better, and a search for peaks ends on a spike."""
+        region = self.region
+        steps = 1e-6 * region.local_scale(peaks) * region.is_continuous
+        here, *beside = (
+            (self.roots(np.clip(peaks + sign * steps, region.low, region.high)) ** 2).sum(axis=(0, 1, 2))
+            for sign in (0, 1, -1)
         )
+        for point in peaks[np.fmax(*beside) < here / 4][:1]:
+            raise UserError(
+                f"cases.{self._name}.inputs: near {regression.describe_point(self.model, point)} the "
+                "information grows without limit, so no design is best. Keep the inputs away from there."
+            )
+
+    def _usable_candidates(self, job: Job) -> tuple[Floats, Floats]:
+        count = 1600 if len(self.thetas) > 1 else min(2000 + 2000 * len(self.model.inputs), 12_000)
+        points = self.region.candidates(count)
         roots = regression.information_roots(regression.respond(self.model, self.thetas, points))
         infinite, usable = np.isinf(roots).any(axis=(0, 1, 2)), np.isfinite(roots).all(axis=(0, 1, 2))
         if infinite.any() or not usable.any():

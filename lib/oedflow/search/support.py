@@ -25,7 +25,7 @@ class Optimum:
 
 def optimal_design(problem: Problem) -> Optimum:
     """Optimise the weights, add the peaks of the sensitivity, and repeat until none stands out."""
-    points, bound, gap = _spanning_points(problem), np.inf, 0.01
+    points, gap = _spanning_points(problem), 0.01
     anchors, p = points, problem.thetas.shape[1]
     for round_ in range(_MAX_ROUNDS):
         weights, tangent = optimal_weights(problem, roots := problem.roots(points), max(gap / 30, GAP / 5))
@@ -34,23 +34,21 @@ def optimal_design(problem: Problem) -> Optimum:
             distinct_peaks(problem.region, problem.candidates, sensitivity, 3 * p + 6)
         ]
         in_use = weights > 0.01 * min(np.sqrt(gap), 0.1) / len(weights)
-        heavy = points[in_use][distinct_peaks(problem.region, points[in_use], weights[in_use], in_use.sum())]
+        heavy = merged(problem, points[in_use], weights[in_use], likeness=0.2)[0]
         peaks, heights = climb(
             lambda trials, tangent=tangent: tangent.sensitivity(problem.roots(trials)),  # type: ignore[misc]
             problem.region,
             np.concatenate([starts, heavy]),
             tolerance=max(np.sqrt(gap) / 10, 1e-3),
         )
-        if gap < 1e-3:  # Earlier, the peaks are located too roughly for a bound.
-            bound = min(bound, tangent.upper_bound(problem, heights.max()))
+        problem.refuse_spikes(peaks)
         level = tangent.sensitivity(roots) @ weights
         gap, was_precise = float(heights.max() - level), gap < 30 * GAP
         if (gap < GAP and was_precise) or round_ == _MAX_ROUNDS - 1:
             break
         gap = max(gap, GAP)
         points = np.unique(np.concatenate([anchors, points[in_use], peaks[heights > level]]), axis=0)
-    bound = min(bound, tangent.upper_bound(problem, heights.max()))
-    return Optimum(*_tidied(problem, points, weights), bound)
+    return Optimum(*_tidied(problem, points, weights), tangent.upper_bound(problem, heights.max()))
 
 
 def _tidied(problem: Problem, points: Floats, weights: Floats) -> tuple[Floats, Floats]:

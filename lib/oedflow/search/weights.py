@@ -10,6 +10,7 @@ from oedflow.search.regression_problem import Problem
 
 LARGEST_ORDER = 2e4
 """E is not smooth, and is approached by the power mean of this order."""
+_SHORTEST_STEP = 1e-8
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def optimal_weights(problem: Problem, roots: Floats, gap: float) -> tuple[Floats
     for _ in range(300):
         slope = tangent.sensitivity(roots) + barrier / weights
         scaled = weights[:, None] * tangent.curvature(roots) * weights + np.diag(duals * weights)
+        scaled += 1e-13 * np.diag(scaled.diagonal())  # Runs with equal information would make it singular.
         ascent, uniform = weights * np.linalg.solve(scaled, np.array([weights * slope, weights]).T).T
         step = ascent - uniform * ascent.sum() / uniform.sum()
         promise = step @ (slope - slope @ weights)
@@ -85,14 +87,16 @@ def optimal_weights(problem: Problem, roots: Floats, gap: float) -> tuple[Floats
         while True:
             tangent = tangent_at(trial := weights + length * step)
             gain = tangent.value + barrier * np.log(trial).sum() - before
-            if gain >= 0.1 * length * promise - 1e-13 or length < 1e-4:
+            if gain >= 0.1 * length * promise - 1e-13 or length < _SHORTEST_STEP:
                 break
             length /= 2
         dual_step = (barrier - duals * step) / weights - duals
         weights, duals = trial / trial.sum(), duals + _step_within_bounds(duals, dual_step) * dual_step
-        if n * barrier <= gap and (promise < 0.01 * barrier or length < 1e-4):
-            break
-        if n * barrier > gap and (promise < 0.5 * n * barrier or length < 1e-4):
+        # On the central path no run's sensitivity exceeds the mean by more than n · barrier.
+        sensitivity = tangent.sensitivity(roots)
+        if sensitivity.max() - sensitivity @ weights < 2 * n * barrier or length < _SHORTEST_STEP:
+            if n * barrier <= gap:
+                break
             barrier /= 10
             tangent = tangent_at(weights) if math.isinf(problem.criterion.order) else tangent
     return weights, tangent
