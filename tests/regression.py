@@ -58,8 +58,9 @@ def _look_alike(left, right):
 
 def changed_numbers(folder):
     """A line for each stored number from which the run in `folder` differs by more than its error."""
-    lines = []
-    for path in sorted(REFERENCE.glob("results/**/*.json")):
+    lines, paths = [], sorted(REFERENCE.glob("results/**/*.json"))
+    assert paths, "there are no stored results. Run `make references`"
+    for path in paths:
         name = path.relative_to(REFERENCE)
         fresh = _numbers_in(folder / name)
         for key, stored in _numbers_in(path).items():
