@@ -41,7 +41,7 @@ class Evidence:
         ]
         spectra, self._axes = np.linalg.eigh(np.stack(kernels, axis=1))
         misfit = (((observed.values - observed.pick(response.mean)) / self.sds) ** 2).mean(axis=1)
-        self.ratios, self._scales = _grid(setting, misfit)
+        self.ratios, self._scales = _grid(setting, misfit, _variation(observed, self.sds))
         self._scale_is_free = not setting.noise_is_known and setting.stated_variance is None
         self.precisions = 1 / (1 + self.ratios * np.maximum(spectra, 0)[:, :, None])
         self._constant = np.log(self.precisions).sum(axis=3, keepdims=True) / 2
@@ -73,12 +73,24 @@ class Evidence:
         )
 
 
-def _grid(setting: Setting, misfit: Floats) -> tuple[Floats, Floats]:
+def _grid(setting: Setting, misfit: Floats, variation: Floats) -> tuple[Floats, Floats]:
     """The ratios and the scales, each with shape (batch, 1, ratios, 1)."""
     steps = np.ones((len(misfit), 1, 1, 1)) * np.linspace(0, 1, _RATIOS)[:, None]
     if setting.stated_variance is not None:
         scales = np.ones_like(steps[:, :, :1]) if setting.noise_is_known else 3 * 1e-3**steps
         return 1 / scales, scales
-    largest = np.clip(30 * misfit, 100, 1e12)[:, None, None, None] if setting.noise_is_known else 1e4
-    ratios = _LEAST_RATIO * (largest / _LEAST_RATIO) ** steps
-    return ratios, np.ones_like(ratios) if setting.noise_is_known else 1 / (1 + ratios)
+    if not setting.noise_is_known:
+        ratios = _LEAST_RATIO * (1e4 / _LEAST_RATIO) ** steps
+        return ratios, 1 / (1 + ratios)
+    # A model error far larger than the data's own variation is implausible, unless the residuals show it.
+    largest = np.maximum(np.clip(4 * variation, 1, 100), np.minimum(10 * misfit, 1e12))[:, None, None, None]
+    least = _LEAST_RATIO * np.minimum(largest / 100, 1)
+    ratios = least * (largest / least) ** steps
+    return ratios, np.ones_like(ratios)
+
+
+def _variation(observed: Observations, sds: Floats) -> Floats:
+    """The measurements' mean square about each output's mean, in units of the noise."""
+    own = observed.outputs[:, None] == np.unique(observed.outputs)
+    means = (observed.values @ own / own.sum(axis=0)) @ own.T
+    return (((observed.values - means) / sds) ** 2).mean(axis=1)
