@@ -1,10 +1,19 @@
-"""The design of each case."""
+"""The design of each case, and the evidence for it."""
+
+import re
 
 from oedflow.config.needs import needs
+
+DYNAMIC = [name for name in CONFIG.cases if CONFIG.job(name).model.states]
+REGRESSION = [name for name in CONFIG.cases if name not in DYNAMIC]
 
 
 wildcard_constraints:
     case=r"[^/]+",
+
+
+def one_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
 
 
 def job_of(wildcards):
@@ -15,11 +24,15 @@ def files_of(wildcards):
     return CONFIG.job(wildcards.case).files()
 
 
-def needs_of(wildcards):
-    return needs(CONFIG.job(wildcards.case))
+def megabytes_of(wildcards):
+    return needs(CONFIG.job(wildcards.case)).megabytes
 
 
-rule design:
+def minutes_of(wildcards):
+    return needs(CONFIG.job(wildcards.case)).minutes
+
+
+rule design_runs:
     input:
         files_of,
         RECORDS,
@@ -28,14 +41,61 @@ rule design:
         summary="results/{case}/summary.json",
     log:
         "logs/design/{case}.log",
+    wildcard_constraints:
+        case=one_of(REGRESSION),
+    params:
+        job=job_of,
+        code=code("design_runs"),
+    resources:
+        mem_mb=megabytes_of,
+        runtime=minutes_of,
+    script:
+        "../scripts/design_runs.py"
+
+
+rule design:
+    input:
+        files_of,
+        RECORDS,
+    output:
+        design="results/{case}/design.csv",
+        baseline="results/{case}/baseline.csv",
+        summary="results/{case}/search.json",
+    log:
+        "logs/design/{case}.log",
+    wildcard_constraints:
+        case=one_of(DYNAMIC),
     params:
         job=job_of,
         code=code("design"),
     resources:
-        mem_mb=lambda wildcards: needs_of(wildcards).megabytes,
-        runtime=lambda wildcards: needs_of(wildcards).minutes,
+        mem_mb=megabytes_of,
+        runtime=minutes_of,
     script:
         "../scripts/design.py"
 
 
-RESULTS += expand(rules.design.output, case=CONFIG.cases)
+rule evidence:
+    input:
+        design=rules.design.output.design,
+        baseline=rules.design.output.baseline,
+        summary=rules.design.output.summary,
+    output:
+        summary="results/{case}/summary.json",
+        details="results/{case}/evidence.json",
+    log:
+        "logs/evidence/{case}.log",
+    wildcard_constraints:
+        case=one_of(DYNAMIC),
+    params:
+        job=job_of,
+        code=code("evidence"),
+    resources:
+        mem_mb=megabytes_of,
+        runtime=minutes_of,
+    script:
+        "../scripts/evidence.py"
+
+
+RESULTS += expand(rules.design_runs.output, case=REGRESSION)
+RESULTS += expand([*rules.design.output, *rules.evidence.output], case=DYNAMIC)

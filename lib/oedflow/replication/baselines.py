@@ -15,9 +15,8 @@ from oedflow.model.model import Model
 from oedflow.progress import progress
 from oedflow.seeds import generator
 
-_TRUTHS = 12
-"""The truth varies less between realisations than estimator (6) does, so it needs fewer of them."""
 _TRUTH_ERROR = 0.02
+"""For one realisation. The mean over all of them is more exact, and its error is measured."""
 
 
 def draw_baseline(job: BaselineJob, rng: np.random.Generator) -> Floats:
@@ -30,12 +29,10 @@ def draw_baseline(job: BaselineJob, rng: np.random.Generator) -> Floats:
 def score_baseline(job: BaselineJob) -> dict[str, Any]:
     """The mean log det over realisations of the input, by estimator (6) and in truth."""
     model, rng = Model(job.model), generator(job.seed, job.name, "baseline")
-    estimates: list[float] = []
-    truths: list[float] = []
+    estimates, truths = [], []
     for _ in progress(range(job.baseline.realisations), "realisations"):
         inputs = draw_baseline(job, rng)
         estimates.append(log_det(estimator6(model, inputs, job.estimator, rng)))
-        if len(truths) < _TRUTHS:
-            truths.append(estimate_information(model, inputs, job.estimator, rng, error=_TRUTH_ERROR).log_det)
+        truths.append(estimate_information(model, inputs, job.estimator, rng, error=_TRUTH_ERROR).log_det)
     truth = Estimate.of(truths)
     return {"log_det": truth.value, "log_det_se": truth.se, "estimator6": Estimate.of(estimates).to_json()}
