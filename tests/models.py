@@ -44,3 +44,53 @@ def job_of(model, case, seed=1, folder="."):
 def repeated(pattern, samples=1000):
     """One input that repeats a pattern from row 0."""
     return np.resize(np.array(pattern, dtype=float), samples)[:, None]
+
+
+TWO_STATES = """
+parameters: {a: 0.6, b: -0.3, q: 0.3, r: 0.4, start: 1}
+inputs: [u]
+states:
+  x: {next: a*x + b*z + u, noise: q, initial: start, initial_sd: 0.5}
+  z: {next: x + 0.2*z, noise: 0.2}
+outputs:
+  y: {mean: x + 0.5*z + 0.1*u, noise: r}
+"""
+
+SILENT_STATE = """
+parameters: {a: 1.5, b: -0.8, gain: 1}
+inputs: [u]
+states:
+  x: {next: a*x + b*z + gain*u, noise: 0.2}
+  z: {next: x}
+outputs:
+  y: {mean: z, noise: 0.5}
+"""
+
+COUNTS = """
+parameters: {a: 0.7, b: 0.5, level: 1.5}
+inputs: [u]
+states:
+  x: {next: a*x + b*u, noise: 0.2}
+outputs:
+  y: {counts: exp(level + x)}
+"""
+
+STATE_DEPENDENT_NOISE = """
+parameters: {a: 0.7, q: 0.2, r: 0.3}
+inputs: [u]
+states:
+  x: {next: 2*tanh(a*x) + u, noise: q*sqrt(1 + x^2)}
+outputs:
+  y: {mean: x, noise: r}
+"""
+
+CONTINUOUS_LINEAR = """
+parameters: {k: 1.5, c: 0.6, q: 0.3}
+inputs: [u]
+sample_time: 0.5
+states:
+  x: {rate: v}
+  v: {rate: u - k*x - c*v, noise: q}
+outputs:
+  y: {mean: x, noise: 0.1}
+"""

@@ -12,6 +12,10 @@ class ModelFailure(UserError):
     """The model cannot be evaluated for this input and these parameters. A search drops the candidate."""
 
 
+class Unreliable(ModelFailure):
+    """An estimator cannot handle this experiment. The message says why."""
+
+
 def suggestion(unknown: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the closest known one, or else all of them."""
     names = list(known)

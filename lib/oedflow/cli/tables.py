@@ -11,6 +11,7 @@ import click
 from oedflow.errors import UserError
 
 if TYPE_CHECKING:
+    from oedflow.arrays import Floats
     from oedflow.cli.answers import Answer
     from oedflow.config.root import Job
     from oedflow.config.tables import Table
@@ -71,7 +72,22 @@ def propose(config: Path, case: str, data: Path, as_json: bool, plot: Path | Non
     job, table = _read(config, case, data, with_outputs=True)
     from oedflow.cli import answers
 
-    _show(_with_plot(answers.propose(job, table), None if no_plot else plot or f"{case}-next"), as_json)
+    answer = answers.propose(job, table)
+    saved = {} if answer.inputs is None else {"design": str(_save_experiment(job, answer.inputs))}
+    _show(_with_plot(answer, None if no_plot else plot or f"{case}-next") | saved, as_json)
+
+
+def _save_experiment(job: "Job", inputs: "Floats") -> Path:
+    from oedflow.config.tables import write_design
+
+    try:
+        path = new_file(f"{job.name}-next", ".csv")
+        write_design(path, job.model.inputs, inputs, job.model.sample_time)
+    except OSError as error:
+        raise UserError(
+            f"The next experiment could not be saved here: {error.strerror}. Use another folder."
+        ) from None
+    return path
 
 
 def _read(config: Path, case: str, path: Path, with_outputs: bool) -> tuple["Job", "Table"]:

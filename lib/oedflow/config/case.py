@@ -11,6 +11,7 @@ from oedflow.config.estimator import (
     Estimator,
     FfbsiEstimator,
 )
+from oedflow.config.gpo import GpoSearch
 from oedflow.config.inputs import InputSpec
 from oedflow.config.model import ModelSpec
 from oedflow.config.next import NextRun
@@ -68,7 +69,7 @@ class Case(Section):
         if model.states:
             self._check_dynamic(model)
         else:
-            self._check_regression()
+            self._check_regression(model)
 
     def _check_criterion(self, model: ModelSpec) -> None:
         interesting = self.criterion.Ds or []
@@ -82,19 +83,33 @@ class Case(Section):
             except ValueError as error:
                 raise Misplaced(str(error), "criterion", "c") from None
 
-    def _check_regression(self) -> None:
+    def _check_regression(self, model: ModelSpec) -> None:
         reason = "it applies only to a model with states. Remove it"
-        if unused := self.model_fields_set & {"search", "estimator"}:
+        if unused := self.model_fields_set & {"search", "estimator", "simulations"}:
             raise Misplaced(reason, min(unused))
         for name, entry in self.inputs.items():
             if unused := entry.model_fields_set - {"levels", "range"}:
                 raise Misplaced(reason, "inputs", name, min(unused))
+        try:
+            self.next.check_against(model)
+        except Misplaced as error:
+            raise Misplaced(str(error), "next", *error.keys) from None
 
     def _check_dynamic(self, model: ModelSpec) -> None:
         if "next" in self.model_fields_set:
             raise Misplaced("it applies only to a model without states. Remove it", "next")
+        if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
+            raise Misplaced(
+                f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations"
+            )
         if self.estimator.method == "grid" and not grid_applies(model):
             raise Misplaced("the grid needs exactly one state, with noise. Use 'auto'", "estimator", "method")
+        if isinstance(self.search, GpoSearch):
+            self.search.check_against(self.inputs, self.samples)
+            if self.limits:
+                raise Misplaced(
+                    "a random input cannot keep them. Remove them, or use 'search: sequence'", "limits"
+                )
         if isinstance(self.estimator, FfbsiEstimator):
             self._check_ffbsi(model, self.estimator)
 

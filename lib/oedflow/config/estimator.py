@@ -26,7 +26,7 @@ class GridEstimator(AutoEstimator):
 
 class ParticleEstimator(AutoEstimator):
     method: Literal["particle"]  # type: ignore[assignment]
-    particles: Annotated[Count, Field(ge=16, le=MAX_PARTICLES)] = 128
+    particles: Annotated[Count, Field(ge=256, le=MAX_PARTICLES)] = 256
     """The number to start with; it grows if the weights collapse or a bias shows."""
 
 

@@ -108,6 +108,12 @@ class ModelSpec(Section):
         return self.expand(self.states[state].initial_sd) != 0.0
 
     @cached_property
+    def size(self) -> int:
+        """The number of terms in the formulas."""
+        texts = [*self.define.values(), *(text for _, text in self._formulas())]
+        return sum(formula.extent(formula.parse(text), {})[0] for text in texts)
+
+    @cached_property
     def _known_numbers(self) -> dict[str, Tree]:
         variables = {*self.parameters, *self.inputs, *self.states, *self.define}
         return {**({} if "pi" in variables else {"pi": math.pi}), **self.constants}

@@ -3,7 +3,6 @@
 Line 5 of the paper propagates with u_t; its model (1a), followed here, has u_{t-1}.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
 from oedflow.information.densities import IMPOSSIBLE, add_log_densities
 from oedflow.information.resampling import accumulate, exponentiate, largest, multinomial
-from oedflow.model.jit import helper, kernel
+from oedflow.model.elementary import finite_or_zero
+from oedflow.model.jit import hot, kernel
 from oedflow.model.lanes import (
     LANES,
     MEAN,
@@ -40,15 +40,23 @@ class ParticleSystem(NamedTuple):
     """The paper's ρ for each sample: the highest peak of any particle's transition density, without its 2π."""
 
 
-def bootstrap_filter(
-    model: Model, theta: Floats, inputs: Floats, outputs: Floats, particles: int, rng: np.random.Generator
-) -> ParticleSystem:
-    samples = len(inputs)
-    system = ParticleSystem(
-        np.empty((samples, len(model.states), particles)), np.empty((samples, particles)), np.empty(samples)
+def new_system(samples: int, states: int, particles: int) -> ParticleSystem:
+    return ParticleSystem(
+        np.empty((samples, states, particles)), np.empty((samples, particles)), np.empty(samples)
     )
+
+
+def bootstrap_filter(
+    model: Model,
+    theta: Floats,
+    inputs: Floats,
+    outputs: Floats,
+    system: ParticleSystem,
+    rng: np.random.Generator,
+) -> ParticleSystem:
+    """Fill `system`, and return it."""
     completed = _filter(model.functions(), theta, inputs, outputs, new_stream(rng), system)
-    if completed < samples:
+    if completed < len(inputs):
         raise ModelFailure(
             f"At sample {completed}, no particle has a valid output and a positive noise on every state. "
             "Check the model's formulas, or use the 'auto' estimator."
@@ -79,8 +87,7 @@ def _filter(
 
         fill_rows(frame, n, inputs[t])
         for first in range(0, size, LANES):  # Line 7: weighting.
-            lanes = min(LANES, size - first)
-            load_states(frame, particles, first, lanes)
+            lanes = load_states(frame, particles, first)
             call(model.transition, frame, move, lanes, 1.0, 0)
             _store_laws(move, first, lanes, laws, peaks)
             call(model.output, frame, seen, lanes, 0.0, 0)
@@ -97,15 +104,14 @@ def _filter(
     return int(samples)
 
 
-@helper
+@hot
 def _store_laws(law: Floats, first: int, lanes: int, laws: Floats, peaks: Floats) -> None:
     """Keep each lane's transition law and the peak of its density, which is 0 if the law is invalid."""
     block = peaks[first : first + lanes]
     for lane in range(lanes):
         block[lane] = 1.0
     for i in range(laws.shape[1]):
-        means, sds = laws[MEAN, i, first:], laws[SD, i, first:]
         for lane in range(lanes):
-            mean, sd = law[VALUE, MEAN, i, lane], law[VALUE, SD, i, lane]
-            means[lane], sds[lane] = mean, sd
-            block[lane] = block[lane] / abs(sd) if (sd != 0) & (abs(mean + sd) < math.inf) else 0.0
+            k, mean, sd = np.uint64(first + lane), law[VALUE, MEAN, i, lane], law[VALUE, SD, i, lane]
+            laws[MEAN, i, k], laws[SD, i, k] = mean, sd
+            block[lane] *= finite_or_zero(1 / abs(sd) + 0 * mean)

@@ -7,7 +7,7 @@ import math
 
 from oedflow.arrays import Floats
 from oedflow.model.elementary import log
-from oedflow.model.jit import helper, inline
+from oedflow.model.jit import hot, inline
 from oedflow.model.lanes import MEAN, SD, VALUE, Functions, is_count
 
 IMPOSSIBLE = -1e300
@@ -29,7 +29,7 @@ def score(residual: float, sd: float, mean_change: float, sd_change: float) -> f
     return (residual * mean_change + (residual * residual - 1) * sd_change) / sd
 
 
-@helper
+@hot
 def add_log_densities(model: Functions, seen: Floats, measurement: Floats, totals: Floats) -> None:
     """Add the log density of one sample's measured outputs to each lane's total."""
     for j in range(model.outputs):

@@ -4,12 +4,14 @@ It is not consistent for the Fisher information, because those increments are co
 """
 
 import math
+from functools import lru_cache
+from threading import get_ident
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.estimator import FfbsiEstimator
-from oedflow.information.bootstrap import bootstrap_filter
+from oedflow.information.bootstrap import ParticleSystem, bootstrap_filter, new_system
 from oedflow.information.densities import score
 from oedflow.information.ffbsi import backward_trajectories
 from oedflow.information.resampling import total
@@ -43,7 +45,8 @@ def score_increments(
 ) -> Floats:
     """The terms of Fisher's identity (7), with shape (samples, parameters). They sum to the score."""
     theta = model.nominal
-    system = bootstrap_filter(model, theta, inputs, outputs, settings.particles, rng)
+    storage = _storage(len(inputs), len(model.states), settings.particles, get_ident())
+    system = bootstrap_filter(model, theta, inputs, outputs, storage, rng)
     trajectories = backward_trajectories(
         model, theta, inputs, system, settings.trajectories, rng, settings.rejection_limit or 1
     )
@@ -53,6 +56,12 @@ def score_increments(
     if settings.pairing == "shifted":  # y_t goes with the transition out of x_t, not the one into it.
         arrival = np.vstack([arrival[1:], np.zeros_like(theta)]) + np.eye(len(inputs), 1) * arrival[0]
     return np.asarray(measurement + arrival)
+
+
+@lru_cache(maxsize=1)
+def _storage(samples: int, states: int, particles: int, thread: int) -> ParticleSystem:
+    """Kept from one run to the next, because fresh memory costs a fifth of a run."""
+    return new_system(samples, states, particles)
 
 
 @kernel

@@ -70,6 +70,7 @@ def _smooth(
         if t < samples - 1:
             fill_rows(frame, n, inputs[t])
             futures = trajectories[t + 1]
+            draws[0] = _touch(cumulative) + _touch(particles.reshape(-1))
             for j in range(count):  # Line 5.
                 waiting[j], chosen[j] = j, -1
             left, trials = count, 0.0
@@ -132,6 +133,15 @@ def _try_proposals(
 
 
 @helper
+def _touch(values: Floats) -> float:
+    """Read one number from each cache line, in order, so that the random reads that follow find them cached."""
+    total = 0.0
+    for k in range(0, len(values), 8):
+        total += values[k]
+    return total
+
+
+@helper
 def _drop_accepted(waiting: Integers, chosen: Integers) -> int:
     left = 0
     for k in range(len(waiting)):
@@ -155,8 +165,7 @@ def _draw_exhaustively(
     weights, targets = np.empty(size), np.empty((model.states, LANES))
     fill_rows(targets, 0, future)
     for first in range(0, size, LANES):
-        lanes = min(LANES, size - first)
-        load_states(frame, particles, first, lanes)
+        lanes = load_states(frame, particles, first)
         _transition_densities(model, frame, move, targets, weights[first : first + lanes])
     weights[0] *= cumulative[0]
     for k in range(1, size):

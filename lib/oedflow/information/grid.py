@@ -3,12 +3,14 @@
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.config.estimator import AutoEstimator
+from oedflow.errors import Unreliable
 from oedflow.information.experiment import Experiment
 from oedflow.information.grid_filter import MAX_POINTS, filter_on_grid
-from oedflow.information.replicates import Unreliable, log_det_error, relative_traces, shortfall
+from oedflow.information.replicates import log_det_error, relative_traces, shortfall
 from oedflow.information.result import Information, Likelihoods
 from oedflow.model.lanes import LANES
-from oedflow.model.simulate import NOISY_TOLERANCE
+from oedflow.model.model import FILTER_TOLERANCE
 
 SPACING = 1.2
 """Between points, in standard deviations of the sharpest factor. The rule's error is near 2 exp(−2π²/1.2²)."""
@@ -19,8 +21,9 @@ WORK_LIMIT = 5e8
 """Some ten seconds. Counted in operations, not time, so that results do not depend on the machine."""
 
 
-def information(experiment: Experiment, error: float, rng: np.random.Generator) -> Information:
-    spacing, grid_error, first = _checked_spacing(experiment, error, rng)
+def information(experiment: Experiment, settings: AutoEstimator, rng: np.random.Generator) -> Information:
+    error = settings.error
+    spacing, grid_error, first = checked_spacing(experiment, error, rng)
     batches, work = [first], 0
     while len(batches) == 1 or (log_det_error(np.concatenate(batches)) > error and work < WORK_LIMIT):
         # Each batch matches all before it, so the error is judged only a few times.
@@ -34,11 +37,11 @@ def information(experiment: Experiment, error: float, rng: np.random.Generator) 
     return Information(matrix, "grid", total_error, shortfall(total_error, error))
 
 
-def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
-    return _filter(experiment, thetas, data, SPACING)[0]
+def likelihoods(experiment: Experiment, spacing: float, thetas: Floats, data: Floats) -> Likelihoods:
+    return _filter(experiment, thetas, data, spacing)[0]
 
 
-def _checked_spacing(
+def checked_spacing(
     experiment: Experiment, error: float, rng: np.random.Generator
 ) -> tuple[float, float, Floats]:
     """A spacing that a finer grid confirms on the same data, the gap between the two, and those replicates."""
@@ -66,7 +69,7 @@ def _replicates(experiment: Experiment, data: Floats, spacing: float) -> tuple[F
 
 
 def _filter(experiment: Experiment, thetas: Floats, data: Floats, spacing: float) -> tuple[Likelihoods, int]:
-    functions, p = experiment.model.functions(NOISY_TOLERANCE), thetas.shape[1]
+    functions, p = experiment.model.functions(FILTER_TOLERANCE), thetas.shape[1]
     duals, matrices, work = [], [], 0
     for first in range(0, len(data), LANES):
         block = slice(first, first + LANES)

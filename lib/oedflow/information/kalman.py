@@ -37,7 +37,8 @@ def information(experiment: Experiment) -> Information:
     return Information(final.information / len(experiment.inputs), "kalman")
 
 
-def likelihoods(model: Model, thetas: Floats, inputs: Floats, data: Floats) -> Likelihoods:
+def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
+    model, inputs = experiment.model, experiment.inputs
     finals = [
         _run(model, theta, inputs, outputs, expected=False)
         for theta, outputs in zip(thetas, data, strict=True)

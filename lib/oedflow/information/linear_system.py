@@ -68,7 +68,7 @@ def _discretise(rates: Affine, interval: float) -> Affine:
 
     def unstepped(values: np.ndarray) -> Floats:
         dual = np.concatenate([values[:, :1].real, values.imag / _COMPLEX_STEP], axis=1)
-        return np.ascontiguousarray(np.broadcast_to(dual, (len(rates.offset), *dual.shape[1:])))
+        return np.repeat(dual, len(rates.offset) // len(dual), axis=0)
 
     constant = all((part == part[0]).all() for part in (rates.matrix, rates.covariance))
     rows = slice(1 if constant else None)

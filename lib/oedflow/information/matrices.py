@@ -58,3 +58,13 @@ def describe_undetermined(matrix: Floats, parameters: list[str]) -> str | None:
 
 def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def excess_over(matrix: Floats, other: Floats) -> Floats:
+    """The part of `matrix` − `other` in the directions where it is positive, measured relative to `matrix`."""
+    scale, values, vectors = _spectrum(matrix)
+    kept = values > SINGULAR
+    root = scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+    whitener = vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
+    shares, axes = np.linalg.eigh(whitener.T @ np.nan_to_num(other) @ whitener)
+    return (root @ axes * np.maximum(1 - shares, 0)) @ (root @ axes).T

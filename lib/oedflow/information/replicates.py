@@ -6,10 +6,6 @@ from oedflow.arrays import Floats
 from oedflow.information.matrices import generalised_inverse
 
 
-class Unreliable(Exception):
-    """An estimator cannot handle this experiment. The message says why."""
-
-
 def relative_traces(reference: Floats, replicates: Floats) -> Floats:
     """tr(reference⁻¹ replicate): to first order, each replicate's log det minus a constant."""
     return np.asarray(np.einsum("ij,rij->r", generalised_inverse(reference), replicates))

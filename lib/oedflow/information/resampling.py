@@ -4,11 +4,11 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.model.elementary import exp
-from oedflow.model.jit import helper, reduction
+from oedflow.model.jit import hot, reduction
 from oedflow.model.noise import Stream, fill_uniform, uniform
 
 
-@helper
+@hot
 def largest(values: Floats) -> float:
     """The maximum of numbers that are not NaN. Their bits are compared as integers, which vectorises."""
     bits, magnitude = values.view(np.int64), np.int64(2**63 - 1)
@@ -34,7 +34,7 @@ def total(values: Floats) -> float:
     return result
 
 
-@helper
+@hot
 def exponentiate(log_weights: Floats, weights: Floats) -> float:
     """Weights scaled so that the largest is 1. Returns the log of that scale."""
     peak = largest(log_weights)
@@ -43,7 +43,7 @@ def exponentiate(log_weights: Floats, weights: Floats) -> float:
     return peak
 
 
-@helper
+@hot
 def accumulate(weights: Floats, cumulative: Floats) -> None:
     running = 0.0
     for i in range(len(weights)):
@@ -51,7 +51,7 @@ def accumulate(weights: Floats, cumulative: Floats) -> None:
         cumulative[i] = running
 
 
-@helper
+@hot
 def _count_below(cumulative: Floats, scale: float, offset: float, counts: Integers) -> None:
     """counts[k] = how many of `cumulative` × scale + offset are below k, without a branch."""
     for k in range(len(counts)):
@@ -65,7 +65,7 @@ def _count_below(cumulative: Floats, scale: float, offset: float, counts: Intege
         counts[k] = running
 
 
-@helper
+@hot
 def multinomial(
     cumulative: Floats, stream: Stream, draws: Floats, guide: Integers, ancestors: Integers
 ) -> None:
@@ -75,21 +75,22 @@ def multinomial(
     fill_uniform(stream, draws)
     for i in range(len(ancestors)):
         target, index = draws[i] * whole, np.uint64(guide[np.uint64(int(draws[i] * cells))])
-        # Two steps without a branch settle most draws.
-        index += np.uint64(cumulative[index] < target)
-        index += np.uint64(cumulative[index] < target)
-        while cumulative[index] < target:
-            index += np.uint64(1)
+        # Steps without a branch settle nearly all draws, so that the loop below is seldom entered.
+        for _ in range(3):
+            index += np.uint64(cumulative[index] < target)
         ancestors[i] = index
+    for i in range(len(ancestors)):
+        while cumulative[np.uint64(ancestors[i])] < draws[i] * whole:
+            ancestors[i] += 1
 
 
-@helper
+@hot
 def systematic(cumulative: Floats, stream: Stream, ancestors: Integers) -> None:
     """Evenly spaced draws. `ancestors` has one spare entry at its end."""
     _count_below(cumulative, (len(ancestors) - 1) / cumulative[-1], uniform(stream) - 1, ancestors)
 
 
-@helper
+@hot
 def bisect(cumulative: Floats, draws: Floats, found: Integers) -> None:
     """The indices at uniform `draws`. All searches advance together, so their memory reads overlap."""
     whole, span = cumulative[-1], len(cumulative)

@@ -1,8 +1,7 @@
-"""The transition of a continuous-time model: its rates and their sensitivities, integrated over one interval.
+"""The transition of a continuous-time model: its states and their sensitivities, over one interval.
 
-The method is the linearly implicit Euler step, extrapolated to higher order (Deuflhard's EULSIM). It is stable
-on stiff systems, and keeps its order with an inexact Jacobian, so the states' Jacobian serves the sensitivities
-too. Each lane chooses its own steps. A lane that cannot be integrated ends as NaN.
+Each lane chooses its own steps to meet the tolerance. A step is explicit where that is stable, and implicit
+where the system is stiff. A lane that cannot be integrated ends as NaN.
 """
 
 import math
@@ -11,20 +10,36 @@ from typing import Any
 import numba
 import numpy as np
 
-from oedflow.arrays import Floats, Integers
+from oedflow.arrays import Floats
 from oedflow.model.elementary import maximum, power
-from oedflow.model.jit import helper
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, call
+from oedflow.model.jit import helper, hot, kernel
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, lane_array
+from oedflow.model.steppers import EXPLICIT_ORDER, Workspace, evaluate, explicit_step, implicit_step
 
 MAX_ATTEMPTS = 20_000
 SMALLEST_STEP = 1e-11
 """As a share of the interval. A step this small is taken whatever its error, to get past a kink."""
+STABLE_STEP = 2.5
+"""The longest explicit step, in time constants of the fastest state."""
+TRUSTED_ERROR = 0.3
+"""Even a rejected step tells how large the solution gets, if its relative error is below this."""
+
+RATES, RATE_DERIVATIVES, STATES, INPUTS, PARAMETERS, ORDER, TOLERANCE, ROWS, WORK = range(9)
 
 
-def new_context(rates: int, rate_derivatives: int, sizes: tuple[int, int, int], tolerance: float) -> Integers:
-    """What the integrator needs: two addresses, the numbers of states, inputs and parameters, and its accuracy."""
+def new_context(rates: int, rate_derivatives: int, sizes: tuple[int, int, int], tolerance: float) -> Floats:
+    """A row of settings, indexed by the names above, and then the integrator's scratch space."""
+    n, m, p = sizes
     order = 3 if tolerance > 1e-4 else 4 if tolerance > 1e-7 else 6
-    return np.array([rates, rate_derivatives, *sizes, order, round(1 / tolerance)])
+    rows = 5 + (n + m + p) + n * n + (8 + order) * (1 + n + p) * n
+    context = _aligned_rows(rows)
+    context[0, :WORK] = rates, rate_derivatives, *sizes, order, tolerance, rows
+    return context
+
+
+@kernel
+def _aligned_rows(rows: int) -> Floats:
+    return lane_array((rows,))
 
 
 def flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> None:
@@ -32,60 +47,51 @@ def flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> 
 
 
 def flow_derivatives(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> None:
-    _integrate(frame, result, lanes, duration, context, 1 + context[2] + context[4])
+    _integrate(frame, result, lanes, duration, context, int(1 + context[STATES] + context[PARAMETERS]))
 
 
 @helper
 def _integrate(
     frame_at: Any, result_at: Any, lanes: int, duration: float, context: Any, columns: Any
 ) -> None:
-    n, rows, order = context[2], context[2] + context[3] + context[4], context[5]
-    given = numba.carray(frame_at, (rows, LANES))
-    result = numba.carray(result_at, (1 + n + context[4], 2, n, LANES))
-    frame = given.copy()
-    at_start, rates = np.zeros(result.shape), np.zeros(result.shape)
-    solution, first_slope, slope = (
-        np.zeros((columns, n, LANES)),
-        np.zeros((columns, n, LANES)),
-        np.zeros((columns, n, LANES)),
-    )
-    table = np.zeros((order, columns, n, LANES))
-    factors = np.zeros((n, n, LANES))
-    magnitude = np.zeros((columns, n, LANES))
-    remaining, step, substep, error = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
-
-    call(context[1], frame, at_start, lanes, 0.0, 0)
-    for i in range(n):
+    n, p = int(context[STATES]), int(context[PARAMETERS])
+    given = numba.carray(frame_at, (n + int(context[INPUTS]) + p, LANES))
+    result = numba.carray(result_at, (1 + n + p, 2, n, LANES))
+    space, magnitude, remaining, error = _carve(context, len(given), columns)
+    solution, step, table = space.solution, space.step, space.table
+    for row in range(n, len(given)):
         for lane in range(lanes):
-            solution[VALUE, i, lane] = frame[i, lane]
-            if columns > 1:
-                solution[1 + i, i, lane] = 1.0
-        for column in range(columns):
+            space.frame[row, lane] = given[row, lane]
+    for column in range(columns):
+        for i in range(n):
             for lane in range(lanes):
-                result[column, SD, i, lane] = at_start[column, SD, i, lane]
+                solution[column, i, lane] = given[i, lane] if column == VALUE else column == 1 + i
+                magnitude[column, i, lane] = abs(solution[column, i, lane])
     for lane in range(lanes):
         remaining[lane] = step[lane] = duration
 
-    for _ in range(MAX_ATTEMPTS if duration > 0 else 0):
-        _slope(at_start, solution, first_slope, lanes)
-        for level in range(order):
-            for lane in range(lanes):
-                substep[lane] = step[lane] / (level + 1)
-            _factorise(at_start, substep, factors, lanes)
-            trial = table[level]
-            _copy(first_slope, slope, lanes)
-            _euler_step(factors, substep, slope, solution, trial, lanes)
-            for _ in range(level):
-                _evaluate(context[1] if columns > 1 else context[0], trial, frame, rates, lanes)
-                _slope(rates, trial, slope, lanes)
-                _euler_step(factors, substep, slope, trial, trial, lanes)
-            _extrapolate(table, level, lanes)
-        _relative_error(solution, table[0], table[1], magnitude, error, lanes)
+    for attempt in range(MAX_ATTEMPTS):
+        evaluate(
+            int(context[RATE_DERIVATIVES]), solution, space.frame, space.at_start, space.first_slope, lanes
+        )
+        for column in range(0 if attempt else columns):
+            for i in range(n):
+                for lane in range(lanes):
+                    result[column, SD, i, lane] = space.at_start[column, SD, i, lane]
+        if duration == 0:
+            break
+        if _is_stiff(space, lanes):
+            order, work = len(table), len(table) ** 2 + 4
+            implicit_step(space, lanes)
+        else:
+            order, work = EXPLICIT_ORDER, 5
+            explicit_step(space, lanes)
+        context[WORK] += work
+        _relative_error(table[0], table[1], magnitude, space.slope[0], space.substep, error, lanes)
         if not _advance(
-            table[0], error, context[6], order, SMALLEST_STEP * duration, solution, remaining, step, lanes
+            space, error, context[TOLERANCE], order, SMALLEST_STEP * duration, magnitude, remaining, lanes
         ):
             break
-        _evaluate(context[1], solution, frame, at_start, lanes)
 
     for column in range(columns):
         for i in range(n):
@@ -96,132 +102,88 @@ def _integrate(
 
 
 @helper
-def _copy(source: Floats, target: Floats, lanes: int) -> None:
-    for column in range(source.shape[0]):
-        for i in range(source.shape[1]):
-            for lane in range(lanes):
-                target[column, i, lane] = source[column, i, lane]
+def _carve(context: Any, frame_rows: int, columns: int) -> tuple[Workspace, Floats, Floats, Floats]:
+    """Divide up the context's scratch space. Allocating it would cost as much as a step."""
+    n, width, order = (
+        int(context[STATES]),
+        int(1 + context[STATES] + context[PARAMETERS]),
+        int(context[ORDER]),
+    )
+    rest = numba.carray(context, (int(context[ROWS]), LANES))
+    remaining, step, substep, error, rest = rest[1], rest[2], rest[3], rest[4], rest[5:]
+    frame, rest = rest[:frame_rows], rest[frame_rows:]
+    factors, rest = rest[: n * n].reshape(n, n, LANES), rest[n * n :]
+    laws, rest = rest[: 4 * width * n].reshape(2, width, 2, n, LANES), rest[4 * width * n :]
+    blocks = rest[: (4 + order) * columns * n].reshape(4 + order, columns, n, LANES)
+    address = int(context[RATE_DERIVATIVES if columns > 1 else RATES])
+    space = Workspace(
+        address, frame, laws[0], laws[1], blocks[0], blocks[1], blocks[2], blocks[4:], factors, step, substep
+    )
+    return space, blocks[3], remaining, error
 
 
-@helper
-def _evaluate(address: int, solution: Floats, frame: Floats, rates: Floats, lanes: int) -> None:
-    for i in range(solution.shape[1]):
+@hot
+def _is_stiff(space: Workspace, lanes: int) -> bool:
+    """Judged by each state's own rate of decay, which has no units but time."""
+    stiff = False
+    for i in range(len(space.factors)):
         for lane in range(lanes):
-            frame[i, lane] = solution[VALUE, i, lane]
-    call(address, frame, rates, lanes, 0.0, 0)
+            stiff |= -space.at_start[1 + i, MEAN, i, lane] * space.step[lane] > STABLE_STEP
+    return stiff
 
 
-@helper
-def _slope(rates: Floats, solution: Floats, slope: Floats, lanes: int) -> None:
-    """The rates, and the sensitivities' own: dS/dt = (∂f/∂x) S + ∂f/∂θ."""
-    columns, n = solution.shape[:2]
-    for column in range(columns):
-        forced = column == VALUE or column > n
-        for i in range(n):
-            for lane in range(lanes):
-                slope[column, i, lane] = rates[column, MEAN, i, lane] if forced else 0.0
-            for j in range(n if column != VALUE else 0):
-                for lane in range(lanes):
-                    slope[column, i, lane] += rates[1 + j, MEAN, i, lane] * solution[column, j, lane]
-
-
-@helper
-def _factorise(rates: Floats, step: Floats, factors: Floats, lanes: int) -> None:
-    """LU factors of I − h ∂f/∂x, with the pivots inverted. A bad pivot shows as a rejected step."""
-    n = len(factors)
-    for i in range(n):
-        for j in range(n):
-            for lane in range(lanes):
-                factors[i, j, lane] = (i == j) - step[lane] * rates[1 + j, MEAN, i, lane]
-    for k in range(n):
-        for lane in range(lanes):
-            factors[k, k, lane] = 1 / factors[k, k, lane]
-        for i in range(k + 1, n):
-            for lane in range(lanes):
-                factors[i, k, lane] *= factors[k, k, lane]
-            for j in range(k + 1, n):
-                for lane in range(lanes):
-                    factors[i, j, lane] -= factors[i, k, lane] * factors[k, j, lane]
-
-
-@helper
-def _euler_step(factors: Floats, step: Floats, slope: Floats, start: Floats, end: Floats, lanes: int) -> None:
-    """end = start + h (I − h ∂f/∂x)⁻¹ slope. It overwrites `slope`."""
-    n = len(factors)
-    for column in range(len(slope)):
-        for i in range(n):
-            for j in range(i):
-                for lane in range(lanes):
-                    slope[column, i, lane] -= factors[i, j, lane] * slope[column, j, lane]
-        for i in range(n - 1, -1, -1):
-            for j in range(i + 1, n):
-                for lane in range(lanes):
-                    slope[column, i, lane] -= factors[i, j, lane] * slope[column, j, lane]
-            for lane in range(lanes):
-                slope[column, i, lane] *= factors[i, i, lane]
-            for lane in range(lanes):
-                end[column, i, lane] = start[column, i, lane] + step[lane] * slope[column, i, lane]
-
-
-@helper
-def _extrapolate(table: Floats, level: int, lanes: int) -> None:
-    """Neville's scheme in place: afterwards entry 0 has order level + 1, and entry 1 one less."""
-    for lower in range(level - 1, -1, -1):
-        weight = (lower + 1) / (level - lower)
-        for column in range(table.shape[1]):
-            for i in range(table.shape[2]):
-                for lane in range(lanes):
-                    finer = table[lower + 1, column, i, lane]
-                    table[lower, column, i, lane] = finer + weight * (finer - table[lower, column, i, lane])
-
-
-@helper
+@hot
 def _relative_error(
-    start: Floats, best: Floats, second: Floats, magnitude: Floats, error: Floats, lanes: int
+    best: Floats, second: Floats, magnitude: Floats, per_unit: Floats, norm: Floats, error: Floats, lanes: int
 ) -> None:
     """The largest error, free of units: a state's against its size, a sensitivity's against its column's."""
-    columns, n = start.shape[:2]
-    size, norm = np.empty((n, LANES)), np.empty(LANES)
+    columns, n = best.shape[:2]
+    for i in range(n):
+        for lane in range(lanes):
+            per_unit[i, lane] = 1 / max(magnitude[VALUE, i, lane], abs(best[VALUE, i, lane]), 1e-140)
     for lane in range(lanes):
         error[lane] = 0.0
     for column in range(columns):
-        for lane in range(lanes):
-            norm[lane] = 1e-140
         for i in range(n):
             for lane in range(lanes):
-                magnitude[column, i, lane] = max(magnitude[column, i, lane], abs(start[column, i, lane]))
-            for lane in range(lanes if column == VALUE else 0):
-                size[i, lane] = max(magnitude[VALUE, i, lane], abs(best[VALUE, i, lane]), 1e-140)
-            for lane in range(lanes):
                 largest = max(magnitude[column, i, lane], abs(best[column, i, lane]))
-                norm[lane] = max(norm[lane], largest / size[i, lane])
+                norm[lane] = max(norm[lane] if i else 1e-140, largest * per_unit[i, lane])
         for i in range(n):
             for lane in range(lanes):
                 gap = abs(best[column, i, lane] - second[column, i, lane])
-                error[lane] = maximum(gap / (size[i, lane] * norm[lane]), error[lane])
+                error[lane] = maximum(gap * per_unit[i, lane] / norm[lane], error[lane])
 
 
-@helper
+@hot
 def _advance(
-    trial: Floats,
+    space: Workspace,
     error: Floats,
-    precision: int,
+    tolerance: float,
     order: int,
     smallest: float,
-    solution: Floats,
+    magnitude: Floats,
     remaining: Floats,
-    step: Floats,
     lanes: int,
 ) -> bool:
     """Keep the steps that were accurate enough and size the next ones. True while a lane is unfinished."""
+    solution, trial, step = space.solution, space.table[0], space.step
+    for i in range(solution.shape[1]):  # No step is short enough where the rate itself is undefined.
+        for lane in range(lanes):
+            step[lane] *= not math.isnan(space.first_slope[VALUE, i, lane])
     for column in range(solution.shape[0]):
         for i in range(solution.shape[1]):
             for lane in range(lanes):
-                keep = (remaining[lane] > 0) & ((error[lane] * precision <= 1) | (step[lane] <= smallest))
-                solution[column, i, lane] = trial[column, i, lane] if keep else solution[column, i, lane]
+                old, new = solution[column, i, lane], trial[column, i, lane]
+                keep = (remaining[lane] > 0) & ((error[lane] <= tolerance) | (step[lane] <= smallest))
+                solution[column, i, lane] = new if keep else old
+            for lane in range(lanes):
+                size = abs(trial[column, i, lane])
+                magnitude[column, i, lane] = max(
+                    magnitude[column, i, lane], size if error[lane] < TRUSTED_ERROR else 0.0
+                )
     unfinished = False
     for lane in range(lanes):
-        excess = error[lane] * precision
+        excess = error[lane] / tolerance
         lost = (excess != excess) & (step[lane] <= smallest)
         taken = step[lane] if (excess <= 1) | (step[lane] <= smallest) else 0.0
         remaining[lane] = 0.0 if lost else remaining[lane] - taken

@@ -1,4 +1,4 @@
-"""Decorators for compiled code: `kernel` is called from Python, `helper` and `inline` from other compiled code."""
+"""Decorators for compiled code: a `kernel` is called from Python, and the others from compiled code."""
 
 import inspect
 from collections.abc import Callable
@@ -20,17 +20,24 @@ _INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def helper(function: Function) -> Function:
-    return cast(Function, numba.njit(**_INTERNAL)(function))
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=True)(function))
+
+
+def hot(function: Function) -> Function:
+    """A helper that allocates nothing, so that it needs no reference counts, which cost as much as a loop."""
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=False)(function))
 
 
 def inline(function: Function) -> Function:
-    """A helper that is merged into the loop that calls it, so that the loop vectorises."""
-    return cast(Function, numba.njit(**_INTERNAL, forceinline=True)(function))
+    """A hot helper that is merged into the loop that calls it, so that the loop vectorises."""
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=False, forceinline=True)(function))
 
 
 def reduction(function: Function) -> Function:
     """A helper whose sums may be reordered, so that they vectorise."""
-    return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}})(function))
+    return cast(
+        Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function)
+    )
 
 
 def entry_name(function: Callable[..., Any]) -> str:

@@ -6,6 +6,9 @@ or parameter draws. Algorithms reach them by address, so each algorithm is compi
 A *frame* holds the arguments, with shape (states + inputs + parameters, LANES). A *result* has shape
 (1 + states + parameters, 2, quantities, LANES). Its first axis is the VALUE, then the derivatives by each
 state and each parameter; its second axis is MEAN or SD. Entries that are always zero are never written.
+
+A short loop over a constant number of lanes is unrolled before it can be vectorised, so such loops take their
+length from an array or an argument.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +26,7 @@ VALUE = 0
 MEAN, SD = 0, 1
 
 _POINTER = types.CPointer(types.float64)
-SIGNATURE = types.void(_POINTER, _POINTER, types.int64, types.float64, types.CPointer(types.int64))
+SIGNATURE = types.void(_POINTER, _POINTER, types.int64, types.float64, _POINTER)
 """(frame, result, lanes in use, duration, context). Only the integrator reads the last two."""
 
 
@@ -60,14 +63,25 @@ def call(_: Any, address: Any, frame: Any, result: Any, lanes: Any, duration: An
 
 
 @helper
+def lane_array(shape: Any) -> Floats:
+    """Zeros of shape (*shape, LANES) that start on a cache line, so that no vector straddles two."""
+    size = LANES
+    for length in shape:
+        size *= length
+    memory = np.zeros(size + 8)
+    start = -np.int64(memory.ctypes.data) % 64 // 8
+    return memory[start : start + size].reshape((*shape, LANES))
+
+
+@helper
 def new_result(model: Functions, quantities: int) -> Floats:
-    return np.zeros((1 + model.states + model.parameters, 2, quantities, LANES))
+    return lane_array((1 + model.states + model.parameters, 2, quantities))
 
 
 @helper
 def new_frame(model: Functions, theta: Floats) -> Floats:
     """A frame with the same parameters in every lane."""
-    frame = np.zeros((model.states + model.inputs + model.parameters, LANES))
+    frame = lane_array((model.states + model.inputs + model.parameters,))
     fill_rows(frame, model.states + model.inputs, theta)
     return frame
 
@@ -76,18 +90,31 @@ def new_frame(model: Functions, theta: Floats) -> Floats:
 def fill_rows(frame: Floats, first_row: int, values: Floats) -> None:
     for i in range(len(values)):
         row, value = np.uint64(first_row + i), values[i]
-        for lane in range(LANES):
+        for lane in range(frame.shape[1]):
             frame[row, lane] = value
 
 
 @inline
-def load_states(frame: Floats, states: Floats, first: int, lanes: int) -> None:
-    """Copy columns `first` onward of `states` (states, points) into the frame."""
+def load_states(frame: Floats, states: Floats, first: int) -> int:
+    """Copy columns `first` onward of `states` (states, points) into the frame. Returns the lanes filled."""
+    lanes = min(frame.shape[1], states.shape[1] - first)
     for i in range(states.shape[0]):
         for lane in range(lanes):
             frame[i, lane] = states[i, np.uint64(first + lane)]
+    return int(lanes)
 
 
 @inline
 def is_count(model: Functions, output: int) -> bool:
     return (model.count_outputs >> output) & 1 == 1
+
+
+@inline
+def is_zero(law: Floats, i: int, j: int, lanes: int) -> bool:
+    """Whether mean i is independent of state j in every lane, as most are in a large model."""
+    if law[1 + j, MEAN, i, 0] != 0:
+        return False
+    nonzero = False
+    for lane in range(lanes):
+        nonzero |= law[1 + j, MEAN, i, lane] != 0
+    return not nonzero

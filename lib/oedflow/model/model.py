@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oedflow.arrays import Floats, Integers
+from oedflow.arrays import Floats
 from oedflow.config.model import ModelSpec, Output
 from oedflow.model import integrator
 from oedflow.model.compiler import compile_generic, compile_model
@@ -15,6 +15,8 @@ from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call
 
 TOLERANCE = 1e-8
 """The integrator's relative error in one step, unless a caller asks for less."""
+FILTER_TOLERANCE = 2e-4
+"""Enough for a filter, whose steps lie between kicks of noise."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Model:
         self.bounds = np.array([parameter.bounds for parameter in spec.parameters.values()])
         self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
         self._compiled = compile_model(spec)
-        self._contexts: dict[float, Integers] = {}
+        self._contexts: dict[float, Floats] = {}
 
     @property
     def is_linear_gaussian(self) -> bool:
@@ -74,9 +76,16 @@ class Model:
         unused = np.zeros(len(self.inputs)), np.zeros(len(self.states))
         return self._evaluate(self._compiled.address("initial"), len(self.states), theta, *unused)
 
-    def transition(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike, duration: float) -> Law:
+    def transition(
+        self,
+        theta: ArrayLike,
+        inputs: ArrayLike,
+        states: ArrayLike,
+        duration: float,
+        tolerance: float = TOLERANCE,
+    ) -> Law:
         """Where the states go without noise; `duration` counts only in continuous time."""
-        functions = self.functions()
+        functions = self.functions(tolerance)
         return self._evaluate(
             functions.transition_derivatives,
             len(self.states),
@@ -100,8 +109,9 @@ class Model:
         if self.states:
             initial, transitions = address("initial"), (address("dynamics"), address("dynamics_derivatives"))
         if self.spec.sample_time is not None:
-            settings = integrator.new_context(*transitions, sizes, tolerance)
-            context = self._contexts.setdefault(tolerance, settings).ctypes.data
+            if tolerance not in self._contexts:
+                self._contexts[tolerance] = integrator.new_context(*transitions, sizes, tolerance)
+            context = self._contexts[tolerance].ctypes.data
             transitions = (
                 compile_generic(integrator.flow).address,
                 compile_generic(integrator.flow_derivatives).address,
@@ -109,6 +119,11 @@ class Model:
         counts = sum(1 << index for index in np.flatnonzero(self.is_count).tolist())
         outputs = address("output"), address("output_derivatives")
         return Functions(*sizes, len(self.outputs), counts, initial, *transitions, *outputs, context)
+
+    @property
+    def integrator_work(self) -> float:
+        """About how many slopes the integrator has evaluated, which is the same on every machine."""
+        return float(sum(context[0, integrator.WORK] for context in self._contexts.values()))
 
     def _evaluate(
         self,

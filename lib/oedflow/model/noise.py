@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oedflow.arrays import Floats
 from oedflow.model.elementary import log, polynomial
-from oedflow.model.jit import helper, inline
+from oedflow.model.jit import hot, inline
 
 Stream = NDArray[np.uint64]
 
@@ -45,14 +45,14 @@ def uniform(stream: Stream) -> float:
     return _uniform_at(_reserve(stream, 1), 0)
 
 
-@helper
+@hot
 def fill_uniform(stream: Stream, out: Floats) -> None:
     start = _reserve(stream, len(out))
     for i in range(len(out)):
         out[i] = _uniform_at(start, i)
 
 
-@helper
+@hot
 def fill_normal(stream: Stream, out: Floats) -> None:
     """Box and Muller's transform, which fills pairs: `out` has an even length."""
     pairs = len(out) // 2

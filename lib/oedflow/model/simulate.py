@@ -10,10 +10,11 @@ from oedflow.model.jit import helper, kernel
 from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, new_frame, new_result
 from oedflow.model.model import Model
 from oedflow.model.noise import Stream, fill_normal, new_stream
-from oedflow.model.stages import DURATION, MAX_SUBSTEPS, NOISE_SCALE, stages_of, substeps_needed
+from oedflow.model.stages import DURATION, NOISE_SCALE, stages_of
 
-NOISY_TOLERANCE = 1e-5
-"""The integrator's tolerance between kicks of noise, which drown any smaller error."""
+NOISY_TOLERANCE = 1e-6
+"""The integrator's tolerance where noise drowns any smaller error."""
+DEFAULT_SUBSTEPS = 32
 LARGEST_VALUE = 1e100
 
 
@@ -27,9 +28,10 @@ class Runs:
     outputs: Floats
 
     @property
-    def failed(self) -> np.ndarray:
-        """For each run, whether it left the model's domain or blew up."""
-        return _faults(self).any(axis=(1, 2))
+    def faults(self) -> np.ndarray:
+        """Along the last axis: which of the states, the outputs and the outputs' noise are invalid."""
+        too_large = [~(np.abs(values) < LARGEST_VALUE) for values in (self.states, self.outputs)]
+        return np.concatenate([*too_large, ~(self.output_sds > 0)], axis=2)
 
 
 def simulate(
@@ -49,7 +51,7 @@ def simulate(
     thetas = np.array(np.broadcast_to(theta, (runs, len(model.parameters))) if theta.ndim == 1 else theta)
     noisy = rng is not None and model.has_process_noise
     if stages is None:
-        stages = checked_stages(model, thetas[0], inputs) if noisy else stages_of(model)
+        stages = stages_of(model, DEFAULT_SUBSTEPS if noisy else 1)
     states = np.empty((len(thetas), len(inputs), len(model.states)))
     moments = np.empty((2, len(thetas), len(inputs), len(model.outputs)))
     stream = np.empty(0, np.uint64) if rng is None else new_stream(rng)
@@ -70,51 +72,25 @@ def draw_outputs(model: Model, means: Floats, sds: Floats, rng: np.random.Genera
     return outputs
 
 
-def checked_stages(model: Model, theta: Floats, inputs: Floats) -> Floats:
-    """Stages fine enough for this experiment's process noise."""
-    if model.spec.sample_time is None or not model.has_process_noise:
-        return stages_of(model)
-    return stages_of(model, min(substeps_for(model, theta, inputs), MAX_SUBSTEPS))
-
-
-def substeps_for(model: Model, theta: Floats, inputs: Floats) -> int:
-    """`substeps_needed`, judged at samples spread along the noise-free run."""
-    states = simulate(model, theta, inputs, may_fail=True).states[0]
-    rows = np.unique(np.linspace(0, len(inputs) - 1, LANES).astype(int))
-    return substeps_needed(model, theta, inputs[rows], states[rows])
-
-
-def _faults(runs: Runs) -> np.ndarray:
-    """Which of the states, the outputs' means and the outputs' noise are invalid."""
-    too_large = [~(np.abs(values) < LARGEST_VALUE) for values in (runs.states, runs.outputs)]
-    return np.concatenate([*too_large, ~(runs.output_sds > 0)], axis=2)
-
-
 def _raise_first_fault(model: Model, runs: Runs) -> None:
-    faults = _faults(runs)
+    faults, n = runs.faults, len(model.states)
     if not faults.any():
         return
     sample, run, column = np.argwhere(faults.swapaxes(0, 1))[0]
-    n, outputs = len(model.states), len(model.outputs)
+    output, cause = (column - n) % len(model.outputs), sample
+    mean = runs.output_means[run, sample, output]
     if column < n:
-        fault, source = f"state '{model.states[column]}' blows up or is not a number", max(sample - 1, 0)
-    elif np.isfinite(runs.output_means[run, sample, (column - n) % outputs]) and not (
-        runs.output_sds[run, sample, (column - n) % outputs] > 0
-    ):
-        name = model.outputs[(column - n) % outputs]
-        part = "mean count is negative" if model.is_count[(column - n) % outputs] else "noise is not positive"
-        fault, source = f"output '{name}' fails: its {part}", sample
+        fault, cause = f"state '{model.states[column]}' blows up or is not a number", max(sample - 1, 0)
+    elif not abs(mean) < LARGEST_VALUE:
+        fault = f"output '{model.outputs[output]}' blows up or is not a number"
+    elif model.is_count[output]:
+        fault = f"the mean count of '{model.outputs[output]}' is {mean:.3g}"
     else:
-        fault, source = (
-            f"output '{model.outputs[(column - n) % outputs]}' blows up or is not a number",
-            sample,
-        )
-    values = ", ".join(
-        f"{name} = {value:.4g}" for name, value in zip(model.states, runs.states[run, source], strict=True)
-    )
+        fault = f"the noise of '{model.outputs[output]}' is not positive"
+    states = zip(model.states, runs.states[run, cause], strict=True)
     raise ModelFailure(
-        f"At sample {sample}, {fault} (at sample {source}: {values}). Narrow the inputs, check that the model is "
-        "stable, or guard its roots and logarithms, as in sqrt(max(x, 0))."
+        f"At sample {sample}, {fault} (at sample {cause}: {', '.join(f'{name} = {x:.4g}' for name, x in states)}). "
+        "Narrow the inputs, check that the model is stable, or guard its roots, as in sqrt(max(x, 0))."
     )
 
 

@@ -20,6 +20,10 @@ def _parameters(summary: dict[str, Any]) -> Iterator[str]:
         ["estimate" if is_fit else "nominal", *(f"{value:.6g}" for value in summary["parameters"].values())],
         ["std. error", *(_number(error, ".4g") for error in summary["standard_errors"].values())],
     ]
+    if following := summary.get("next_experiment"):
+        columns.append(
+            ["after the next", *(_number(error, ".4g") for error in following["standard_errors"].values())]
+        )
     if is_fit and len(names) <= _MOST_CORRELATIONS:
         columns += [
             [
@@ -59,6 +63,8 @@ def _facts(summary: dict[str, Any]) -> Iterator[str]:
             yield f"Against {baseline['name']}: {ratio:.3g} times as informative"
         else:
             yield f"Against {baseline['name']}: that design cannot determine the parameters"
+    if "limits" in summary:
+        yield f"Limits kept in {summary['limits']['kept']:.1%} of simulated runs"
     for key, label in (("plot", "Plot"), ("design", "Next experiment")):
         if summary.get(key):
             yield f"{label}: {summary[key]}"

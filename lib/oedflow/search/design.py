@@ -1,4 +1,4 @@
-"""The design of one case, by whichever search it asks for."""
+"""The design of one case, by whichever search it asks for, and the score of a design that someone else made."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,66 +6,71 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.estimator import FfbsiEstimator
-from oedflow.config.gpo import GpoSearch
 from oedflow.config.root import Job
+from oedflow.config.search import SequenceSearch
+from oedflow.config.tables import Table
 from oedflow.errors import ModelFailure, UserError
-from oedflow.estimates import Estimate
 from oedflow.information import matrices
-from oedflow.information.criteria import build_criterion
-from oedflow.information.estimate import estimate_information
-from oedflow.information.estimator6 import estimator6
-from oedflow.model.model import Model
-from oedflow.seeds import generator
-
-FRESH_REPEATS = 40
+from oedflow.inputs.admissible import InputSpace
+from oedflow.search import contest
+from oedflow.search.appraisal import appraise
+from oedflow.search.contest import Candidate
+from oedflow.search.dynamic import search_sequences
+from oedflow.search.dynamic_problem import DynamicProblem
 
 
 @dataclass(frozen=True)
 class Design:
+    """Sequences have shape (samples, inputs), with the columns in the model's order."""
+
     inputs: Floats
-    """Shape (samples, inputs), with the columns in the model's order."""
     summary: dict[str, Any]
+    baseline: Floats
+    """The best usual signal. It has no rows if none keeps the limits."""
 
 
-def design_case(job: Job) -> Design:
-    model = Model(job.model)
-    if not model.states:
-        from oedflow.search.regression import design_regression
+def design_dynamic(problem: DynamicProblem) -> Design:
+    search = problem.job.case.search
+    if isinstance(search, SequenceSearch):
+        chosen, usual = search_sequences(problem, search)
+        record = {"search": {"method": "sequence", "winner": chosen.name}}
+    else:
+        from oedflow.search.family_design import describe_search, search_by_gpo
 
-        return Design(*design_regression(job, model))
-    if isinstance(job.case.search, GpoSearch):
-        return _design_by_gpo(job, model, job.case.search)
-    raise UserError("search: only 'gpo' designs a dynamic case. Add 'search: {method: gpo}'.")
+        inputs, found = search_by_gpo(problem, search)
+        chosen, usual = _beside_the_usual(problem, "gpo", inputs)
+        contest.refuse_if_undetermined(problem, inputs, chosen.truth)
+        record = describe_search(problem, inputs, found)
+    summary = appraise(problem, chosen, usual) | record
+    best = max(usual, key=lambda candidate: candidate.value, default=None)
+    if best and best.value > chosen.value + contest.FINE:
+        summary["warnings"].append(
+            f"A usual signal ({best.name}) is more informative than this input. The default search would not be."
+        )
+    return Design(chosen.inputs, summary, best.inputs if best else chosen.inputs[:0])
 
 
-def _design_by_gpo(job: Job, model: Model, search: GpoSearch) -> Design:
-    from oedflow.search.gpo import search_family
+def score_dynamic(job: Job, table: Table) -> dict[str, Any]:
+    """The table's own length and given inputs count, so the usual signals are compared on equal terms."""
+    if not len(table.inputs):
+        raise UserError(f"{table.path}: there are no samples below the header. Add some.")
+    problem = DynamicProblem.of(job, InputSpace.of(job, like=table.inputs))
+    try:
+        summary = appraise(problem, *_beside_the_usual(problem, "given", table.inputs))
+    except ModelFailure as failure:
+        raise UserError(f"{table.path}: {failure}") from None
+    total = len(table.inputs) * np.array(summary["information"]) + problem.previous_information
+    if reason := matrices.describe_undetermined(total, problem.model.parameters):
+        summary["warnings"].append(f"With this input, {reason}.")
+    if breached := problem.space.breaches(table.inputs):
+        summary["warnings"].append(f"The case's constraints do not allow this input's {', '.join(breached)}.")
+    return summary
 
-    case, settings = job.case, job.case.estimator
-    criterion = build_criterion(case.criterion, model, model.nominal, lambda: np.eye(len(model.parameters)))
 
-    def score(inputs: Floats, rng: np.random.Generator) -> float:
-        """On the scale of log det, which is the one that `xi` has."""
-        try:
-            if isinstance(settings, FfbsiEstimator):
-                matrix = estimator6(model, inputs, settings, rng)
-            else:
-                matrix = estimate_information(model, inputs, settings, rng).matrix
-        except ModelFailure:
-            return -np.inf
-        return len(matrix) * float(criterion.value(matrix))
-
-    chosen = {name: case.inputs[name] for name in model.inputs}
-    found = search_family(search, chosen, case.samples, score, generator(job.seed, job.name, "search"))
-    truth = estimate_information(model, found.inputs, settings, generator(job.seed, job.name, "truth"))
-    if reason := matrices.describe_undetermined(truth.matrix, model.parameters):
-        raise UserError(f"With the best input found, {reason}. Fix a parameter, or allow richer inputs.")
-    summary = truth.summary(model.parameters, model.nominal, case.samples)
-    if isinstance(settings, FfbsiEstimator):
-        rng = generator(job.seed, job.name, "estimator6")
-        values = [
-            matrices.log_det(estimator6(model, found.inputs, settings, rng)) for _ in range(FRESH_REPEATS)
-        ]
-        summary["estimator6"] = Estimate.of(values).to_json()
-    return Design(found.inputs, summary | {"search": found.summary()})
+def _beside_the_usual(
+    problem: DynamicProblem, name: str, inputs: Floats
+) -> tuple[Candidate, list[Candidate]]:
+    truth = problem.truth(inputs, "contest", contest.FINE)
+    chosen = Candidate(name, inputs, np.nan, truth, problem.true_value(inputs, truth))
+    objective = contest.prepare(problem)
+    return chosen, contest.baselines(problem, objective, contest.tuned_signals(problem, objective))

@@ -1,0 +1,136 @@
+"""Fitting a dynamic model to measured experiments, by maximum likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.config.root import Job
+from oedflow.config.tables import Table
+from oedflow.errors import ModelFailure, UserError
+from oedflow.inference.data import check_measurements
+from oedflow.inference.fitting import Effort, Fit, maximise
+from oedflow.inference.noisy_scoring import ascend_noisily
+from oedflow.inference.scoring import Maxima, ascend
+from oedflow.information import prediction
+from oedflow.information.estimate import METHODS, methods_for
+from oedflow.information.experiment import Experiment
+from oedflow.information.likelihood import Likelihood, approximate_likelihood, true_likelihood
+from oedflow.information.planning import plan
+from oedflow.model.lanes import VALUE
+from oedflow.model.model import Model
+from oedflow.model.stages import stages_of
+from oedflow.search.dynamic_problem import read_previous
+from oedflow.seeds import generator
+
+EFFORT = Effort(starts=8, rounds=3, tolerance=1e-4, iterations=40)
+WILD = 6.0
+"""A measurement this many standard deviations from its prediction is named."""
+_COARSE_SUBSTEPS = 4
+
+
+@dataclass(frozen=True)
+class DynamicFit:
+    model: Model
+    tables: list[Table]
+    fit: Fit
+    method: str
+    predictions: list[Floats]
+    """For each table, the MEAN and SD of every output one step ahead: shape (2, samples, outputs)."""
+
+    def summary(self) -> dict[str, Any]:
+        summary = self.fit.summary(self.model, sum(len(table.inputs) for table in self.tables), self.method)
+        summary["warnings"] += self._misfits()
+        missing = sum(table.missing for table in self.tables)
+        return summary | {
+            "measurements": sum(table.outputs.size for table in self.tables) - missing,
+            "missing": missing,
+            "files": [str(table.path) for table in self.tables],
+        }
+
+    def _misfits(self) -> Iterator[str]:
+        for table, (mean, sd) in zip(self.tables, self.predictions, strict=True):
+            residuals = np.abs(table.outputs - mean) / sd
+            row, j = np.unravel_index(np.nan_to_num(residuals).argmax(), residuals.shape)
+            if residuals[row, j] > WILD:
+                yield (
+                    f"{table.path}, row {table.rows[row]}: '{self.model.outputs[j]}' is {table.outputs[row, j]:g}, "
+                    f"{residuals[row, j]:.3g} standard deviations from its prediction. Check it, or leave it empty."
+                )
+            squares = residuals[~np.isnan(residuals)] ** 2
+            if len(squares) and squares.mean() > 1.3 + 4 * np.sqrt(2 / len(squares)):
+                yield (
+                    f"{table.path}: the prediction errors are {np.sqrt(squares.mean()):.3g} times the size that the "
+                    "model's noise explains, so the standard errors are too small. Make the noise a parameter, or "
+                    "check the model."
+                )
+
+
+def experiments_with(job: Job, table: Table) -> list[Table]:
+    """`table` and the case's `previous` files. One that is this same experiment, or its design, counts once."""
+
+    def repeats(earlier: Table) -> bool:
+        if earlier.inputs.shape != table.inputs.shape or not np.allclose(
+            earlier.inputs, table.inputs, 1e-4, 0
+        ):
+            return False
+        return bool(np.isnan(earlier.outputs).all()) or np.array_equal(
+            earlier.outputs, table.outputs, equal_nan=True
+        )
+
+    return [
+        *([table] if len(table.inputs) else []),
+        *(earlier for earlier in read_previous(job) if not repeats(earlier)),
+    ]
+
+
+def with_measurements(tables: list[Table]) -> list[Table]:
+    return [table for table in tables if table.missing < table.outputs.size]
+
+
+def fit_dynamic(job: Job, model: Model, tables: list[Table]) -> DynamicFit:
+    """Where the true likelihood is costly, the restarts use the extended Kalman filter's, and it only refines."""
+    rng, data = generator(job.seed, job.name, "fit"), [table.outputs[None] for table in tables]
+    for table in tables:
+        check_measurements(model, table)
+    stages = stages_of(model, _COARSE_SUBSTEPS)
+    experiments = [Experiment(model, model.nominal, t.inputs, ~np.isnan(t.outputs), stages) for t in tables]
+    if METHODS[methods_for(model, job.case.estimator)[0]].is_exact:
+        likelihood = true_likelihood(experiments, data, job.case.estimator, rng)
+        fit = maximise(likelihood, model, rng, EFFORT)
+    else:
+        fit = maximise(approximate_likelihood(experiments, data), model, rng, EFFORT)
+        try:
+            experiments = [plan(model, run.inputs, fit.theta, run.measured) for run in experiments]
+            likelihood = true_likelihood(experiments, data, job.case.estimator, rng)
+            fit = _refined(
+                fit, climb(likelihood, np.array([fit.theta, model.nominal]), model, most_averaged=40)
+            )
+        except ModelFailure as failure:
+            doubts = DynamicFit(model, tables, fit, "", _predictions(experiments, fit, data))._misfits()
+            raise UserError(" ".join([f"The fit failed. {failure}", *doubts])) from None
+    return DynamicFit(model, tables, fit, likelihood.method, _predictions(experiments, fit, data))
+
+
+def climb(likelihood: Likelihood, starts: Floats, model: Model, most_averaged: int) -> Maxima:
+    """The local maximum from each start."""
+    if likelihood.is_noisy:
+        return ascend_noisily(likelihood, starts, model.bounds, most_averaged)
+    return ascend(likelihood, starts, model.bounds, EFFORT.tolerance, EFFORT.iterations)
+
+
+def _refined(fit: Fit, maxima: Maxima) -> Fit:
+    best = int(maxima.log_likelihoods.argmax())
+    if maxima.log_likelihoods[best] == -np.inf:
+        raise ModelFailure("The filter cannot follow these data.")
+    height = float(maxima.log_likelihoods[best])
+    return replace(
+        fit, theta=maxima.thetas[best], log_likelihood=height, information=maxima.information[best]
+    )
+
+
+def _predictions(experiments: list[Experiment], fit: Fit, data: list[Floats]) -> list[Floats]:
+    pairs = zip(experiments, data, strict=True)
+    return [prediction.predict(run, fit.theta[None], outputs)[:, 0, ..., VALUE] for run, outputs in pairs]

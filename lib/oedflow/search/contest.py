@@ -1,0 +1,133 @@
+"""Candidate inputs, judged by their true information."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.errors import ModelFailure, Unreliable, UserError
+from oedflow.information import matrices
+from oedflow.information.result import Information
+from oedflow.inputs.signals import SIGNALS, Shape
+from oedflow.search import domain, limits
+from oedflow.search.dynamic_problem import ROUGH, DynamicProblem
+from oedflow.search.objective import Objective
+from oedflow.search.tuning import tune
+
+CLOSE = 0.1
+"""A candidate within this of the best criterion, when linearised, is judged to the finer error."""
+FINE = 0.01
+RIDGE = 1e-10
+"""This share of a trial input's information lets the search rank candidates that are singular."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    inputs: Floats
+    proposed: float
+    """The linearised criterion."""
+    truth: Information
+    value: float
+    """The true criterion."""
+
+
+def judge(
+    problem: DynamicProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]
+) -> list[Candidate]:
+    """A candidate on which the model fails drops out, unless all do."""
+    unlimited = replace(objective, penalty=0.0)
+    scored = [(name, inputs, unlimited.score(inputs)) for name, inputs in entries]
+    best = max((score for *_, score in scored), default=0.0)
+    candidates, failure = [], None
+    for name, inputs, score in scored:
+        try:
+            truth = problem.truth(inputs, "contest", FINE if score > best - CLOSE else ROUGH)
+            candidates.append(Candidate(name, inputs, score, truth, problem.true_value(inputs, truth)))
+        except ModelFailure as error:
+            failure = failure or error
+    if failure and not candidates:
+        raise failure
+    return candidates
+
+
+def prepare(problem: DynamicProblem) -> Objective:
+    """The objective to search: with its limits, and with what linearisation overlooks on a typical input."""
+    objective, trials = problem.objective(), problem.trial_inputs
+    totals = objective.run(trials)[0]
+    usable = np.isfinite(totals).all(axis=(0, 2, 3))
+    if not usable.any():
+        raise UserError(
+            f"cases.{problem.job.name}: the model fails on every input tried, for some parameter values that "
+            "their sd allows. Give those parameters bounds, or a smaller sd."
+        )
+    typical = np.median(np.diagonal(totals[:, usable], axis1=2, axis2=3), axis=1)
+    objective = objective.knowing(RIDGE * typical[..., None] * np.eye(typical.shape[1]))
+    objective = limits.watching(objective, problem, limits.stated_limits(problem))
+    if problem.model.is_deterministic:
+        return objective
+    failures = []
+    for k in np.argsort(-objective.scores(trials), kind="stable"):
+        try:
+            return objective.knowing(
+                problem.overlooked(trials[..., k], problem.truth(trials[..., k], "trial", 0.1))
+            )
+        except Unreliable:
+            raise
+        except ModelFailure as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floats) -> Objective | None:
+    """The objective with the limits that this input's noisy failures imply, or None if there are none."""
+    if problem.model.is_deterministic:
+        return None
+    implied = domain.implied_limits(problem.model, inputs, problem.rng("domain"))
+    stated, n = limits.stated_limits(problem), len(implied)
+    ends = np.column_stack(
+        [np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])]
+    )
+    tightened = np.vstack([ends, stated[n:]])
+    if (tightened == stated).all():
+        return None
+    sigmas = np.where((tightened != stated).any(axis=1), domain.SIGMAS, limits.FIRST_SIGMAS)
+    watched = limits.watching(objective, problem, tightened, sigmas)
+    return replace(watched, penalty=100 * watched.penalty)
+
+
+def tuned_signals(problem: DynamicProblem, objective: Objective) -> dict[str, Floats]:
+    rng = problem.rng("signals")
+    return {name: tune(objective, shape, rng) for name, shape in SIGNALS.items()}
+
+
+def baselines(problem: DynamicProblem, objective: Objective, tuned: dict[str, Floats]) -> list[Candidate]:
+    """The usual signals that can keep the case's limits, each retuned until it does."""
+    entries, rng = dict(tuned), problem.rng("baselines")
+
+    def retune(shape: Shape, stricter: Objective, _: Floats) -> Floats:
+        return tune(stricter, shape, problem.rng("signals"))
+
+    for name in tuned if problem.job.case.limits else ():
+        entries[name], result = limits.bring_within(
+            problem, objective, tuned[name], partial(retune, SIGNALS[name]), rng
+        )
+        if not result.holds:
+            del entries[name]
+    with suppress(ModelFailure):
+        return judge(problem, objective, entries.items())
+    return []
+
+
+def refuse_if_undetermined(problem: DynamicProblem, inputs: Floats, truth: Information) -> None:
+    total = len(inputs) * truth.matrix + problem.previous_information
+    if problem.criterion.value(total) == -math.inf:
+        reason = matrices.describe_undetermined(total, problem.model.parameters)
+        raise UserError(
+            f"cases.{problem.job.name}: with the best input found, {reason}. Make a parameter a constant, "
+            "measure another output, or allow richer inputs or more samples."
+        )

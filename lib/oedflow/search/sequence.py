@@ -1,0 +1,67 @@
+"""The search for the best whole input sequence.
+
+A short run has far fewer local optima, so the same problem is first solved at a quarter of the length. That answer,
+repeated or slowed down, joins the given starts. The most promising starts then race, and the winner is refined.
+"""
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.model.lanes import LANES
+from oedflow.search.anneal import anneal
+from oedflow.search.ascent import ascend, has_continuous_input
+from oedflow.search.objective import Objective
+
+SHORTEST = 24
+"""In held values."""
+RACERS = 4
+HOT, WARM = 0.3, 0.05
+ROUND_OVERHEAD = 1e-4
+"""The seconds that a round takes apart from its scoring."""
+ROUNDS_PER_ASCENT_STEP = 8
+
+
+def optimise(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
+    """The best sequences found from `starts` (samples, inputs, count), best first.
+
+    `seconds` is the work to spend, by `Objective.cost`.
+    """
+    space = objective.space
+    shorter = space.samples // 4
+    if shorter >= SHORTEST * space.bounds.hold[space.bounds.free].min():
+        smaller = objective.shortened(shorter)
+        found = optimise(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
+        starts = np.concatenate(
+            [starts, *(_lengthened(objective, sequence, rng) for sequence in found[:2])], axis=2
+        )
+        seconds *= 0.65
+    racers = [starts[..., k].copy() for k in np.argsort(-objective.scores(starts), kind="stable")[:RACERS]]
+    rounds = rounds_in(objective, racers[0], seconds)
+    racers = [refine(objective, racer, rounds // (2 * RACERS), HOT, rng) for racer in racers]
+    racers.sort(key=objective.score, reverse=True)
+    return [refine(objective, racers[0], rounds // 2, WARM, rng), *racers[1:]]
+
+
+def rounds_in(objective: Objective, sequence: Floats, seconds: float) -> int:
+    return int(seconds / (ROUND_OVERHEAD + objective.cost(sequence[..., None])))
+
+
+def refine(objective: Objective, start: Floats, rounds: int, heat: float, rng: np.random.Generator) -> Floats:
+    if not has_continuous_input(objective.space):
+        return anneal(objective, start, max(rounds, 8), heat, rng)
+    steps = max(rounds // (4 * ROUNDS_PER_ASCENT_STEP), 2)
+    climbed = ascend(objective, start, steps)
+    return ascend(objective, anneal(objective, climbed, max(rounds // 2, 8), heat, rng), steps)
+
+
+def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -> Floats:
+    """The short sequence slowed down, and the best of many ways to repeat a stretch of it."""
+    space, time = objective.space, np.arange(objective.space.samples)[:, None]
+    unit = space.bounds.hold[space.bounds.free].min()
+    blocks = len(short) // unit
+    periods = unit * rng.integers(blocks // 2, blocks + 1, 2 * LANES)
+    ends = rng.integers(periods, len(short) + 1)
+    rows = np.where(time < ends, time, ends - periods + (time - ends) % periods)
+    repeats = space.nearest(short[rows].swapaxes(1, 2))
+    slowed = space.nearest(short[time * len(short) // space.samples].swapaxes(1, 2))
+    return np.concatenate([repeats[..., [objective.scores(repeats).argmax()]], slowed], axis=2)

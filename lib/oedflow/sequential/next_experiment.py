@@ -1,0 +1,33 @@
+"""The next dynamic experiment, designed around what the measurements so far say."""
+
+import numpy as np
+
+from oedflow.config.root import Job
+from oedflow.config.tables import Table
+from oedflow.inference.fitting import Fit
+from oedflow.information import matrices
+from oedflow.information.uncertainty import Belief, stated_sds
+from oedflow.inputs.admissible import InputSpace
+from oedflow.model.model import Model
+from oedflow.search.design import Design, design_dynamic
+from oedflow.search.dynamic_problem import DynamicProblem
+
+VAGUE = 0.3
+"""The relative sd that bounds the uncertainty of a parameter with no stated one, where the data say little."""
+
+
+def next_experiment(job: Job, model: Model, tables: list[Table], fit: Fit | None) -> Design:
+    """Optimal on average over the estimate's uncertainty, given all `tables`. With no fit, as the config says."""
+    belief = Belief.stated(model)
+    if fit is not None:
+        sizes = np.maximum(np.abs(fit.theta), np.abs(model.nominal))
+        stated = stated_sds(model)
+        doubts = np.where(stated > 0, stated, VAGUE * np.where(sizes > 0, sizes, 1.0))
+        covariance = matrices.generalised_inverse(fit.information + np.diag(doubts**-2))
+        belief = Belief(fit.theta, np.linalg.cholesky(covariance), model.bounds)
+        parameters = {
+            name: entry.model_copy(update={"value": value})
+            for (name, entry), value in zip(job.model.parameters.items(), fit.theta.tolist(), strict=True)
+        }
+        job = job.model_copy(update={"model": job.model.model_copy(update={"parameters": parameters})})
+    return design_dynamic(DynamicProblem(job, Model(job.model), InputSpace.of(job), belief, tables))
