@@ -51,7 +51,7 @@ cases:
   example2: &as_printed
     model: linear
     samples: 1000
-    inputs:
+    inputs: &two_levels
       u: {levels: [-1, 1]}
     search: {method: gpo, family: markov, order: 1, iterations: 500, starts: 20, xi: 0.01, jitter: 0.01}
     estimator: {method: ffbsi, particles: 2500, trajectories: 100, pairing: printed}
@@ -73,6 +73,7 @@ cases:
   example3_case1_sharp: &second_reading
     <<: *as_printed
     model: quadratic_sharp
+    simulations: 0
     estimator: {method: ffbsi, particles: 2500, trajectories: 100, pairing: shifted}
   example3_case2_sharp:
     <<: *second_reading
@@ -80,6 +81,12 @@ cases:
   example3_case3_sharp:
     <<: *second_reading
     inputs: *four_levels
+
+  # Beyond the paper: the same examples, with every setting left at its default.
+  example2_best: {model: linear, samples: 1000, inputs: *two_levels}
+  example3_case1_best: {model: quadratic, samples: 1000, inputs: *two_levels}
+  example3_case2_best: {model: quadratic, samples: 1000, inputs: *three_levels}
+  example3_case3_best: {model: quadratic, samples: 1000, inputs: *four_levels}
 
 input_paper:
   title: "Valenzuela, Dahlin, Rojas and Schön: particle-based Gaussian process optimization for input design"
@@ -99,6 +106,11 @@ input_paper:
       Noise 0.1, shifted:
         [example3_ar_sharp, example3_binary_sharp, example3_case1_sharp, example3_case2_sharp, example3_case3_sharp]
   shown: example3_case3
+  beyond:
+    Example 2: {paper: example2, ours: example2_best}
+    Example 3, Case 1: {paper: example3_case1, ours: example3_case1_best}
+    Example 3, Case 2: {paper: example3_case2, ours: example3_case2_best}
+    Example 3, Case 3: {paper: example3_case3, ours: example3_case3_best}
   claims:
     As printed:
       - {says: "Example 2: the input found", of: example2, printed: 14.57}

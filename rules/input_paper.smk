@@ -25,12 +25,13 @@ def baseline_needs(name):
 
 
 def design_of(name):
-    return rules.design.output.design.format(case=name)
+    return expand(rules.design.output.design, case=name)[0]
 
 
 def scores_of(name):
-    pattern = rules.design.output.summary if name in CONFIG.cases else rules.input_baseline.output[0]
-    return pattern.format(case=name, baseline=name)
+    if name in CONFIG.cases:
+        return expand(rules.evidence.output.summary, case=name)[0]
+    return expand(rules.input_baseline.output, baseline=name)[0]
 
 
 rule input_data:
@@ -164,3 +165,28 @@ FIGURES += rules.input_findings.output.table
 STORED += rules.input_findings.input
 STORED += [design_of(name) for name in SCORED if name in CONFIG.cases]
 CLAIMS += [rules.input_findings.output.claims]
+
+
+if INPUT_PAPER.beyond:
+    PAIRED = [name for pair in INPUT_PAPER.beyond.values() for name in (pair.paper, pair.ours)]
+
+    rule input_beyond:
+        input:
+            summaries=expand(rules.evidence.output.summary, case=PAIRED),
+            details=expand(rules.evidence.output.details, case=PAIRED),
+        output:
+            figure=list(figure("input_beyond")),
+            table=list(table("input_beyond")),
+        log:
+            "logs/input_beyond.log",
+        params:
+            titles=lambda _: list(INPUT_PAPER.beyond),
+            code=code("input_beyond"),
+        resources:
+            mem_mb=1000,
+            runtime=5,
+        script:
+            "../scripts/input_beyond.py"
+
+    FIGURES += rules.input_beyond.output
+    STORED += rules.input_beyond.input

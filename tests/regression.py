@@ -33,7 +33,10 @@ def copy_stored_results(folder):
 
 
 def draw_figures(folder):
-    succeeded(snakemake(folder, "figures", "--cores=1", "--rerun-triggers=mtime"))
+    arguments = "figures", "--cores=1", "--rerun-triggers=mtime"
+    plan = succeeded(snakemake(folder, *arguments, "--dry-run")).stdout
+    assert "records_start" not in plan, "a figure needs a result that is not stored. Run `make references`"
+    succeeded(snakemake(folder, *arguments))
 
 
 def changed_figures(folder):

@@ -25,6 +25,8 @@ def test_the_printed_cases_have_the_papers_settings():
         ("example2_constant: {", "example2: {", r"baselines\.example2: a case has this name"),
         ("{levels: [1]}}", "{levels: [1]}, pole: 0.5}", r"pole: it applies only to an input with 'power'"),
         ("{levels: [1]}}", "{levels: [1], hold: 2}}", r"input: give 'levels' or 'power', and nothing else"),
+        ("ours: example3_case1_best", "ours: example3_case2_best", "give both cases the same model"),
+        ("ours: example3_case1_best", "ours: example3_case1_sharp", "not a dynamic case with simulations"),
         (", printed: 14.57", "", r"printed\.0: say what is claimed"),
     ],
 )

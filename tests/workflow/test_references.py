@@ -49,6 +49,7 @@ def test_a_shifted_result_changes_the_figures_that_show_it(tmp_path):
         results / "papers/input_paper/normality.json",
         lambda old: old | {"standardised": [value + 0.05 for value in old["standardised"]]},
     )
+    rewrite(results / "example2_best/summary.json", lambda old: old | {"log_det": old["log_det"] - 0.02})
     design = results / "example3_case3/design.csv"
     times = design.stat()
     pd.read_csv(design).shift(1).bfill().to_csv(design, index=False)
@@ -56,7 +57,13 @@ def test_a_shifted_result_changes_the_figures_that_show_it(tmp_path):
     draw_figures(tmp_path)
     tables = {f"input_table1.{kind}" for kind in ("md", "csv", "tex")}
     images = {f"input_figure{number}.png" for number in (1, 2, 3)}
-    assert changed_figures(tmp_path) >= {*tables, *images, "verdict.md"}
+    assert changed_figures(tmp_path) >= {
+        *tables,
+        *images,
+        "verdict.md",
+        "input_beyond.png",
+        "input_beyond.md",
+    }
 
 
 @pytest.mark.parametrize(
@@ -66,6 +73,7 @@ def test_a_shifted_result_changes_the_figures_that_show_it(tmp_path):
         (f"{BASELINES}/example3_binary.json", ["log_det"], 0.1),
         (f"{BASELINES}/example3_binary.json", ["estimator6", "value"], -0.15),
         ("results/example3_case3/summary.json", ["estimator6", "value"], -1),
+        ("results/example3_case3_best/summary.json", ["log_det"], -0.05),
     ],
 )
 def test_a_shifted_number_is_reported(name, keys, shift, tmp_path):

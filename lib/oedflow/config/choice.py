@@ -11,6 +11,7 @@ from oedflow.errors import UserError
 
 VARIABLE = "OEDFLOW_CONFIG"
 """`oedflow run` names its config here, because Snakemake's own loader can execute templates in a file."""
+_TABLES = "design.csv", "baseline.csv"
 
 
 def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping[str, Any]) -> Config:
@@ -28,7 +29,7 @@ def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping
 
 def _refuse_tables_among_results(config: Config, path: str | Path) -> None:
     """Snakemake deletes a design before it writes the next, along with any measurements typed into it."""
-    written = {Path("results", name, "design.csv").resolve() for name in config.cases}
+    written = {Path("results", name, table).resolve() for name in config.cases for table in _TABLES}
     for name in config.cases:
         if at_risk := [table for table in config.job(name).files() if table.resolve() in written]:
             raise UserError(

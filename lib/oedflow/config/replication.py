@@ -83,6 +83,23 @@ class Statement(Section):
         return self
 
 
+class Pair(Section):
+    """Two cases that differ only in how they are designed."""
+
+    paper: str
+    ours: str
+
+    def check_against(self, cases: Mapping[str, Case], models: Mapping[str, ModelSpec]) -> None:
+        fitted = [name for name, case in cases.items() if models[case.model].states and case.simulations]
+        for key, name in self:
+            _check_known(name, fitted, "dynamic case with simulations", key)
+        paper, ours = cases[self.paper], cases[self.ours]
+        if any(getattr(paper, key) != getattr(ours, key) for key in ("model", "samples", "inputs")):
+            raise Misplaced("give both cases the same model, samples and inputs")
+        if len(models[ours.model].parameters) < 2:
+            raise Misplaced("the figure plots two parameters, and this model has one. Remove the pair")
+
+
 class InputPaper(Section):
     title: str
     baselines: dict[FolderName, Baseline]
@@ -92,6 +109,7 @@ class InputPaper(Section):
     """The case whose input and search Figures 2 and 3 show."""
     claims: dict[str, list[Statement]] = {}
     """Under each reading of the table."""
+    beyond: dict[str, Pair] = Field({}, max_length=8)
 
     def named_inputs(self) -> Iterator[tuple[str, tuple[str | int, ...]]]:
         """Each mention of a case or baseline in the table and the claims, with its keys."""
@@ -103,7 +121,12 @@ class InputPaper(Section):
                 if claim.minus is not None:
                     yield claim.minus, ("claims", reading, at, "minus")
 
-    def check_against(self, cases: Mapping[str, Case]) -> None:
+    def check_against(self, cases: Mapping[str, Case], models: Mapping[str, ModelSpec]) -> None:
+        for title, pair in self.beyond.items():
+            try:
+                pair.check_against(cases, models)
+            except Misplaced as error:
+                raise Misplaced(str(error), "beyond", title, *error.keys) from None
         usable = [
             name for name, case in cases.items() if case.estimator.method == "ffbsi" and len(case.inputs) == 1
         ]

@@ -48,7 +48,7 @@ class Config(Section):
         self._check_against_models("studies", self.studies)
         if self.input_paper:
             with _below("input_paper"):
-                self.input_paper.check_against(self.cases)
+                self.input_paper.check_against(self.cases, self.models)
         if self.sequential_paper:
             with _below("sequential_paper"):
                 self.sequential_paper.check_against(self.studies)
