@@ -106,5 +106,5 @@ def _draw_fits(axes: Axes, outcome: Outcome, colour: str, label: str) -> None:
     angles = np.linspace(0, 2 * np.pi, 200)
     circle = _RADIUS * np.array([np.cos(angles), np.sin(angles)])
     ellipse = outcome.truth[:2, None] + np.linalg.cholesky(outcome.covariance[:2, :2]) @ circle
-    axes.scatter(*outcome.estimates.T[:2], s=4, color=colour, alpha=0.55, linewidth=0)
+    axes.scatter(outcome.estimates[:, 0], outcome.estimates[:, 1], s=4, color=colour, alpha=0.55, linewidth=0)
     axes.plot(*ellipse, color=colour, label=label)

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from oedflow.files import atomic
 
@@ -27,7 +28,7 @@ _SETTINGS = {
     **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width"], 0.6),
     **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 3),
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.axisbelow": True,
     "lines.linewidth": 1.1,
     "lines.markersize": 4.8,
