@@ -20,9 +20,22 @@ if CLAIMS:
     include: "rules/verdict.smk"
 
 
+include: "rules/report.smk"
+
+
 rule all:
     default_target: True
     input:
         RESULTS,
         STORED,
         FIGURES,
+
+
+onstart:
+    jobs.forget_failures()
+    PARTIAL_REPORT.unlink(missing_ok=True)
+
+
+onerror:
+    report_what_finished()
+    jobs.report_failures()

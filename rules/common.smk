@@ -1,4 +1,4 @@
-"""What every rule file uses: the checked config, the lists of targets, and how failures are reported."""
+"""What every rule file uses: the checked config and the lists of targets."""
 
 import sys
 from pathlib import Path
@@ -38,11 +38,3 @@ def figure(name):
 
 def table(name):
     return multiext(f"figures/{name}", ".md", ".csv", ".tex")
-
-
-onstart:
-    jobs.forget_failures()
-
-
-onerror:
-    jobs.report_failures()

@@ -16,12 +16,14 @@ from oedflow.information.result import Information
 from oedflow.information.uncertainty import parameter_draws, stated_sds
 from oedflow.model.model import Model
 from oedflow.search.exchange import exact_design
+from oedflow.search.regression_outlook import response, robustness
 from oedflow.search.regression_problem import Problem
 from oedflow.search.support import Optimum, optimal_design
 from oedflow.seeds import generator
 
 DRAWS = 64
 CERTIFIED = 0.999
+RIVAL = "evenly spaced"
 
 
 def design_regression(job: Job, model: Model) -> tuple[Floats, dict[str, Any]]:
@@ -35,7 +37,7 @@ def design_regression(job: Job, model: Model) -> tuple[Floats, dict[str, Any]]:
             f"cases.{job.name}.samples: {len(runs)} is too few runs to determine what the criterion asks "
             f"for. Raise it; {len(model.parameters)} runs suffice."
         )
-    return runs, _summary(job, problem, optimum, runs, previous)
+    return runs, _summary(job, problem, optimum, runs, previous) | response(model, problem.region, runs)
 
 
 def score_regression(job: Job, model: Model, design: Table) -> dict[str, Any]:
@@ -132,11 +134,12 @@ def _summary(job: Job, problem: Problem, optimum: Optimum, runs: Floats, previou
         },
         "baselines": [
             {
-                "name": "evenly spaced",
+                "name": RIVAL,
                 "log_det": matrices.log_det(regression.total_information(model, theta, even) / samples),
                 "efficiency": math.exp(value - _value(problem, even)),
             }
         ],
+        "robustness": robustness(job, model, problem.region, (runs, even), previous, RIVAL),
     }
 
 

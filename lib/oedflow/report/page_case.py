@@ -1,0 +1,122 @@
+"""One case's results, and the charts that show them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import yaml
+
+from oedflow.arrays import Floats
+from oedflow.config.root import Job
+from oedflow.files import read_json
+from oedflow.report.page_charts import Axis, Chart, ellipse
+
+MOST_PAIRS = 6
+MOST_DOTS = 300
+CURVE_COLOURS = 6
+
+
+@dataclass(frozen=True)
+class CaseView:
+    job: Job
+    inputs: Floats
+    summary: dict[str, Any]
+    details: dict[str, Any]
+    """A dynamic case's `evidence.json`. In it and in the summary, None stands for what is not finite."""
+
+    @classmethod
+    def read(
+        cls, job: Job, design: str | Path, summary: str | Path, details: str | Path | None = None
+    ) -> Self:
+        table = np.loadtxt(design, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
+        inputs = table[:, -len(job.model.inputs) :]
+        return cls(job, inputs, read_json(summary), read_json(details) if details else {})
+
+    def settings(self) -> str:
+        """The case as a config. Files go by their names alone, since the page is passed around."""
+        content = self.job.model_dump(exclude_unset=True)
+        model, case = content["model"], content["case"]
+        config = {"seed": self.job.seed, "models": {case["model"]: model}, "cases": {self.job.name: case}}
+        return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+    def signal_charts(self) -> Iterator[Chart]:
+        """Each input, then each output and limited state, on one time axis."""
+        step = self.job.model.sample_time
+        edges = np.arange(len(self.inputs) + 1) * (step or 1.0)
+        time, label = Axis(0, edges[-1], 7), "time" if step else "sample"
+        for name, values in zip(self.job.model.inputs, self.inputs.T, strict=True):
+            kind = "given" if self.job.case.inputs[name].given else "input"
+            chart = Chart(f"{name} ({kind})", label, time, Axis.around([values]))
+            chart.series(kind, edges, values, held=True)
+            yield chart
+        for signal in self.details["response"]:
+            nominal, low, high = (np.array(signal[key], dtype=float) for key in ("nominal", "low", "high"))
+            limits = [end for end in signal["limits"] or [] if end is not None]
+            title = f"{signal['name']} ({signal['kind']})"
+            chart = Chart(title, label, time, Axis.around([nominal, low, high, limits]))
+            chart.band(edges[:-1], low, high)
+            chart.series("response", edges[:-1], nominal)
+            for limit in limits:
+                chart.level("limit", limit)
+            yield chart
+
+    def curve_charts(self) -> Iterator[Chart]:
+        """A regression case's outputs along one input, with the runs on them."""
+        curves, runs = self.summary["curves"], self.summary["runs"]
+        along, x = curves["along"], curves["values"]
+        for name in self.job.model.outputs:
+            lines = [line[name] for line in curves["means"]]
+            means = [run["means"][name] for run in runs]
+            limits = [end for end in self.job.case.limits.get(name, ()) if math.isfinite(end)]
+            chart = Chart(name, along, Axis.around([x], 0.02, 7), Axis.around([*lines, means, limits]))
+            for k, line in enumerate(lines):
+                chart.line(f"curve{k % CURVE_COLOURS}", x, line)
+            for limit in limits:
+                chart.level("limit", limit)
+            chart.dots("runs", [run["inputs"][along] for run in runs], means)
+            yield chart
+
+    def scatter_charts(self) -> Iterator[Chart]:
+        """Simulated estimates and predicted ellipses, two parameters to a chart."""
+        names, truth = list(self.summary["parameters"]), np.array([*self.summary["parameters"].values()])
+        fits = {
+            role: (np.array(fit["estimates"])[:MOST_DOTS], np.array(fit["covariance"], dtype=float))
+            for role, fit in reversed(self.details["fits"].items())
+        }
+        if len(names) == 1:
+            yield _strip(names[0], truth[0], fits)
+            return
+        for first in range(0, len(names), 2)[:MOST_PAIRS]:
+            pair = [first, first + 1] if first + 1 < len(names) else [first - 1, first]
+            dots = {role: estimates[:, pair].T for role, (estimates, _) in fits.items()}
+            rings = {role: ellipse(truth[pair], fit[1][np.ix_(pair, pair)]) for role, fit in fits.items()}
+            x, y = (Axis.around([part[k] for part in (*dots.values(), *rings.values())]) for k in (0, 1))
+            chart = Chart(names[pair[1]], names[pair[0]], x, y)
+            for role in fits:
+                chart.dots(role, *dots[role])
+            for role in fits:
+                chart.line(role, *rings[role])
+            yield chart
+
+
+def _strip(name: str, truth: float, fits: dict[str, tuple[Floats, Floats]]) -> Chart:
+    ends = {role: truth + 1.96 * np.sqrt(fit[1][0, 0]) * np.array([-1, 1]) for role, fit in fits.items()}
+    estimates = {role: fit[0][:, 0] for role, fit in fits.items()}
+    count = Axis(0, 1 + max(map(len, estimates.values())))
+    chart = Chart(name, "simulated experiment", count, Axis.around([*estimates.values(), *ends.values()]))
+    for role, values in estimates.items():
+        chart.dots(role, 1 + np.arange(len(values)), values)
+        for end in ends[role]:
+            chart.level(role, end)
+    return chart
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_multi_representer(Path, lambda dumper, path: dumper.represent_str(path.name))
