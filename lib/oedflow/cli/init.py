@@ -17,13 +17,17 @@ def example_names() -> list[str]:
     return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
 
 
+def example_path(name: str) -> Path:
+    if name not in example_names():
+        raise UserError(f"There is no example '{name}'. {suggestion(name, example_names())}")
+    return EXAMPLES / f"{name}.yaml"
+
+
 @click.command(epilog=f"Examples: {', '.join(example_names())}.")
 @click.argument("example", default=DEFAULT)
 def init(example: str) -> None:
     """Write a commented, working config.yaml to start from. It never overwrites a file."""
-    if example not in example_names():
-        raise UserError(f"There is no example '{example}'. {suggestion(example, example_names())}")
-    source = EXAMPLES / f"{example}.yaml"
+    source = example_path(example)
     copies = {TARGET: source} | {path.relative_to(EXAMPLES.absolute()): path for path in _files_of(source)}
     if taken := [target for target in copies if target.exists() or target.is_symlink()]:
         raise UserError(f"{taken[0]} already exists. Move it, or run this in another folder.")
