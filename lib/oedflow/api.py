@@ -176,7 +176,8 @@ def _table(job: Job, source: TableLike, with_outputs: bool) -> Table:
         return read_table(source, model.inputs, outputs, sample_time=model.sample_time)
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "DataFrame")
-        source.to_csv(path, index=source.index.name not in (None, *source.columns))
+        # "NA" keeps a row without any value from being skipped as blank.
+        source.to_csv(path, na_rep="NA", index=source.index.name not in (None, *source.columns))
         try:
             return replace(_table(job, path, with_outputs), path=Path(path.name))
         except UserError as error:

@@ -45,7 +45,7 @@ class CaseView:
     def signal_charts(self) -> Iterator[Chart]:
         """Each input, then each output and limited state, on one time axis."""
         step = self.job.model.sample_time
-        edges = np.arange(len(self.inputs) + 1) * (step or 1.0)
+        edges = np.arange(len(self.inputs) + 1, dtype=np.float64) * (step or 1)
         time, label = Axis(0, edges[-1], 7), "time" if step else "sample"
         for name, values in zip(self.job.model.inputs, self.inputs.T, strict=True):
             kind = "given" if self.job.case.inputs[name].given else "input"

@@ -45,7 +45,7 @@ class Axis:
         unit = 10.0 ** math.floor(math.log10(least))
         step = next(factor * unit for factor in (1, 2, 5, 10) if factor * unit >= least)
         values = step * np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        labels = [f"{value:z.12g}".replace("-", "−") for value in values]
+        labels = [f"{value:z.14g}".replace("-", "−") for value in values]
         return list(zip((100 * self.share(values)).round(2).tolist(), labels, strict=True))
 
 
