@@ -7,14 +7,16 @@ models:
     parameters:
       growth: {value: 0.6, sd: 0.06, bounds: [0.05, 2]}
       capacity: {value: 500, sd: 50, bounds: [50, 5000]}
-      catch: {value: 0.1, bounds: [0.005, 1]}       # the share of the insects that the trap counts
+      luck: {value: 0.15, bounds: [0.01, 1]}    # a noise level can be estimated too
+    constants:
+      catch: 0.1                    # the share that the trap counts. Unknown, it would hide the capacity
     inputs: [removed]
     define:
       size: exp(log_size)           # in logarithms, noise is relative and the size stays positive
     states:
       log_size:
         next: log_size + log(1 - removed) + growth*(1 - size/capacity)
-        noise: 0.05
+        noise: luck
         initial: log(200)           # the culture is started with 200 insects
     outputs:
       trapped: {counts: catch*size}
