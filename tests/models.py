@@ -26,6 +26,17 @@ outputs:
 
 SHARP_QUADRATIC = QUADRATIC.replace("noise: 1}", "noise: 0.1}")
 
+BEST_KNOWN = {
+    "Example 2": (LINEAR, "[-1, 1]", 10.996),
+    "Example 3, Case 1": (QUADRATIC, "[-1, 1]", -2.814),
+    "Example 3, Case 2": (QUADRATIC, "[-1, 0, 1]", -2.780),
+    "Example 3, Case 3": (QUADRATIC, "[-1, -1/3, 1/3, 1]", -2.579),
+    "sharp Case 1": (SHARP_QUADRATIC, "[-1, 1]", 3.738),
+    "sharp Case 2": (SHARP_QUADRATIC, "[-1, 0, 1]", 3.779),
+    "sharp Case 3": (SHARP_QUADRATIC, "[-1, -1/3, 1/3, 1]", 3.826),
+}
+"""The model, the levels, and the highest log det that independent searches found for 1000 samples."""
+
 
 def spec_of(text):
     return ModelSpec.model_validate(yaml.load(text, yaml.BaseLoader))
@@ -94,3 +105,14 @@ states:
 outputs:
   y: {mean: x, noise: 0.1}
 """
+
+
+def model_of(text):
+    from oedflow.model.model import Model
+
+    return Model(spec_of(text))
+
+
+def white(samples, seed=0, hold=1):
+    """A binary white input."""
+    return np.repeat(np.random.default_rng(seed).choice([-1.0, 1.0], (samples // hold, 1)), hold, axis=0)

@@ -72,7 +72,7 @@ def _ascending(interval: tuple[float, float]) -> tuple[float, float]:
 
 def _open_end(value: Any) -> Any:
     return (
-        float(value.lower().replace(".", ""))
+        float(str(value).lower().replace(".", ""))
         if re.fullmatch(r"[-+]?\.?inf(inity)?", str(value), re.I)
         else _number(value)
     )

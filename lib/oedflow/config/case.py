@@ -102,6 +102,12 @@ class Case(Section):
             raise Misplaced(
                 f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations"
             )
+        if self.estimator.method == "kalman" and not model.is_linear_gaussian:
+            raise Misplaced(
+                "kalman needs a model that is linear in its states, with Gaussian noise that does not depend on "
+                "them. Use 'auto'",
+                *("estimator", "method"),
+            )
         if self.estimator.method == "grid" and not grid_applies(model):
             raise Misplaced("the grid needs exactly one state, with noise. Use 'auto'", "estimator", "method")
         if isinstance(self.search, GpoSearch):

@@ -7,7 +7,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -166,3 +166,42 @@ def number(text: str) -> float:
     if not isinstance(value, float):
         raise ValueError(f"'{text[:80]}' is not a number. Write one such as 0.5, 1e-3 or -1/3")
     return value
+
+
+def is_affine(tree: Tree, variables: Collection[str]) -> bool:
+    """Whether the tree, as written, is a sum of terms that each hold at most one of `variables`, as a factor."""
+    if not isinstance(tree, tuple) or names(tree).isdisjoint(variables):
+        return True
+    head, *operands = tree
+    varying = [operand for operand in operands if not names(operand).isdisjoint(variables)]
+    is_linear = head == "+" or (
+        len(varying) == 1 and (head == "*" or (head == "/" and varying[0] is operands[0]))
+    )
+    return is_linear and all(is_affine(operand, variables) for operand in varying)
+
+
+def jumps(tree: Tree, variables: Collection[str]) -> bool:
+    """Whether it has a sign(x) of `variables`. One in a product with abs(x), as in sign(x)*sqrt(abs(x)), is no jump."""
+    if not isinstance(tree, tuple):
+        return False
+    if tree[0] == "sign":
+        return not names(tree).isdisjoint(variables)
+    factors = _factors(tree) if tree[0] == "*" else tree[1:]
+    return any(
+        jumps(factor, variables)
+        and not (
+            tree[0] == "*"
+            and factor[0] == "sign"
+            and any(_holds(other, ("abs", factor[1])) for other in factors)
+        )
+        for factor in factors
+    )
+
+
+def _factors(tree: Tree) -> tuple[Any, ...]:
+    is_product = isinstance(tree, tuple) and tree[0] == "*"
+    return tuple(factor for operand in tree[1:] for factor in _factors(operand)) if is_product else (tree,)  # type: ignore[index]
+
+
+def _holds(tree: Tree, part: Tree) -> bool:
+    return tree == part or (isinstance(tree, tuple) and any(_holds(operand, part) for operand in tree[1:]))

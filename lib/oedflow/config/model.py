@@ -108,6 +108,26 @@ class ModelSpec(Section):
         return self.expand(self.states[state].initial_sd) != 0.0
 
     @cached_property
+    def is_linear_gaussian(self) -> bool:
+        """Whether, for a given input, means are affine in the states and noise does not depend on them."""
+        return all(
+            key != "counts"
+            and (
+                formula.names(tree).isdisjoint(self.states)
+                if key == "noise"
+                else formula.is_affine(tree, self.states)
+            )
+            for (*_, key), text in self._formulas()
+            for tree in [self.expand(text)]
+        )
+
+    @cached_property
+    def output_noise_varies(self) -> bool:
+        """With the parameters, directly or through the states."""
+        noises = [self.expand(output.noise) for output in self.outputs.values() if output.noise]
+        return any(formula.names(noise) - set(self.inputs) for noise in noises)
+
+    @cached_property
     def size(self) -> int:
         """The number of terms in the formulas."""
         texts = [*self.define.values(), *(text for _, text in self._formulas())]
@@ -207,6 +227,10 @@ class ModelSpec(Section):
             section, _, key = keys
             try:
                 tree = self.expand(text, self.parameters if key.startswith("initial") else None)
+                if self.states and formula.jumps(tree, [*self.states, *self.parameters]):
+                    raise ValueError(
+                        "derivatives miss a jump, so sign takes only inputs here. Use tanh(x/0.01), say"
+                    )
                 if key in ("noise", "initial_sd"):
                     self._check_spread(tree, may_be_zero=section == "states")
             except Misplaced:

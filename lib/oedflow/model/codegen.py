@@ -81,14 +81,8 @@ def generate_source(spec: ModelSpec) -> str:
         "output": _values(output_values),
         "output_derivatives": _values(output_values) + _derivatives(outputs, variables),
     }
-    linear = not counts and all(
-        not sd.has(*states)
-        and not any(mean.diff(state).has(*states) for state in states)
-        and not any(call.has(*states) for call in mean.atoms(sympy.Function))
-        for mean, sd in dynamics + outputs
-    )
     functions = [_function(name, rows, list(symbols.values())) for name, rows in parts.items()]
-    return "\n".join([_HEADER, f"LINEAR_GAUSSIAN = {linear}", *_tables(spec), *functions])
+    return "\n".join([_HEADER, *_tables(spec), *functions])
 
 
 def _values(laws: Laws) -> list[sympy.Expr]:

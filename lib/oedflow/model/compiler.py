@@ -28,10 +28,6 @@ class CompiledModel:
         self._name, self._spec = name, spec
         self._compiled: dict[str, Any] = {}
 
-    @property
-    def is_linear_gaussian(self) -> bool:
-        return bool(self._module.LINEAR_GAUSSIAN)
-
     def address(self, function: str) -> int:
         if function not in self._compiled:
             self._compiled[function] = _compile(f"{self._name}-{function}", getattr(self._module, function))

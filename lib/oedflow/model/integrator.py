@@ -31,7 +31,7 @@ def new_context(rates: int, rate_derivatives: int, sizes: tuple[int, int, int], 
     """A row of settings, indexed by the names above, and then the integrator's scratch space."""
     n, m, p = sizes
     order = 3 if tolerance > 1e-4 else 4 if tolerance > 1e-7 else 6
-    rows = 5 + (n + m + p) + n * n + (8 + order) * (1 + n + p) * n
+    rows = 5 + (n + m + p) + n * n + (9 + order) * (1 + n + p) * n
     context = _aligned_rows(rows)
     context[0, :WORK] = rates, rate_derivatives, *sizes, order, tolerance, rows
     return context
@@ -114,10 +114,21 @@ def _carve(context: Any, frame_rows: int, columns: int) -> tuple[Workspace, Floa
     frame, rest = rest[:frame_rows], rest[frame_rows:]
     factors, rest = rest[: n * n].reshape(n, n, LANES), rest[n * n :]
     laws, rest = rest[: 4 * width * n].reshape(2, width, 2, n, LANES), rest[4 * width * n :]
-    blocks = rest[: (4 + order) * columns * n].reshape(4 + order, columns, n, LANES)
+    blocks = rest[: (5 + order) * columns * n].reshape(5 + order, columns, n, LANES)
     address = int(context[RATE_DERIVATIVES if columns > 1 else RATES])
     space = Workspace(
-        address, frame, laws[0], laws[1], blocks[0], blocks[1], blocks[2], blocks[4:], factors, step, substep
+        address,
+        frame,
+        laws[0],
+        laws[1],
+        blocks[0],
+        blocks[1],
+        blocks[2],
+        blocks[4],
+        blocks[5:],
+        factors,
+        step,
+        substep,
     )
     return space, blocks[3], remaining, error
 
@@ -188,7 +199,7 @@ def _advance(
         taken = step[lane] if (excess <= 1) | (step[lane] <= smallest) else 0.0
         remaining[lane] = 0.0 if lost else remaining[lane] - taken
         growth = min(4.0, max(0.1, 0.85 * power(excess, -1 / order))) if excess == excess else 0.03
-        wanted = max(smallest, step[lane] * growth)
+        wanted = max(smallest / 2, step[lane] * growth)
         step[lane] = remaining[lane] / np.ceil(remaining[lane] / wanted) if remaining[lane] > 0 else 0.0
         unfinished |= remaining[lane] > 0
     return unfinished

@@ -42,14 +42,17 @@ class Model:
         self.outputs = list(spec.outputs)
         self.nominal = np.array([parameter.value for parameter in spec.parameters.values()])
         self.bounds = np.array([parameter.bounds for parameter in spec.parameters.values()])
+        noises = [state.noise for state in spec.states.values()] + [
+            out.noise for out in spec.outputs.values()
+        ]
+        spreads = {spec.expand(noise) for noise in noises if noise}
+        is_spread = np.array([name in spreads for name in self.parameters])
+        self.bounds[is_spread, 0] = self.bounds[is_spread, 0].clip(
+            min=0
+        )  # Its mirror image would fit as well.
         self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
         self._compiled = compile_model(spec)
         self._contexts: dict[float, Floats] = {}
-
-    @property
-    def is_linear_gaussian(self) -> bool:
-        """Whether, for a given input, means are affine in the states and noise does not depend on them."""
-        return self._compiled.is_linear_gaussian
 
     @cached_property
     def has_process_noise(self) -> bool:

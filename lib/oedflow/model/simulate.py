@@ -13,7 +13,7 @@ from oedflow.model.noise import Stream, fill_normal, new_stream
 from oedflow.model.stages import DURATION, NOISE_SCALE, stages_of
 
 NOISY_TOLERANCE = 1e-6
-"""The integrator's tolerance where noise drowns any smaller error."""
+"""The integrator's tolerance where noise, or the spread of many runs, drowns any smaller error."""
 DEFAULT_SUBSTEPS = 32
 LARGEST_VALUE = 1e100
 
@@ -55,7 +55,7 @@ def simulate(
     states = np.empty((len(thetas), len(inputs), len(model.states)))
     moments = np.empty((2, len(thetas), len(inputs), len(model.outputs)))
     stream = np.empty(0, np.uint64) if rng is None else new_stream(rng)
-    functions = model.functions(NOISY_TOLERANCE) if noisy else model.functions()
+    functions = model.functions(NOISY_TOLERANCE) if noisy or len(thetas) > LANES else model.functions()
     _simulate(functions, stages, thetas, inputs, stream, states, moments)
     means, sds = moments
     result = Runs(states, means, sds, means if rng is None else draw_outputs(model, means, sds, rng))

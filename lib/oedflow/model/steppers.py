@@ -11,6 +11,10 @@ from oedflow.model.jit import hot
 from oedflow.model.lanes import MEAN, VALUE, call, is_zero
 
 EXPLICIT_ORDER = 4
+_REACHES = (1 / 2, 1 / 2, 1.0, 0.0)
+_WEIGHTS = ((1 / 6, 1 / 3, 1 / 3, 1 / 6), (-1 / 2, 7 / 3, 7 / 3, 13 / 6), (5 / 32, 7 / 32, 13 / 32, -1 / 32))
+"""Of the first four slopes: in the result, in the third-order result, and in the point of the fifth slope."""
+_FIFTH_WEIGHT = -16 / 3
 
 
 class Workspace(NamedTuple):
@@ -22,6 +26,7 @@ class Workspace(NamedTuple):
     solution: Floats
     first_slope: Floats
     slope: Floats
+    point: Floats
     table: Floats
     factors: Floats
     step: Floats
@@ -30,19 +35,25 @@ class Workspace(NamedTuple):
 
 @hot
 def explicit_step(space: Workspace, lanes: int) -> None:
-    """The classical Runge-Kutta step. A fifth slope in place of the fourth gives the third-order result."""
-    total, point, slope, step = space.table[0], space.table[1], space.slope, space.step
-    _add_slope(space.solution, 1 / 6, step, space.first_slope, total, lanes)
-    _add_slope(space.solution, 1 / 2, step, space.first_slope, point, lanes)
-    for reach in (1 / 2, 1.0):
-        _find_slope(space, point, lanes)
-        _accumulate(total, 1 / 3, step, slope, lanes)
-        _add_slope(space.solution, reach, step, slope, point, lanes)
-    _find_slope(space, point, lanes)
-    _add_slope(total, 0.0, step, slope, point, lanes)
-    _accumulate(total, 1 / 6, step, slope, lanes)
-    _find_slope(space, total, lanes)
-    _accumulate(point, 1 / 6, step, slope, lanes)
+    """The classical Runge-Kutta step. Zonneveld's fifth slope gives the third-order result."""
+    solution, step, slope, table = space.solution, space.step, space.first_slope, space.table
+    for stage in range(len(_REACHES)):
+        _combine(solution, step, slope, stage, table, lanes)
+        if stage < len(_REACHES) - 1:
+            _add_slope(solution, _REACHES[stage], step, slope, space.point, lanes)
+        _find_slope(space, space.point if stage < len(_REACHES) - 1 else table[2], lanes)
+        slope = space.slope
+    _accumulate(table[1], _FIFTH_WEIGHT, step, slope, lanes)
+
+
+@hot
+def _combine(solution: Floats, step: Floats, slope: Floats, stage: int, sums: Floats, lanes: int) -> None:
+    """Add one slope to the three weighted sums, which the first one starts from the solution."""
+    for which in range(len(_WEIGHTS)):
+        if stage:
+            _accumulate(sums[which], _WEIGHTS[which][stage], step, slope, lanes)
+        else:
+            _add_slope(solution, _WEIGHTS[which][stage], step, slope, sums[which], lanes)
 
 
 @hot
