@@ -53,11 +53,11 @@ class DynamicFit:
     def _misfits(self) -> Iterator[str]:
         for table, (mean, sd) in zip(self.tables, self.predictions, strict=True):
             residuals = np.abs(table.outputs - mean) / sd
-            row, j = np.unravel_index(np.nan_to_num(residuals).argmax(), residuals.shape)
-            if residuals[row, j] > WILD:
+            if (worst := np.nan_to_num(residuals).max()) > WILD:
+                row, j = _suspect(table.outputs, residuals)
                 yield (
                     f"{table.path}, row {table.rows[row]}: '{self.model.outputs[j]}' is {table.outputs[row, j]:g}, "
-                    f"{residuals[row, j]:.3g} standard deviations from its prediction. Check it, or leave it empty."
+                    f"and predictions miss by up to {worst:.3g} standard deviations. Check it, or leave it empty."
                 )
             squares = residuals[~np.isnan(residuals)] ** 2
             if len(squares) and squares.mean() > 1.3 + 4 * np.sqrt(2 / len(squares)):
@@ -66,6 +66,16 @@ class DynamicFit:
                     "model's noise explains, so the standard errors are too small. Make the noise a parameter, or "
                     "check the model."
                 )
+
+
+def _suspect(outputs: Floats, residuals: Floats) -> tuple[int, int]:
+    """The worst predicted value, unless one is so far from all others that it would bend the whole fit."""
+    distances = np.zeros_like(outputs)
+    for j in np.flatnonzero(~np.isnan(outputs).all(axis=0)):
+        low, middle, high = np.nanquantile(outputs[:, j], [0.1, 0.5, 0.9])
+        distances[:, j] = np.abs(outputs[:, j] - middle) / (high - low or np.inf)
+    ranking = distances if np.nanmax(distances) > WILD else residuals
+    return divmod(int(np.nan_to_num(ranking).argmax()), outputs.shape[1])
 
 
 def experiments_with(job: Job, table: Table) -> list[Table]:

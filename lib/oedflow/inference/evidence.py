@@ -53,6 +53,9 @@ class Scatter:
                 zip(self.parameters, matrices.standard_errors(self.information).tolist(), strict=True)
             ),
             "spread_ratio": Estimate(ratio, ratio / math.sqrt(2 * p * runs)).to_json(),
+            "spread_range": np.sqrt(
+                np.sort(np.linalg.eigvals(moment @ self.information).real.clip(0))[[0, -1]]
+            ).tolist(),
             "coverage": float(np.mean(distances <= chdtri(p, 0.05))),
             "failed": self.failed,
             "holds": bool(is_usual and self.failed <= MOST_FAILED * (runs + self.failed)),
@@ -115,11 +118,10 @@ def simulate_fits(problem: DynamicProblem, inputs: Floats, information: Floats, 
 
 
 def _disagreement(check: dict[str, Any]) -> str:
-    ratios = {name: error / check["predicted"][name] for name, error in check["standard_errors"].items()}
-    worst = max(ratios, key=lambda name: abs(math.log(ratios[name] + 1e-300)))
+    narrowest, widest = check["spread_range"]
     failed = f", and {check['failed']} fits failed" if check["failed"] else ""
     return (
         f"The predicted errors do not hold: simulated fits scatter {check['spread_ratio']['value']:.2f} times as "
-        f"widely overall and {ratios[worst]:.2f} times for {worst}, {check['coverage']:.0%} of them lie in the "
-        f"predicted 95% ellipse{failed}. The prediction is for long experiments; trust the simulated errors."
+        f"widely overall, and {narrowest:.2f} to {widest:.2f} times depending on the direction; "
+        f"{check['coverage']:.0%} of them lie in the predicted 95% ellipse{failed}. Trust the simulated errors."
     )

@@ -8,7 +8,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.config.case import grid_applies
 from oedflow.config.estimator import AutoEstimator, Estimator
-from oedflow.errors import ModelFailure, Unreliable, UserError
+from oedflow.errors import ModelFailure, Unreliable
 from oedflow.information import grid, kalman, particle, prediction
 from oedflow.information.experiment import Experiment
 from oedflow.information.planning import TOO_STIFF, plan
@@ -24,7 +24,9 @@ class Method:
 
 
 METHODS = {
-    "kalman": Method(lambda model: model.is_linear_gaussian, lambda run, *_: kalman.information(run), True),
+    "kalman": Method(
+        lambda model: model.spec.is_linear_gaussian, lambda run, *_: kalman.information(run), True
+    ),
     "sensitivities": Method(
         lambda model: model.is_deterministic, lambda run, *_: prediction.information(run), True
     ),
@@ -38,11 +40,6 @@ def methods_for(model: Model, settings: Estimator) -> list[str]:
     """The paper's estimator is not one of the information, so its settings count as `auto`."""
     if settings.method not in METHODS:
         return [name for name, method in METHODS.items() if method.applies(model)]
-    if not METHODS[settings.method].applies(model):
-        raise UserError(
-            f"estimator.method: '{settings.method}' needs a model that is linear in its states, with Gaussian "
-            "noise that does not depend on them. Use 'auto'."
-        )
     return [settings.method]
 
 

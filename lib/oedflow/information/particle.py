@@ -18,7 +18,14 @@ from oedflow.information.matrices import generalised_inverse
 from oedflow.information.memory import filter_memory
 from oedflow.information.particle_filter import LONG, SHORT, Filtered, filter_particles
 from oedflow.information.particle_guide import solve_guide
-from oedflow.information.replicates import log_det_error, relative_traces, shortfall, standard_error
+from oedflow.information.replicates import (
+    USUAL_WORK,
+    log_det_error,
+    relative_traces,
+    shortfall,
+    standard_error,
+    work_allowed,
+)
 from oedflow.information.result import Information, Likelihoods
 from oedflow.model.lanes import LANES, Functions
 from oedflow.model.model import FILTER_TOLERANCE
@@ -32,10 +39,7 @@ MOST_FILTER_NOISE = 1.0
 """A filter's variance relative to the score's own. Above this, more particles pay better than more data."""
 MOST_BIAS = 0.06
 """In log det, before it is subtracted. What remains is of second order."""
-WORK_LIMIT = 2e10
-"""Some ten seconds, counted in operations so that results do not depend on the machine."""
-USUAL_ERROR = AutoEstimator().error
-"""A rougher estimate gets less work, and a finer one more, in proportion to the data that it needs."""
+WORK_PER_OPERATION = 6e-10
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,9 @@ class Filters:
         """Of one run."""
         model, stages = self.experiment.model, len(self.experiment.stages)
         n, p = len(model.states), len(model.parameters)
-        move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 25)
-        return self.size * len(self.experiment.inputs) * (stages * move + (n + 4) * p * len(model.outputs))
+        move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 5)
+        per_sample = stages * move + (n + 4) * p * len(model.outputs)
+        return WORK_PER_OPERATION * self.size * len(self.experiment.inputs) * per_sample
 
 
 @dataclass(frozen=True)
@@ -136,17 +141,17 @@ def calibrate(
     fewest = max(FEWEST_DATA_SETS, 2000 // samples)
     trial = _trial(filters, fewest // 4, rng)
     while True:
-        runs, cost = len(trial.matrices), 2.5 * filters.work
+        runs, cost = len(trial.matrices), 3 * filters.work
         fault = trial.fault(error)
         if fault and fault[0] == "memory" and filters.memory < samples:
             filters = replace(filters, memory=3 * filters.memory)
-        elif fault and 2 * cost * fewest <= WORK_LIMIT:
+        elif fault and 2 * cost * fewest <= 2 * USUAL_WORK:
             filters = replace(filters, size=2 * filters.size)
         elif fault and trial.inverse_sizes.mean() > 1 / FEWEST_EFFECTIVE:
             raise Unreliable(f"{fault[1]}, even with {filters.size} particles")
         else:
             achieved = log_det_error(trial.corrected)
-            affordable = int(WORK_LIMIT * min((USUAL_ERROR / error) ** 2, 25) / cost) - runs
+            affordable = int(work_allowed(error) / cost) - runs
             if runs >= fewest and (achieved <= error or affordable <= 0):
                 break
             wanted = min(int(runs * (1.1 * (achieved / error) ** 2 - 1)) + 1, 3 * runs, affordable)
@@ -159,7 +164,7 @@ def calibrate(
         trial = _trial(filters, fewest // 4, rng)
     matrix = trial.corrected.mean(axis=0) / samples
     warnings = shortfall(achieved, error) + ((f"The estimate is unreliable: {fault[1]}.",) if fault else ())
-    return filters, Information(matrix, "particle", achieved, warnings)
+    return filters, Information(matrix, "particle", achieved, warnings, runs * cost)
 
 
 def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:

@@ -1,9 +1,22 @@
-"""Averaging information matrices over simulated data sets."""
+"""Averaging information matrices over simulated data sets.
+
+*Work* is in seconds of a current processor core, but is counted from operations, so that results are the same on
+every machine.
+"""
 
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.config.estimator import AutoEstimator
 from oedflow.information.matrices import generalised_inverse
+
+USUAL_WORK = 12.0
+MOST_WORK = 300.0
+
+
+def work_allowed(error: float) -> float:
+    """A rougher estimate than the default gets less, and a finer one more, like the data that it needs."""
+    return min(USUAL_WORK * (AutoEstimator().error / error) ** 2, MOST_WORK)
 
 
 def relative_traces(reference: Floats, replicates: Floats) -> Floats:

@@ -15,6 +15,8 @@ class Information:
     method: str
     log_det_se: float = 0.0
     warnings: tuple[str, ...] = ()
+    work: float = 0.002
+    """What it cost, as `oedflow.information.replicates` counts it."""
 
     @property
     def log_det(self) -> float:

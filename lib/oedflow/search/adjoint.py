@@ -7,60 +7,49 @@ then carries the effect on all later samples backward in time.
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information import linearised
+from oedflow.information.linearised import Linearisation
 from oedflow.model.jit import kernel
 from oedflow.search.objective import Objective
 
-RELATIVE_STEP = 1e-6
-NUMBERS_AT_ONCE = 500_000
+RELATIVE_STEP, INTEGRATED_STEP = 1e-6, 2e-3
+"""An integrator's result jumps as its own steps change, so its differences must be taken wider than that."""
+NUMBERS_AT_ONCE = 150_000
 
 
 def gradient(objective: Objective, sequence: Floats) -> Floats:
-    history = np.empty((*objective.first_snapshots.shape, len(sequence)))
-    information = objective.run(sequence[..., None], history)[0][:, 0] + objective.base
-    weights = np.zeros((len(history), *information.shape[1:]))
-    for k, (criterion, total) in enumerate(zip(objective.criteria, information, strict=True)):
-        weights[k] = criterion.gradient(total) / len(information)
-    slopes = np.zeros_like(sequence)
-    for k, (snapshots, weight) in enumerate(zip(history, weights, strict=True)):
-        _add_scenario(objective, k, np.vstack([snapshots, sequence.T]), weight, slopes)
+    slopes, one = np.zeros_like(sequence), sequence[..., None]
+    outcome = objective.informer.run(one, record=True)
+    totals = outcome.information[:, 0] + objective.base
+    for k, (criterion, single) in enumerate(zip(objective.criteria, objective.informer.singly, strict=True)):
+        weight = criterion.gradient(totals[k]) / len(totals)
+        _add_slopes(
+            single, np.hstack([outcome.history[..., k], sequence]).T, weight, objective.penalty, slopes
+        )
+    if watcher := objective.watcher:
+        history = watcher.run(one, record=True).history[..., 0]
+        _add_slopes(
+            watcher, np.hstack([history, sequence]).T, np.zeros_like(totals[0]), objective.penalty, slopes
+        )
     return slopes
 
 
-def _add_scenario(objective: Objective, k: int, points: Floats, weight: Floats, slopes: Floats) -> None:
-    """`points` has a column for each sample: the snapshot, and below it the inputs."""
-    whole = objective.scenarios
-    scenario = whole._replace(
-        thetas=whole.thetas[[k]], informs=whole.informs[[k]], watched=whole.watched[[k]]
-    )
-    width, rows, p = len(points), len(points) - slopes.shape[1], len(weight)
+def _add_slopes(
+    single: Linearisation, points: Floats, weight: Floats, penalty: float, slopes: Floats
+) -> None:
+    """Of tr(weight × information) − penalty × excess. `points` has each sample's snapshot, and below it its inputs."""
+    width, rows = len(points), len(points) - slopes.shape[1]
     sizes = np.abs(points).mean(axis=1)
-    steps = RELATIVE_STEP * np.where(sizes > 0, sizes, 1.0)
-    costate, chunk = np.zeros(rows), max(64, NUMBERS_AT_ONCE // (width * (width + p * p)))
+    steps = (INTEGRATED_STEP if single.model.spec.sample_time else RELATIVE_STEP) * np.where(
+        sizes > 0, sizes, 1.0
+    )
+    costate, chunk = np.zeros(rows), max(8, NUMBERS_AT_ONCE // (width * (width + weight.size)))
     for last in range(len(slopes), 0, -chunk):
         span = slice(max(last - chunk, 0), last)
         moved = (points[:, None, span] + np.diag(steps, 1)[:-1, :, None]).reshape(width, -1)
-        snapshots, count = moved[None, :rows].copy(), moved.shape[1]
-        information, excess = np.empty((1, count, p, p)), np.zeros(count)
-        no_history = np.empty((1, 0, 0))
-        linearised.run(
-            objective.functions,
-            scenario,
-            objective.watch,
-            moved[None, rows:],
-            snapshots,
-            no_history,
-            information,
-            excess,
-        )
-        rewards = information.reshape(count, -1) @ weight.ravel() - objective.penalty * excess
-        _pull_back(
-            snapshots.reshape(rows, 1 + width, -1),
-            rewards.reshape(1 + width, -1),
-            steps,
-            costate,
-            slopes[span],
-        )
+        step = single.run(moved[None, rows:], moved[:rows])
+        rewards = step.information.reshape(-1, weight.size) @ weight.ravel() - penalty * step.excess[0]
+        after = step.snapshots.reshape(rows, 1 + width, -1)
+        _pull_back(after, rewards.reshape(1 + width, -1), steps, costate, slopes[span])
 
 
 @kernel

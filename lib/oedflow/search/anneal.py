@@ -22,10 +22,10 @@ def anneal(objective: Objective, start: Floats, rounds: int, heat: float, rng: n
     current = best = start
     score = best_score = objective.score(start)
     merged = batch[..., :0]
-    for temperature in unit * np.geomspace(max(heat, COLDEST), COLDEST, rounds):
+    for turn, temperature in enumerate(unit * np.geomspace(max(heat, COLDEST), COLDEST, rounds)):
         propose(space.bounds, current, stream, batch)
         batch[..., : merged.shape[2]] = merged
-        scores = objective.scores(batch)
+        scores = objective.leading_scores(batch, turn)
         # Gumbel noise turns the largest into a draw in proportion to exp(score / temperature).
         noise = temperature * rng.gumbel(size=LANES + 1)
         chosen = (scores + noise[1:]).argmax()

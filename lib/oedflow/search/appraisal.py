@@ -11,11 +11,7 @@ from oedflow.search import limits
 from oedflow.search.contest import Candidate
 from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.rehearsal import signal_names
-
-WRONG_BY = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
-"""How far each parameter is moved to test the gain, in its sd."""
-USUAL_DOUBT = 0.1
-"""The relative sd of a parameter that states none."""
+from oedflow.search.robustness import gains, moved_one_at_a_time
 
 
 def appraise(problem: DynamicProblem, chosen: Candidate, usual: list[Candidate]) -> dict[str, Any]:
@@ -57,30 +53,12 @@ def _robustness(
     problem: DynamicProblem, inputs: Floats, truth: Information, rival: Candidate
 ) -> dict[str, Any]:
     """The linearised efficiency against the best usual signal, with one parameter wrong at a time."""
-    model, p = problem.model, len(problem.model.parameters)
-    sds = np.linalg.norm(problem.belief.root, axis=1)
-    sds = np.where(sds > 0, sds, USUAL_DOUBT * np.where(model.nominal == 0, 1, np.abs(model.nominal)))
-    thetas = np.clip(model.nominal + WRONG_BY[:, None, None] * np.diag(sds), *model.bounds.T)
-    objective = problem.objective(thetas.reshape(-1, p))
-    values = []
-    for sequence, its_truth in ((inputs, truth), (rival.inputs, rival.truth)):
-        totals = (
-            objective.run(sequence[..., None])[0][:, 0]
-            + objective.base
-            + problem.overlooked(sequence, its_truth)
-        )
-        values.append(
-            [
-                float(criterion.value(total))
-                for criterion, total in zip(objective.criteria, totals, strict=True)
-            ]
-        )
-    with np.errstate(invalid="ignore", over="ignore"):
-        efficiencies = np.exp(np.subtract(*values)).reshape(len(WRONG_BY), p)
-    return {
-        "against": rival.name,
-        "parameters": {
-            name: {"values": thetas[:, j, j].tolist(), "efficiency": efficiencies[:, j].tolist()}
-            for j, name in enumerate(model.parameters)
-        },
-    }
+    thetas = moved_one_at_a_time(problem.model, np.linalg.norm(problem.belief.root, axis=1))
+    objective = problem.objective(thetas)
+    values = [
+        objective.values(
+            objective.information(sequence[..., None]) + problem.overlooked(sequence, its_truth)
+        )[:, 0]
+        for sequence, its_truth in ((inputs, truth), (rival.inputs, rival.truth))
+    ]
+    return gains(problem.model, thetas, np.array(values), rival.name)

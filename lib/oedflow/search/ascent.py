@@ -11,7 +11,9 @@ from oedflow.inputs.admissible import InputSpace
 from oedflow.search.adjoint import gradient
 from oedflow.search.objective import Objective
 
-_STRIDES, _MOMENTA = (axis.ravel() for axis in np.meshgrid(2.0 ** np.arange(-8, 8), [0.0, 0.6, 1.0, 1.8]))
+_MIXES = np.reshape(np.meshgrid(2.0 ** np.arange(-8, 8), [0.0, 0.6, 1.0, 1.8]), (2, -1))
+_FEW_MIXES = np.reshape(np.meshgrid(4.0 ** np.arange(-4, 4), [0.0, 1.0]), (2, -1))
+"""Strides and momenta. Each costs a run for every parameter vector, so with many vectors fewer are tried."""
 _LEAST_GAIN = 2e-6
 _PATIENCE = 4
 
@@ -20,10 +22,11 @@ def ascend(objective: Objective, start: Floats, iterations: int) -> Floats:
     space = objective.space
     current, score, momentum = start, objective.score(start), np.zeros_like(start)
     stride, idle = 0.05, 0
+    strides, momenta = _MIXES if len(objective.thetas) == 1 else _FEW_MIXES
     for _ in range(iterations if has_continuous_input(space) and np.isfinite(score) else 0):
         direction = _direction(space, current, gradient(objective, current))
         batch = space.nearest(
-            current[..., None] + direction[..., None] * stride * _STRIDES + momentum[..., None] * _MOMENTA
+            current[..., None] + direction[..., None] * stride * strides + momentum[..., None] * momenta
         )
         scores = objective.scores(batch)
         best = scores.argmax()
@@ -31,7 +34,7 @@ def ascend(objective: Objective, start: Floats, iterations: int) -> Floats:
         if idle == _PATIENCE or not scores[best] > score:
             break
         current, score, momentum = batch[..., best].copy(), scores[best], batch[..., best] - current
-        stride = min(stride * _STRIDES[best], 1.0)
+        stride = min(stride * strides[best], 1.0)
     return current
 
 

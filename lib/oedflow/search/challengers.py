@@ -1,19 +1,112 @@
-"""Searching on the true information, for models whose linearisation misleads."""
+"""Searching on the true information, for models whose linearisation misleads.
 
+That happens under strong process noise, which also makes a model forget quickly. So stationary inputs are
+enough, and a short run tells what each is worth. Two searches share the work: Gaussian process optimisation over
+Markov inputs, and an evolution of repeating patterns.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oedflow.arrays import Floats
 from oedflow.config.gpo import GpoSearch
-from oedflow.search import contest
+from oedflow.config.inputs import InputSpec
+from oedflow.errors import ModelFailure
+from oedflow.information.estimate import estimate_information
+from oedflow.inputs.admissible import InputSpace
+from oedflow.inputs.family import Family
+from oedflow.search import contest, limits
 from oedflow.search.contest import Candidate
 from oedflow.search.dynamic_problem import DynamicProblem
-from oedflow.search.family_design import search_by_gpo
+from oedflow.search.gpo import maximise
 from oedflow.search.objective import Objective
+from oedflow.search.patterns import best_patterns
+
+SHORT_RUN = 120
+"""In held values."""
+SECONDS = 12.0
+"""The work at effort 1, as the estimators count it."""
+GPO_SHARE = 0.15
+FEWEST_TRIALS, MOST_TRIALS = 12, 800
+MOST_LETTERS = 16
+_ANY_ERROR = 10.0
+
+
+@dataclass(frozen=True)
+class ShortRuns:
+    """The true information of short inputs, scaled up to the whole experiment."""
+
+    problem: DynamicProblem
+    objective: Objective
+    """Shortened. It tells which inputs strain the limits."""
+
+    def estimate(self, inputs: Floats, purpose: str, error: float = _ANY_ERROR) -> tuple[Floats, float]:
+        """The total information, NaN for an input that fails or breaks a limit, and the work that it took."""
+        problem, unusable = self.problem, np.full_like(self.problem.previous_information, np.nan)
+        if self.objective.strain(inputs[..., None])[0] > contest.FINE:
+            return unusable, 0.0
+        try:
+            each = estimate_information(
+                problem.model, inputs, problem.job.case.estimator, problem.rng(purpose), error=error
+            )
+        except ModelFailure:
+            return unusable, 0.0
+        return problem.space.samples * each.matrix + problem.previous_information, each.work
 
 
 def challengers(
     problem: DynamicProblem, objective: Objective, best: Candidate, effort: float
 ) -> list[Candidate]:
-    bounds = problem.space.bounds
-    if problem.job.case.limits or len(set(bounds.level_counts[bounds.free] > 0)) > 1:
+    space, rng = problem.space, problem.rng("challengers")
+    samples = min(space.samples, SHORT_RUN * int(space.bounds.hold[space.bounds.free].min()))
+    runs = ShortRuns(problem, objective.shortened(samples))
+    work = runs.estimate(best.inputs[:samples], "short")[1] or best.truth.work
+    trials = int(effort * min(SECONDS / work, MOST_TRIALS))
+    if trials < FEWEST_TRIALS:
         return []
-    family = "markov" if bounds.level_counts[bounds.free].all() else "ar"
-    inputs, _ = search_by_gpo(problem, GpoSearch(method="gpo", family=family, iterations=40))
-    return contest.judge(problem, objective, [("gpo", problem.space.nearest(inputs[..., None])[..., 0])])
+    entries = {
+        "patterns": best_patterns(space, samples, problem.criterion, runs.estimate, best.inputs, trials, rng)
+    }
+    if 2 ** len(space.bounds.free) <= MOST_LETTERS:
+        entries["gpo"] = _by_gpo(runs, max(int(GPO_SHARE * trials), FEWEST_TRIALS), rng)
+    kept = [
+        (name, inputs)
+        for name, inputs in entries.items()
+        if not problem.job.case.limits or limits.check(problem, inputs, rng).holds
+    ]
+    try:
+        return contest.judge(problem, objective, kept)
+    except ModelFailure:
+        return []
+
+
+def _by_gpo(runs: ShortRuns, iterations: int, rng: np.random.Generator) -> Floats:
+    problem, short = runs.problem, runs.objective.space
+    specs = _alphabets(short)
+    order = 2 if len(specs) == 1 and all(len(spec.levels or ()) <= 3 for spec in specs.values()) else 1
+
+    def realise(space: InputSpace, point: Floats, rng: np.random.Generator) -> Floats:
+        chosen = Family("markov", order, specs, space.samples).draw(point, rng)
+        return space.nearest(space.with_given(chosen)[..., None])[..., 0]
+
+    def score(point: Floats, rng: np.random.Generator) -> float:
+        total = runs.estimate(realise(short, point, rng), "short")[0]
+        return len(total) * float(problem.criterion.value(total))
+
+    settings = GpoSearch(method="gpo", iterations=iterations)
+    optimum = maximise(score, Family("markov", order, specs, short.samples), settings, rng)
+    return realise(problem.space, optimum.point, rng)
+
+
+def _alphabets(space: InputSpace) -> dict[str, InputSpec]:
+    """A few values for each chosen input, so that their combinations stay few."""
+    bounds = space.bounds
+    most = max(2, min(5, math.floor(MOST_LETTERS ** (1 / len(bounds.free)))))
+    specs = {}
+    for j in bounds.free:
+        count = bounds.level_counts[j]
+        levels = bounds.levels[j, :count] if 0 < count <= most else np.linspace(*bounds.usual[j], most)
+        specs[space.names[j]] = InputSpec(levels=levels.tolist(), hold=int(bounds.hold[j]))
+    return specs

@@ -29,8 +29,6 @@ RIDGE = 1e-10
 class Candidate:
     name: str
     inputs: Floats
-    proposed: float
-    """The linearised criterion."""
     truth: Information
     value: float
     """The true criterion."""
@@ -40,14 +38,13 @@ def judge(
     problem: DynamicProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]
 ) -> list[Candidate]:
     """A candidate on which the model fails drops out, unless all do."""
-    unlimited = replace(objective, penalty=0.0)
-    scored = [(name, inputs, unlimited.score(inputs)) for name, inputs in entries]
+    scored = [(name, inputs, objective.unlimited.score(inputs)) for name, inputs in entries]
     best = max((score for *_, score in scored), default=0.0)
     candidates, failure = [], None
     for name, inputs, score in scored:
         try:
             truth = problem.truth(inputs, "contest", FINE if score > best - CLOSE else ROUGH)
-            candidates.append(Candidate(name, inputs, score, truth, problem.true_value(inputs, truth)))
+            candidates.append(Candidate(name, inputs, truth, problem.true_value(inputs, truth)))
         except ModelFailure as error:
             failure = failure or error
     if failure and not candidates:
@@ -58,7 +55,7 @@ def judge(
 def prepare(problem: DynamicProblem) -> Objective:
     """The objective to search: with its limits, and with what linearisation overlooks on a typical input."""
     objective, trials = problem.objective(), problem.trial_inputs
-    totals = objective.run(trials)[0]
+    totals = objective.information(trials)
     usable = np.isfinite(totals).all(axis=(0, 2, 3))
     if not usable.any():
         raise UserError(
@@ -95,7 +92,7 @@ def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floa
     tightened = np.vstack([ends, stated[n:]])
     if (tightened == stated).all():
         return None
-    sigmas = np.where((tightened != stated).any(axis=1), domain.SIGMAS, limits.FIRST_SIGMAS)
+    sigmas = np.where(tightened != stated, domain.SIGMAS, limits.FIRST_SIGMAS)
     watched = limits.watching(objective, problem, tightened, sigmas)
     return replace(watched, penalty=100 * watched.penalty)
 
@@ -105,22 +102,33 @@ def tuned_signals(problem: DynamicProblem, objective: Objective) -> dict[str, Fl
     return {name: tune(objective, shape, rng) for name, shape in SIGNALS.items()}
 
 
-def baselines(problem: DynamicProblem, objective: Objective, tuned: dict[str, Floats]) -> list[Candidate]:
-    """The usual signals that can keep the case's limits, each retuned until it does."""
+def baselines(
+    problem: DynamicProblem, objective: Objective, tuned: dict[str, Floats]
+) -> tuple[list[Candidate], Objective]:
+    """The usual signals that can keep the case's limits, and the objective with the best one's margins."""
     entries, rng = dict(tuned), problem.rng("baselines")
 
-    def retune(shape: Shape, stricter: Objective, _: Floats) -> Floats:
+    def retune(shape: Shape, stricter: Objective, last: Floats) -> Floats:
+        """A signal that is tuned already, and nearly within the margins, first gets its check as it is."""
+        is_untried = any(last is signal for signal in tuned.values())
+        if is_untried and stricter.strain(last[..., None])[0] < FINE:
+            return last.copy()
         return tune(stricter, shape, problem.rng("signals"))
 
-    for name in tuned if problem.job.case.limits else ():
-        entries[name], result = limits.bring_within(
-            problem, objective, tuned[name], partial(retune, SIGNALS[name]), rng
+    best = -math.inf
+    for name in (
+        sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.job.case.limits else ()
+    ):
+        attempt = limits.bring_within(
+            problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng
         )
-        if not result.holds:
-            del entries[name]
+        if attempt.result.holds:
+            entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
+            if score > best:
+                best, objective = score, replace(objective, watch=attempt.objective.watch)
     with suppress(ModelFailure):
-        return judge(problem, objective, entries.items())
-    return []
+        return judge(problem, objective, entries.items()), objective
+    return [], objective
 
 
 def refuse_if_undetermined(problem: DynamicProblem, inputs: Floats, truth: Information) -> None:

@@ -71,6 +71,6 @@ def _beside_the_usual(
     problem: DynamicProblem, name: str, inputs: Floats
 ) -> tuple[Candidate, list[Candidate]]:
     truth = problem.truth(inputs, "contest", contest.FINE)
-    chosen = Candidate(name, inputs, np.nan, truth, problem.true_value(inputs, truth))
+    chosen = Candidate(name, inputs, truth, problem.true_value(inputs, truth))
     objective = contest.prepare(problem)
-    return chosen, contest.baselines(problem, objective, contest.tuned_signals(problem, objective))
+    return chosen, contest.baselines(problem, objective, contest.tuned_signals(problem, objective))[0]

@@ -1,5 +1,7 @@
 """The default design of a dynamic case: the linearised information proposes, and the true information decides."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oedflow.arrays import Floats
@@ -12,10 +14,10 @@ from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.objective import Objective
 from oedflow.search.sequence import ROUND_OVERHEAD, WARM, optimise, refine, rounds_in
 
-ROUNDS = 5000
+ROUNDS = 8000
 MOST_SECONDS = 14.0
-"""At effort 1 the search runs ROUNDS rounds, or this much work by `Objective.cost` if that is less."""
-REPAIR_SHARE = 0.15
+"""At effort 1 the search runs ROUNDS rounds, or this much work by `Objective.work` if that is less."""
+DRAFT_SHARE, REPAIR_SHARE = 0.25, 0.08
 DISAGREEMENT = 0.03
 """In the criterion: how much the linearisation's error may differ between good candidates."""
 
@@ -23,32 +25,44 @@ DISAGREEMENT = 0.03
 def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate]]:
     """The best input found, and the usual signals."""
     rng, objective = problem.rng("search"), contest.prepare(problem)
-    LOG.info("tuning the usual signals")
-    tuned = contest.tuned_signals(problem, objective)
-    round_cost = ROUND_OVERHEAD + objective.cost(problem.trial_inputs)
-    seconds = settings.effort * min(ROUNDS * round_cost, MOST_SECONDS)
-    LOG.info("searching")
-    found = optimise(objective, _starts(problem, tuned), seconds, rng)
-    if safer := contest.avoiding_failure(problem, objective, found[0]):
-        objective, tuned = safer, contest.tuned_signals(problem, safer)
-        found = optimise(objective, _starts(problem, tuned), seconds, rng)
+    round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
+    seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+
+    def search(objective: Objective) -> tuple[list[Floats], list[Candidate], Objective]:
+        LOG.info("tuning the usual signals")
+        tuned = contest.tuned_signals(problem, objective)
+        usual, objective = contest.baselines(problem, objective, tuned)
+        LOG.info("searching")
+        signals = [rival.inputs for rival in usual] or list(tuned.values())
+        starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
+        if not problem.job.case.limits:
+            return optimise(objective, starts, seconds, rng), usual, objective
+        # The margins that suit a good design may not be those of a usual signal, so a short search finds them first.
+        draft = optimise(objective, starts, DRAFT_SHARE * seconds, rng)[0]
+        attempt = limits.bring_within(problem, objective, draft, improve, rng)
+        objective = replace(objective, watch=attempt.objective.watch)
+        starts = np.concatenate([starts, attempt.inputs[..., None]], axis=2)
+        return optimise(objective, starts, (1 - DRAFT_SHARE) * seconds, rng), usual, objective
 
     def improve(stricter: Objective, sequence: Floats) -> Floats:
         return refine(stricter, sequence, rounds_in(stricter, sequence, REPAIR_SHARE * seconds), WARM, rng)
 
-    usual = contest.baselines(problem, objective, tuned)
-    entries = found[: 1 if problem.model.is_deterministic or problem.model.is_linear_gaussian else 2]
+    found, usual, objective = search(objective)
+    if safer := contest.avoiding_failure(problem, objective, found[0]):
+        found, usual, objective = search(safer)
+    is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
+    entries = found[: 1 if is_faithful else 2]
     if problem.job.case.limits:
         LOG.info("checking the limits")
-        sequence, result = limits.bring_within(problem, objective, found[0], improve, rng)
-        if not (result.holds or usual):
-            raise UserError(limits.refusal(problem, result))
-        entries = [sequence] if result.holds else []
+        attempt = limits.bring_within(problem, objective, found[0], improve, rng)
+        if not (attempt.result.holds or usual):
+            raise UserError(limits.refusal(problem, attempt.result))
+        entries = [attempt.inputs] if attempt.result.holds else []
     LOG.info("judging by the true information")
     candidates = contest.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
     best = max(candidates, key=lambda candidate: candidate.value)
     contest.refuse_if_undetermined(problem, best.inputs, best.truth)
-    if _disagree(candidates, best):
+    if not is_faithful and _disagree(problem, candidates, best):
         LOG.info("linearisation misleads here, so searching on the true information too")
         from oedflow.search.challengers import challengers
 
@@ -56,10 +70,10 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
     return max(candidates, key=lambda candidate: candidate.value), usual
 
 
-def _starts(problem: DynamicProblem, tuned: dict[str, Floats]) -> Floats:
-    return np.concatenate([np.stack(list(tuned.values()), axis=2), problem.trial_inputs], axis=2)
-
-
-def _disagree(candidates: list[Candidate], best: Candidate) -> bool:
-    errors = [entry.value - entry.proposed for entry in candidates if entry.value > best.value - 1]
+def _disagree(problem: DynamicProblem, candidates: list[Candidate], best: Candidate) -> bool:
+    """Whether the linearisation, with what it overlooks for the best candidate, misjudges the other good ones."""
+    objective = problem.objective().knowing(problem.overlooked(best.inputs, best.truth))
+    errors = [
+        entry.value - objective.score(entry.inputs) for entry in candidates if entry.value > best.value - 1
+    ]
     return bool(np.ptp(errors) > DISAGREEMENT)

@@ -13,7 +13,7 @@ from oedflow.errors import ModelFailure, UserError
 from oedflow.information import matrices, prediction
 from oedflow.information.criteria import Criterion, build_criterion
 from oedflow.information.estimate import estimate_information
-from oedflow.information.linearised import Watch
+from oedflow.information.linearised import Linearisation
 from oedflow.information.result import Information
 from oedflow.information.uncertainty import Belief
 from oedflow.inputs.admissible import InputSpace
@@ -109,21 +109,18 @@ class DynamicProblem:
             thetas = (
                 self.belief.draws(DRAWS, self.rng("draws")) if self.belief.root.any() else model.nominal[None]
             )
-        watch = Watch(np.zeros((len(model.states) + len(model.outputs), 4)), self.belief.root)
-        criteria = (
-            [self.criterion_at(theta) for theta in thetas]
-            if self.criterion.name == "c"
-            else [self.criterion] * len(thetas)
-        )
-        objective = Objective(model, self.space, thetas, criteria, np.zeros((len(thetas), p, p)), watch, 0.0)
+        varies = self.criterion.name == "c"
+        criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
+        base = np.zeros((len(thetas), p, p))
         for table in self.previous:
-            objective.base[:] += objective.run(table.inputs[..., None])[0][:, 0] * measured_in(table).mean()
-        return objective
+            earlier = Linearisation(model, thetas).run(table.inputs[..., None]).information[:, 0]
+            base += earlier * measured_in(table).mean()
+        return Objective(model, self.space, thetas, criteria, base)
 
     def overlooked(self, inputs: Floats, truth: Information) -> Floats:
         """The total information that linearisation misses for this input, such as that on noise levels."""
         nominal = self.objective(self.model.nominal[None])
-        linear = nominal.run(inputs[..., None])[0][0, 0] + nominal.base[0]
+        linear = nominal.information(inputs[..., None])[0, 0]
         total = len(inputs) * truth.matrix + self.previous_information
         return np.zeros_like(total) if self.model.is_deterministic else matrices.excess_over(total, linear)
 

@@ -7,11 +7,12 @@ model itself, with its noise and its uncertain parameters, then say whether that
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information.linearised import HIGH, LOW, SCALE, SIGMAS
+from oedflow.information.linearised_filter import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, Watch
 from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.objective import Objective
 from oedflow.search.rehearsal import rehearsals, signal_names, signals
@@ -24,8 +25,10 @@ AIMED_RATE = 0.003
 FIRST_SIGMAS = 3.3
 CLEARANCE = 1e-3
 """The share of a signal's scale by which the search stays inside a limit, since a penalty lets it through a little."""
-SOFT_PENALTY = 300.0
+SOFT_PENALTY, FIRM_PENALTY = 300.0, 3000.0
+"""On the mean squared excess: the first leaves a search free to move, and the second holds it in."""
 ATTEMPTS = 8
+_SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _ROUNDING = 1e-9
 
 
@@ -37,7 +40,7 @@ class Check:
     """The share of runs that break any limit, or fail."""
     rates: Floats
     usage: Floats
-    """The share of the room between the noise-free run and a limit that all but the rarest runs stay within."""
+    """Shape (signals, 2): the share of the room from the noise-free run to each limit that nearly all runs keep to."""
     extremes: Floats
     """Shape (signals, 2): the lowest and highest value met."""
 
@@ -67,10 +70,10 @@ def watching(
     scales = np.minimum(
         widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps)
     )
-    table = np.empty((len(limits), 4))
+    table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
-    table[:, SCALE], table[:, SIGMAS] = np.where(limited, scales, 0.0), sigmas
-    watch = objective.watch._replace(limits=table)
+    table[:, SCALE], table[:, _SIGMAS] = np.where(limited, scales, 0.0), sigmas
+    watch = Watch(table, problem.belief.root)
     return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
 
 
@@ -85,10 +88,10 @@ def check(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, run
         broken.append(~((batch >= low) & (batch <= high)).all(axis=1))
         extremes += [np.fmin.reduce(batch, axis=(0, 1)), np.fmax.reduce(batch, axis=(0, 1))]
         deviations = batch - nominal
-        room = np.where(deviations > 0, high - nominal, nominal - low)
         with np.errstate(invalid="ignore", divide="ignore"):
-            usage.append(np.nan_to_num(np.abs(deviations) / np.where(room > 0, room, 0), nan=1e9).max(axis=1))
-    outcomes, shares = np.concatenate(broken), np.concatenate(usage).clip(max=1e9)
+            sides = [-deviations / np.maximum(nominal - low, 0), deviations / np.maximum(high - nominal, 0)]
+        usage.append(np.nan_to_num(np.fmax.reduce(sides, axis=2)).transpose(1, 2, 0))
+    outcomes, shares = np.concatenate(broken), np.concatenate(usage).clip(0, 1e9)
     binding = max(1, np.count_nonzero(np.quantile(shares, 1 - AIMED_RATE, axis=0) > 0.8))
     return Check(
         float(outcomes.any(axis=1).mean()),
@@ -98,32 +101,40 @@ def check(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, run
     )
 
 
+class Attempt(NamedTuple):
+    inputs: Floats
+    result: Check
+    objective: Objective
+    """With the margins that gave these inputs."""
+
+
 def bring_within(
     problem: DynamicProblem,
     objective: Objective,
     start: Floats,
     improve: Callable[[Objective, Floats], Floats],
     rng: np.random.Generator,
-) -> tuple[Floats, Check]:
+) -> Attempt:
     """The best sequence that passes its check as `improve` is rerun with better margins, or else the nearest miss."""
-    unlimited, tried, sequence = replace(objective, penalty=0.0), [], start
-    objective = replace(objective, penalty=10 * objective.penalty)
-    for attempt in range(ATTEMPTS):
-        sequence = improve(objective, sequence)
+    attempts: list[Attempt] = []
+    objective = replace(objective, penalty=FIRM_PENALTY / problem.space.samples)
+    for number in range(ATTEMPTS):
+        sequence = improve(objective, attempts[-1].inputs if attempts else start)
         result = check(problem, sequence, rng)
-        tried.append(
-            (result.holds, unlimited.score(sequence) if result.holds else -result.rate, sequence, result)
-        )
-        wasteful = (
-            result.usage.max() < 0.85 and result.usage.any() and objective.run(sequence[..., None])[1][0] > 0
-        )
-        if (result.holds and not wasteful) or (attempt >= 3 and any(entry[0] for entry in tried)):
+        attempts.append(Attempt(sequence, result, objective))
+        is_cautious = 0 < result.usage.max() < 0.85 and objective.strain(sequence[..., None])[0] > 0
+        if (result.holds and not is_cautious) or (
+            number >= 2 and any(entry.result.holds for entry in attempts)
+        ):
             break
+        assert objective.watch is not None
         table = objective.watch.limits.copy()
-        table[:, SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, 1.3), 1.0)
-        penalty = objective.penalty * (1 if result.holds else 5)
+        table[:, _SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, 1.4), 1.0)
+        penalty = objective.penalty * (1 if result.holds else 4)
         objective = replace(objective, watch=objective.watch._replace(limits=table), penalty=penalty)
-    return max(tried, key=lambda entry: entry[:2])[2:]
+    if passed := [entry for entry in attempts if entry.result.holds]:
+        return max(passed, key=lambda entry: objective.unlimited.score(entry.inputs))
+    return min(attempts, key=lambda entry: entry.result.rate)
 
 
 def refusal(problem: DynamicProblem, result: Check) -> str:

@@ -15,7 +15,7 @@ from oedflow.model.noise import Stream, uniform
 
 SET, EDGE, SHIFT, MIRROR, COPY, REPEAT, STRETCH, COMB, WAVE, NUDGE, SCALE = range(11)
 _MENU = (SET,) * 5 + (EDGE,) * 4 + (SHIFT,) * 4 + (COPY,) * 3 + (REPEAT,) * 3 + (MIRROR, STRETCH, COMB, WAVE)
-_CONTINUOUS_MENU = (NUDGE,) * 4 + (SCALE,)
+_CONTINUOUS_MENU = (NUDGE,) * 5 + (SCALE,) * 2
 _MOVING_IN_TIME = (SHIFT, COPY, REPEAT, STRETCH)
 _KEEPING_LEVELS = (SET, EDGE, SHIFT, COPY, REPEAT, STRETCH, COMB, WAVE)
 _TRIES = 8
@@ -135,6 +135,8 @@ def _edit(
     else:
         amount = (1 if draws[3] < 0.5 else -1) * 10 ** (-2.5 * draws[2])
         gain, pivot = (-1.0 if kind == MIRROR else 1 + amount if kind == SCALE else 1.0), (low + high) / 2
+        if kind == SCALE:
+            pivot = low + (high - low) * _below(3, uniform(stream)) / 2
         offset = amount * (high - low) / 2 if kind == NUDGE else 0.0
         last = samples if kind == MIRROR and draws[3] < 0.5 else last
         for t in range(first, last):

@@ -7,21 +7,19 @@ from typing import Self
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config import formula
-from oedflow.information import linearised
 from oedflow.information.criteria import Criterion
-from oedflow.information.linearised import SCALE, Scenarios, Watch
+from oedflow.information.linearised import Linearisation
+from oedflow.information.linearised_filter import Watch
 from oedflow.inputs.admissible import InputSpace
-from oedflow.model.lanes import Functions
 from oedflow.model.model import Model
-from oedflow.model.stages import stages_of
 
-SEARCH_TOLERANCE = 5e-3
-"""The integrator's, for ranking candidates. Its true error is several times smaller."""
+SHORTLIST = 5
 
 
 @dataclass(frozen=True)
 class Objective:
+    """Its methods take batches of shape (samples, inputs, candidates)."""
+
     model: Model
     space: InputSpace
     thetas: Floats
@@ -30,74 +28,81 @@ class Objective:
     """One for each of `thetas`."""
     base: Floats
     """For each of `thetas`, the total information that there is whatever the input."""
-    watch: Watch
-    penalty: float
-    """On the sum of squared excesses over the limits."""
+    watch: Watch | None = None
+    penalty: float = 0.0
+    """On the sum of squared excesses over the watched limits."""
 
     @cached_property
-    def functions(self) -> Functions:
-        return self.model.functions(SEARCH_TOLERANCE)
+    def informer(self) -> Linearisation:
+        """Without noise or doubt, the run that gives the information also watches the limits."""
+        is_certain = len(self.thetas) == 1 and self.model.is_deterministic
+        return Linearisation(self.model, self.thetas, watch=self.watch if is_certain else None)
 
     @cached_property
-    def scenarios(self) -> Scenarios:
-        """The rows of `thetas`, and after them the nominal values if limits need a run of their own."""
-        model, count = self.model, len(self.thetas)
-        has_limits = bool(self.watch.limits[:, SCALE].any())
-        apart = has_limits and (count > 1 or not model.is_deterministic)
-        thetas = np.vstack([self.thetas, model.nominal]) if apart else self.thetas
-        rows = np.arange(len(thetas))
-        noises = [model.spec.expand(output.noise) for output in model.spec.outputs.values() if output.noise]
-        varies = any(formula.names(noise) - set(model.inputs) for noise in noises)
-        watched = (rows == rows[-1]) & has_limits
-        return Scenarios(thetas, rows < count, watched, stages_of(model), not model.is_deterministic, varies)
+    def watcher(self) -> Linearisation | None:
+        if self.watch is None or self.informer.watch:
+            return None
+        return Linearisation(self.model, self.model.nominal[None], informs=False, watch=self.watch)
 
-    @cached_property
-    def first_snapshots(self) -> Floats:
-        return linearised.first_snapshots(self.functions, self.scenarios)
+    def information(self, batch: Floats) -> Floats:
+        """In total with the base, with shape (`thetas`, candidates, p, p)."""
+        return self.informer.run(batch).information + self.base[:, None]
 
-    def run(self, batch: Floats, history: Floats | None = None) -> tuple[Floats, Floats]:
-        """For each of `thetas` and each candidate the total information, and each candidate's excess."""
-        scenarios, count, p = len(self.first_snapshots), batch.shape[2], self.thetas.shape[1]
-        snapshots = np.repeat(self.first_snapshots[..., None], count, axis=2)
-        information, excess = np.empty((scenarios, count, p, p)), np.zeros(count)
-        record = np.empty((scenarios, 0, 0)) if history is None else history
-        linearised.run(
-            self.functions, self.scenarios, self.watch, batch, snapshots, record, information, excess
+    def values(self, information: Floats) -> Floats:
+        """The criterion, with shape (`thetas`, candidates)."""
+        if self.criteria[0] is self.criteria[-1]:
+            return self.criteria[0].value(information)
+        return np.array(
+            [criterion.value(total) for criterion, total in zip(self.criteria, information, strict=True)]
         )
-        return information[: len(self.thetas)], excess
 
-    def value(self, information: Floats) -> Floats:
-        totals = information + self.base[:, None]
-        values = sum(criterion.value(total) for criterion, total in zip(self.criteria, totals, strict=True))
-        return np.asarray(values) / len(totals)
+    def strain(self, batch: Floats) -> Floats:
+        """The penalty that each candidate incurs."""
+        if self.watch is None:
+            return np.zeros(batch.shape[2])
+        return self.penalty * (self.watcher or self.informer).run(batch).excess[0]
 
     def scores(self, batch: Floats) -> Floats:
         """-inf for a candidate on which the model fails."""
-        information, excess = self.run(batch)
-        return np.fmax(self.value(information) - self.penalty * excess, -np.inf)
+        outcome = self.informer.run(batch)
+        strain = self.strain(batch) if self.watcher else self.penalty * outcome.excess[0]
+        return np.fmax(self.values(outcome.information + self.base[:, None]).mean(axis=0) - strain, -np.inf)
 
     def score(self, sequence: Floats) -> float:
         return float(self.scores(sequence[..., None])[0])
 
+    def leading_scores(self, batch: Floats, turn: int) -> Floats:
+        """`scores`, or with uncertain parameters those of a shortlist and -inf for the rest, which is far quicker.
+
+        One of `thetas`, another at each `turn`, draws up the shortlist.
+        """
+        if len(self.thetas) == 1:
+            return self.scores(batch)
+        k, strain = turn % len(self.thetas), self.strain(batch)
+        rough = (
+            self.criteria[k].value(self.informer.singly[k].run(batch).information[0] + self.base[k]) - strain
+        )
+        shortlist, scores = np.argsort(-rough, kind="stable")[:SHORTLIST], np.full(len(rough), -np.inf)
+        scores[shortlist] = (
+            self.values(self.information(batch[..., shortlist])).mean(axis=0) - strain[shortlist]
+        )
+        return np.fmax(scores, -np.inf)
+
+    def work(self, sequence: Floats) -> float:
+        """Of `leading_scores` on a full batch of sequences like this one."""
+        one = sequence[..., None]
+        work = self.informer.singly[0].work(one) + (self.watcher.work(one) if self.watcher else 0)
+        return work + (self.informer.work(np.repeat(one, SHORTLIST, axis=2)) if len(self.thetas) > 1 else 0)
+
     def knowing(self, information: Floats) -> Self:
         return replace(self, base=self.base + information)
+
+    @cached_property
+    def unlimited(self) -> Self:
+        return replace(self, watch=None, penalty=0.0)
 
     def shortened(self, samples: int) -> Self:
         share = samples / self.space.samples
         return replace(
             self, space=self.space.shortened(samples), base=self.base * share, penalty=self.penalty / share
         )
-
-    def cost(self, batch: Floats) -> float:
-        """Roughly the seconds that scoring this batch takes, from counts that are the same on every machine."""
-        model, scenarios = self.model, self.scenarios
-        n, p, outputs = len(model.states), len(model.parameters), len(model.outputs)
-        before = model.integrator_work
-        self.run(batch)
-        slopes = model.integrator_work - before
-        move = (n + 1) * n * p + 1.5 * n**3 * scenarios.noisy
-        measure = n * p * (1 + scenarios.noisy) + p * p / 2 + 2 * n * n * scenarios.noisy + 4
-        formulas = model.spec.size * (1 + (n + p) / 4) / 8
-        per_sample = 15 + outputs * measure + len(scenarios.stages) * move + formulas
-        per_slope = 10 + (1 + n + p) * n * (n + 12) + formulas
-        return 5.5e-9 * (len(scenarios.thetas) * len(batch) * per_sample + slopes * per_slope)

@@ -15,43 +15,62 @@ from oedflow.search.objective import Objective
 SHORTEST = 24
 """In held values."""
 RACERS = 4
+SHORTEST_RACE = 30
+"""In rounds. With too few for that, fewer starts race, and there are no trial searches."""
+TRIAL_SHARES = (0.06, 0.12)
+AGREEMENT = 1e-4
 HOT, WARM = 0.3, 0.05
 ROUND_OVERHEAD = 1e-4
 """The seconds that a round takes apart from its scoring."""
-ROUNDS_PER_ASCENT_STEP = 8
+ROUNDS_PER_ASCENT_STEP = 4
 
 
 def optimise(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
     """The best sequences found from `starts` (samples, inputs, count), best first.
 
-    `seconds` is the work to spend, by `Objective.cost`.
+    `seconds` is the most work to spend, by `Objective.work`. If two short searches agree, the problem is easy and
+    they are all that it gets.
     """
+    if min(TRIAL_SHARES) * rounds_in(objective, starts[..., 0], seconds) < 4 * SHORTEST_RACE:
+        return _search(objective, starts, seconds, rng)
+    found = [_search(objective, starts, share * seconds, rng) for share in TRIAL_SHARES]
+    leaders = np.stack([sequences[0] for sequences in found], axis=2)
+    scores = objective.scores(leaders)
+    if np.isfinite(scores).all() and np.ptp(scores) < AGREEMENT:
+        return found[scores.argmax()]
+    return _search(
+        objective, np.concatenate([starts, leaders], axis=2), (1 - sum(TRIAL_SHARES)) * seconds, rng
+    )
+
+
+def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
     space = objective.space
     shorter = space.samples // 4
     if shorter >= SHORTEST * space.bounds.hold[space.bounds.free].min():
         smaller = objective.shortened(shorter)
-        found = optimise(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
+        found = _search(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
         starts = np.concatenate(
             [starts, *(_lengthened(objective, sequence, rng) for sequence in found[:2])], axis=2
         )
         seconds *= 0.65
-    racers = [starts[..., k].copy() for k in np.argsort(-objective.scores(starts), kind="stable")[:RACERS]]
-    rounds = rounds_in(objective, racers[0], seconds)
-    racers = [refine(objective, racer, rounds // (2 * RACERS), HOT, rng) for racer in racers]
+    ranked = starts[..., np.argsort(-objective.scores(starts), kind="stable")]
+    rounds = rounds_in(objective, ranked[..., 0], seconds)
+    count = int(np.clip(rounds // (2 * SHORTEST_RACE), 1, RACERS))
+    racers = [refine(objective, ranked[..., k].copy(), rounds // (2 * count), HOT, rng) for k in range(count)]
     racers.sort(key=objective.score, reverse=True)
     return [refine(objective, racers[0], rounds // 2, WARM, rng), *racers[1:]]
 
 
 def rounds_in(objective: Objective, sequence: Floats, seconds: float) -> int:
-    return int(seconds / (ROUND_OVERHEAD + objective.cost(sequence[..., None])))
+    return int(seconds / (ROUND_OVERHEAD + objective.work(sequence)))
 
 
 def refine(objective: Objective, start: Floats, rounds: int, heat: float, rng: np.random.Generator) -> Floats:
     if not has_continuous_input(objective.space):
-        return anneal(objective, start, max(rounds, 8), heat, rng)
-    steps = max(rounds // (4 * ROUNDS_PER_ASCENT_STEP), 2)
+        return anneal(objective, start, max(rounds, 2), heat, rng)
+    steps = max(rounds // (4 * ROUNDS_PER_ASCENT_STEP), 1)
     climbed = ascend(objective, start, steps)
-    return ascend(objective, anneal(objective, climbed, max(rounds // 2, 8), heat, rng), steps)
+    return ascend(objective, anneal(objective, climbed, max(rounds // 2, 2), heat, rng), steps)
 
 
 def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -> Floats:
@@ -64,4 +83,4 @@ def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -
     rows = np.where(time < ends, time, ends - periods + (time - ends) % periods)
     repeats = space.nearest(short[rows].swapaxes(1, 2))
     slowed = space.nearest(short[time * len(short) // space.samples].swapaxes(1, 2))
-    return np.concatenate([repeats[..., [objective.scores(repeats).argmax()]], slowed], axis=2)
+    return np.concatenate([repeats[..., [objective.leading_scores(repeats, 0).argmax()]], slowed], axis=2)

@@ -17,10 +17,16 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Floats
     settings = rng.random((inputs, SETTINGS_PER_INPUT, LANES))
     settings[:, SHAPE_SETTINGS:, : LANES // 2] = np.array([[0.0], [1.0]])
     settings[:, SHAPE_SETTINGS:, : LANES // 4] = np.array([[1.0], [0.0]])
-    for spread in np.geomspace(0.3, 0.03, 2 + GENERATIONS_PER_INPUT * min(inputs, 3)):
+    best, best_score = None, -np.inf
+    # Under limits the best amplitude is no longer the full one, and must be found too.
+    generations = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * (objective.watch is not None))
+    for turn, spread in enumerate(np.geomspace(0.3, 0.03, generations)):
         batch = realise(shape, objective.space, settings)
-        ranking = np.argsort(-objective.scores(batch), kind="stable")
+        scores = objective.leading_scores(batch, turn)
+        ranking = np.argsort(-scores, kind="stable")
+        if best is None or scores[ranking[0]] > best_score:
+            best, best_score = batch[..., ranking[0]].copy(), scores[ranking[0]]
         settings = settings[..., np.resize(ranking[:PARENTS], LANES)]
         changes = spread * rng.standard_cauchy(settings.shape) * (rng.random(settings.shape) < 0.5)
         settings[..., PARENTS:] = np.clip(settings + changes, 0, 1)[..., PARENTS:]
-    return batch[..., ranking[0]].copy()
+    return np.asarray(best)

@@ -1,0 +1,217 @@
+"""The compiled loop of `oedflow.information.linearised`. Each lane is one pair of parameters and input."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.information.extended_filter import (
+    Filter,
+    begin,
+    condition,
+    differentiate_output,
+    new_filter,
+    predict_output,
+    propagate,
+)
+from oedflow.model.jit import hot, inline, kernel
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, lane_array
+from oedflow.model.stages import DURATION, NOISE_SCALE
+
+LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, SCALE = range(5)
+
+
+class Watch(NamedTuple):
+    """Limits to keep, so many standard deviations inside. A signal's excess is in units of its SCALE."""
+
+    limits: Floats
+    """Shape (states + outputs, 5), with SCALE 0 for a signal without limits."""
+    parameter_root: Floats
+    """The lower Cholesky factor of the parameters' covariance."""
+
+
+class Task(NamedTuple):
+    stages: Floats
+    noisy: bool
+    output_noise_varies: bool
+    informs: bool
+    watches: bool
+
+
+@kernel
+def first_snapshots(model: Functions, noisy: bool, thetas: Floats) -> Floats:
+    """With shape (rows, parameter vectors)."""
+    snapshots = np.empty((model.states * (1 + model.parameters + model.states * noisy), len(thetas)))
+    for k in range(len(thetas)):
+        state = new_filter(model, thetas[k], noisy)
+        begin(model, state, 1)
+        _exchange(state, snapshots, k, np.int64(1), np.bool_(True))
+    return snapshots
+
+
+@kernel
+def filter_all(
+    model: Functions,
+    task: Task,
+    watch: Watch,
+    thetas: Floats,
+    batch: Floats,
+    snapshots: Floats,
+    history: Floats,
+    information: Floats,
+    excess: Floats,
+) -> None:
+    """Advance `snapshots` (rows, pairs), where pair k × candidates + c has `thetas[k]` and candidate c."""
+    n, p, (samples, inputs, count) = model.states, model.parameters, batch.shape
+    state = new_filter(model, thetas[0], task.noisy)
+    sums, scratch = lane_array((p, p)), lane_array((1,))[0]
+    gathered, candidates = (
+        np.empty((0 if count == LANES else samples, inputs, LANES)),
+        np.empty(LANES, np.uint64),
+    )
+    for first in range(0, len(excess), LANES):
+        lanes = min(LANES, len(excess) - first)
+        for lane in range(lanes):
+            k, candidates[lane] = divmod(first + lane, count)
+            for c in range(p):
+                state.frame[n + inputs + c, lane] = thetas[k, c]
+        for t in range(len(gathered)):
+            for j in range(inputs):
+                for lane in range(lanes):
+                    gathered[t, j, lane] = batch[t, j, candidates[lane]]
+        _exchange(state, snapshots, first, lanes, np.bool_(False))
+        sums.fill(0.0)
+        block = batch if count == LANES else gathered
+        _advance(model, task, watch, block, state, history, sums, scratch, excess[first:], first, lanes)
+        _exchange(state, snapshots, first, lanes, np.bool_(True))
+        for lane in range(lanes):
+            failure = 0.0  # Becomes NaN if any state has failed, seen or not.
+            for i in range(n):
+                failure += 0 * state.frame[i, lane]
+            excess[first + lane] += failure
+            for c in range(p):
+                for d in range(p):
+                    information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
+
+
+@hot
+def _advance(
+    model: Functions,
+    task: Task,
+    watch: Watch,
+    block: Floats,
+    state: Filter,
+    history: Floats,
+    sums: Floats,
+    scratch: Floats,
+    excess: Floats,
+    first: int,
+    lanes: int,
+) -> None:
+    for t in range(len(block)):
+        if len(history):
+            _exchange(state, history[t], first, lanes, np.bool_(True))
+        for j in range(model.inputs):
+            for lane in range(lanes):
+                state.frame[np.uint64(model.states + j), lane] = block[t, j, lane]
+        call(model.output_derivatives, state.frame, state.seen, lanes, 0.0, 0)
+        if task.watches:
+            _watch_outputs(state, watch, scratch, excess, lanes)
+        for j in range(model.outputs if task.informs else 0):
+            _inform(state, j, task.output_noise_varies, scratch, sums, lanes)
+        for stage in range(len(task.stages)):
+            propagate(model, state, task.stages[stage, DURATION], task.stages[stage, NOISE_SCALE], lanes)
+        if task.watches:
+            _watch_states(state, watch, scratch, excess, lanes)
+
+
+@inline
+def _inform(
+    state: Filter, output: int, noise_varies: bool, precision: Floats, sums: Floats, lanes: int
+) -> None:
+    slopes, seen, variance = state.slopes, state.seen, state.variance
+    predict_output(state, output, lanes)
+    for lane in range(lanes):
+        precision[lane] = 1 / variance[lane] if seen[VALUE, SD, output, lane] > 0 else np.nan
+    for c in range(len(sums)):
+        for d in range(c + 1):
+            for lane in range(lanes):
+                sums[c, d, lane] += slopes[MEAN, c, lane] * slopes[MEAN, d, lane] * precision[lane]
+    if noise_varies:
+        differentiate_output(state, output, SD, lanes)
+        for c in range(len(sums)):
+            for d in range(c + 1):
+                for lane in range(lanes):
+                    weight = 2 * (seen[VALUE, SD, output, lane] * precision[lane]) ** 2
+                    sums[c, d, lane] += slopes[SD, c, lane] * slopes[SD, d, lane] * weight
+    condition(state, precision, lanes)
+
+
+@hot
+def _watch_outputs(state: Filter, watch: Watch, scratch: Floats, excess: Floats, lanes: int) -> None:
+    n = state.tangent.shape[1]
+    for j in range(state.seen.shape[2]):
+        if watch.limits[n + j, SCALE] > 0:
+            predict_output(state, j, lanes)
+            _add_uncertainty(watch.parameter_root, state.slopes, scratch, state.variance, lanes)
+            _add_excess(watch.limits[n + j], state.seen[VALUE, MEAN, j], state.variance, excess, lanes)
+
+
+@hot
+def _watch_states(state: Filter, watch: Watch, scratch: Floats, excess: Floats, lanes: int) -> None:
+    variance, slopes = state.variance, state.slopes
+    for i in range(state.tangent.shape[1]):
+        if watch.limits[i, SCALE] > 0:
+            for lane in range(lanes):
+                variance[lane] = state.covariance[i, i, lane] if len(state.covariance) else 0.0
+            for c in range(len(state.tangent)):
+                for lane in range(lanes):
+                    slopes[MEAN, c, lane] = state.tangent[c, i, lane]
+            _add_uncertainty(watch.parameter_root, slopes, scratch, variance, lanes)
+            _add_excess(watch.limits[i], state.frame[i], variance, excess, lanes)
+
+
+@hot
+def _add_uncertainty(root: Floats, slopes: Floats, effect: Floats, variance: Floats, lanes: int) -> None:
+    for source in range(len(root)):
+        if root[source, source] > 0:
+            for lane in range(lanes):
+                effect[lane] = 0.0
+            for c in range(source, len(root)):
+                weight = root[c, source]
+                for lane in range(lanes if weight else 0):
+                    effect[lane] += weight * slopes[MEAN, c, lane]
+            for lane in range(lanes):
+                variance[lane] += effect[lane] ** 2
+
+
+@hot
+def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, lanes: int) -> None:
+    low, high, per_unit = limit[LOW], limit[HIGH], 1 / limit[SCALE]
+    low_sigmas, high_sigmas = limit[LOW_SIGMAS], limit[HIGH_SIGMAS]
+    for lane in range(lanes):
+        sd = np.sqrt(variance[lane])
+        above, below = (
+            max(mean[lane] + high_sigmas * sd - high, 0.0),
+            max(low - mean[lane] + low_sigmas * sd, 0.0),
+        )
+        excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2
+
+
+@hot
+def _exchange(state: Filter, snapshots: Floats, first: int, lanes: int, saving: np.bool_) -> None:
+    """Copy the filter to `snapshots` from column `first` on, or back."""
+    p, n = state.tangent.shape[:2]
+    for row in range(len(snapshots)):
+        block, i = divmod(row, n)
+        own = (
+            state.frame[i]
+            if block == 0
+            else state.tangent[block - 1, i]
+            if block <= p
+            else state.covariance[block - 1 - p, i]
+        )
+        stored = snapshots[row, first:]
+        source, target = (own, stored) if saving else (stored, own)
+        for lane in range(lanes):
+            target[lane] = source[lane]

@@ -1,0 +1,150 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+from scipy.optimize import minimize
+
+import gaussian
+import models
+from models import LINEAR, QUADRATIC, TWO_STATES, job_of, model_of, repeated, white
+from oedflow.cli.main import main
+from oedflow.config.tables import Table
+from oedflow.inference.dynamic import fit_dynamic
+from oedflow.inference.evidence import Scatter, gather_evidence
+from oedflow.model.simulate import simulate
+from oedflow.search.dynamic_problem import DynamicProblem
+
+CASE = "samples: 100, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.03}"
+
+
+def measure(text, theta, inputs, seed=0):
+    outputs = simulate(model_of(text), np.array(theta), inputs, np.random.default_rng(seed)).outputs[0]
+    outputs[:2] = outputs[10::7] = np.nan
+    return Table("data.csv", inputs, outputs, 2 + np.arange(len(inputs)))
+
+
+def fit(text, table, estimator="auto"):
+    return fit_dynamic(job_of(text, f"{{{CASE}, estimator: {estimator}}}"), model_of(text), [table]).summary()
+
+
+def estimates(summary, key="parameters"):
+    return np.array(list(summary[key].values()))
+
+
+def test_a_linear_fit_is_the_maximum_of_the_joint_law():
+    table = measure(TWO_STATES, [0.5, -0.4, 0.4, 0.3, 2], white(80))
+    measured = ~np.isnan(table.outputs)
+
+    def deviance(theta):
+        law = gaussian.output_law(gaussian.two_states(theta), table.inputs, measured)
+        return -stats.multivariate_normal(*law).logpdf(table.outputs[measured])
+
+    summary, reference = fit(TWO_STATES, table), minimize(deviance, [0.5, -0.4, 0.4, 0.3, 2]).x
+    np.testing.assert_array_less(
+        np.abs(estimates(summary) - reference), 0.05 * estimates(summary, "standard_errors")
+    )
+    assert (summary["missing"], summary["warnings"]) == (12, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [(models.SHARP_QUADRATIC, [2.6, 0.6]), (models.COUNTS, [0.6, 0.7, 1.2])],
+    ids=["squared output", "counts"],
+)
+def test_grid_and_particle_fits_agree_and_find_the_truth(text, truth):
+    table = measure(text, truth, white(300))
+    on_grid, by_particles = fit(text, table), fit(text, table, "particle")
+    errors = estimates(on_grid, "standard_errors")
+    assert (on_grid["estimator"], by_particles["estimator"]) == ("grid", "particle")
+    np.testing.assert_array_less(np.abs(estimates(on_grid) - truth), 3.5 * errors)
+    np.testing.assert_array_less(np.abs(estimates(on_grid) - estimates(by_particles)), 0.5 * errors)
+    np.testing.assert_allclose(estimates(by_particles, "standard_errors"), errors, rtol=0.1)
+
+
+@pytest.mark.parametrize("text", [LINEAR, QUADRATIC], ids=["linear", "nonlinear"])
+def test_a_wild_measurement_is_named(text):
+    from oedflow.errors import UserError
+
+    table = measure(text, model_of(text).nominal, white(100))
+    table.outputs[40] = 1e6
+    try:
+        message = " ".join(fit(text, table)["warnings"])
+    except UserError as refusal:
+        message = str(refusal)
+    assert "data.csv, row 42: 'y' is 1e+06" in message
+
+
+def evidence(text, inputs, simulations=400):
+    problem = DynamicProblem.of(job_of(text, f"{{{CASE}, simulations: {simulations}}}"))
+    summary = problem.truth(inputs, "test").summary(
+        problem.model.parameters, problem.model.nominal, len(inputs)
+    )
+    return gather_evidence(problem, summary, inputs, inputs[:0])[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        (LINEAR, [1] * 20 + [-1] * 20),
+        (models.SHARP_QUADRATIC, [1, 1, -1, -1]),
+        (models.CONTINUOUS_LINEAR, [1] * 5 + [-1] * 5),
+    ],
+    ids=["linear", "nonlinear", "continuous"],
+)
+def test_simulated_fits_scatter_as_predicted(text, pattern):
+    summary = evidence(text, repeated(pattern, 500))
+    check = summary["evidence"]["design"]
+    assert check["holds"] and not summary["warnings"]
+    assert check["spread_ratio"]["value"] == pytest.approx(1, abs=3 * check["spread_ratio"]["se"])
+
+
+def test_a_prediction_that_fails_on_a_short_experiment_is_reported():
+    summary = evidence(QUADRATIC, white(12))
+    assert not summary["evidence"]["design"]["holds"]
+    assert "do not hold" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("spread", "bias", "holds"), [(1, 0, True), (1.25, 0, False), (0.8, 0, False), (1, 0.7, False)]
+)
+def test_the_check_sees_a_wrong_spread_or_a_bias(spread, bias, holds):
+    draws = bias + spread * np.random.default_rng(0).standard_normal((200, 3))
+    assert Scatter(list("abc"), np.zeros(3), np.eye(3), draws, 0).summary()["holds"] == holds
+
+
+@pytest.fixture
+def oedflow(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = "".join(f"    {line}\n" for line in LINEAR.splitlines())
+    (tmp_path / "config.yaml").write_text(f"models:\n  m:\n{model}cases:\n  rig: {{model: m, {CASE}}}\n")
+    table = measure(LINEAR, [0.6, 1.5], repeated([1], 60))
+    pd.DataFrame({"u": table.inputs[:, 0], "y": table.outputs[:, 0]}).to_csv("data.csv", index=False)
+    return lambda line: json.loads(
+        CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False).stdout
+    )
+
+
+def test_score_takes_any_length_and_says_what_is_not_allowed(oedflow):
+    pd.DataFrame({"u": np.ones(1000)}).to_csv("ones.csv", index=False)
+    pd.DataFrame({"u": np.linspace(0, 2, 50)}).to_csv("ramp.csv", index=False)
+    constant = oedflow("score config.yaml rig ones.csv")
+    assert (constant["log_det"], constant["warnings"]) == (pytest.approx(7.40071, abs=1e-5), [])
+    assert constant["baselines"][0]["efficiency"] == pytest.approx(1 / 6, rel=0.02)
+    assert "do not allow this input's u" in oedflow("score config.yaml rig ramp.csv")["warnings"][0]
+
+
+def test_next_designs_around_the_fit_and_overwrites_nothing(oedflow, tmp_path):
+    (tmp_path / "rig-next.csv").write_text("mine")
+    fitted, answer = (
+        oedflow("fit config.yaml rig data.csv --no-plot"),
+        oedflow("next config.yaml rig data.csv"),
+    )
+    following = answer["next_experiment"]
+    assert following["parameters"] == answer["parameters"] == fitted["parameters"]
+    assert following["standard_errors"]["phi"] < fitted["standard_errors"]["phi"] / 2
+    assert set(pd.read_csv(answer["design"])["u"]) == {-1, 1}
+    assert (tmp_path / "rig-next.csv").read_text() == "mine"
+    assert (tmp_path / answer["plot"]).read_bytes().startswith(b"\x89PNG")
