@@ -16,12 +16,9 @@ if TYPE_CHECKING:
 with logged(snakemake):
     job = Job.model_validate_json(snakemake.params.job)
     design, baseline = (
-        read_table(path, job.model.inputs).inputs
-        for path in (snakemake.input.design, snakemake.input.baseline)
+        read_table(path, job.model.inputs).inputs for path in (snakemake.input.design, snakemake.input.baseline)
     )
-    summary, details = gather_evidence(
-        DynamicProblem.of(job), read_json(snakemake.input.summary), design, baseline
-    )
+    summary, details = gather_evidence(DynamicProblem.of(job), read_json(snakemake.input.summary), design, baseline)
     write_json(snakemake.output.details, details)
     write_json(snakemake.output.summary, summary)
     for warning in summary["warnings"]:

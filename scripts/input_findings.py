@@ -21,6 +21,4 @@ with logged(snakemake):
         pd.read_csv(snakemake.input.design).iloc[:, 0].to_numpy(),
         read_json(snakemake.input.search)["search"],
     )
-    findings(paper, scores, figure_claims(read_json(snakemake.input.normality), *shown)).write(
-        snakemake.output.claims
-    )
+    findings(paper, scores, figure_claims(read_json(snakemake.input.normality), *shown)).write(snakemake.output.claims)

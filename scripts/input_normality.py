@@ -14,6 +14,4 @@ if TYPE_CHECKING:
 with logged(snakemake):
     job = BaselineJob.model_validate_json(snakemake.params.job)
     data = read_table(snakemake.input[0], job.model.inputs, list(job.model.outputs))
-    write_json(
-        snakemake.output[0], study_normality(job, data.inputs, data.outputs, snakemake.params.realisations)
-    )
+    write_json(snakemake.output[0], study_normality(job, data.inputs, data.outputs, snakemake.params.realisations))

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake):
-    for path, figure, table in zip(
-        snakemake.input, snakemake.output.figures, snakemake.output.tables, strict=True
-    ):
+    for path, figure, table in zip(snakemake.input, snakemake.output.figures, snakemake.output.tables, strict=True):
         summary = read_json(path)
         save(convergence_figure(summary), [figure])
         save_table(study_table(summary), [table])

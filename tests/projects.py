@@ -37,9 +37,7 @@ def write_config(folder, *cases, rest=""):
 
 def command(folder, *arguments, **options):
     """The finished process, with all that it printed in `stdout`."""
-    return subprocess.run(
-        arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
-    )
+    return subprocess.run(arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
 
 
 def oedflow(folder, *arguments, **options):

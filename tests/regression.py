@@ -53,10 +53,7 @@ def _look_alike(left, right):
     if left.suffix != ".png":
         return left.read_bytes() == right.read_bytes()
     one, other = imread(left), imread(right)
-    return (
-        one.shape == other.shape
-        and (np.abs(one - other) > VISIBLE_CONTRAST).any(axis=2).sum() <= STRAY_PIXELS
-    )
+    return one.shape == other.shape and (np.abs(one - other) > VISIBLE_CONTRAST).any(axis=2).sum() <= STRAY_PIXELS
 
 
 def changed_numbers(folder):

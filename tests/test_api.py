@@ -32,9 +32,7 @@ STEP = pd.DataFrame({"u": np.ones(30)})
 
 
 def test_importing_the_package_loads_no_numerics(tmp_path):
-    succeeded(
-        command(tmp_path, sys.executable, "-c", "import sys, oedflow; assert 'numpy' not in sys.modules")
-    )
+    succeeded(command(tmp_path, sys.executable, "-c", "import sys, oedflow; assert 'numpy' not in sys.modules"))
 
 
 def test_a_design_is_the_workflows_and_so_is_its_page(tmp_path):

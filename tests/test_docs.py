@@ -90,8 +90,6 @@ def test_a_walkthrough_runs_as_printed(page, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_runs_as_printed(page, tmp_path):
     succeeded(command(tmp_path, sys.executable, "-c", "".join(blocks(page, "python"))))

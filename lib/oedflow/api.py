@@ -105,9 +105,7 @@ def design(config: ConfigLike, case: str, *, evidence: bool = False) -> Result:
         else:
             details = {"response": response(problem, inputs)}
     elif evidence:
-        raise UserError(
-            f"Simulated fits check only models with states, and '{case}' has none. Drop evidence."
-        )
+        raise UserError(f"Simulated fits check only models with states, and '{case}' has none. Drop evidence.")
     else:
         inputs, summary = design_regression(job, Model(job.model))
     view = CaseView(job, inputs, _plain(summary), _plain(details))
@@ -162,9 +160,7 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
         )
     if process.returncode:
         ending = "\n".join(process.stderr.splitlines()[-20:])
-        raise (UserError if process.returncode == MISTAKE else RuntimeError)(
-            f"The workflow failed:\n{ending}"
-        )
+        raise (UserError if process.returncode == MISTAKE else RuntimeError)(f"The workflow failed:\n{ending}")
     return Path(folder, "results/report.html")
 
 

@@ -19,9 +19,7 @@ class Unreliable(ModelFailure):
 def suggestion(unknown: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the closest known one, or else all of them."""
     names = list(known)
-    close = [name for name in names if name.lower() == unknown.lower()] or get_close_matches(
-        unknown, names, 1
-    )
+    close = [name for name in names if name.lower() == unknown.lower()] or get_close_matches(unknown, names, 1)
     if close:
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(names)}." if names else "None is defined."

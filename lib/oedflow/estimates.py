@@ -34,9 +34,7 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference of two independent estimates."""
-        return Estimate(
-            self.value - other.value, math.hypot(self.se, other.se), math.hypot(self.spread, other.spread)
-        )
+        return Estimate(self.value - other.value, math.hypot(self.se, other.se), math.hypot(self.spread, other.spread))
 
     def __str__(self) -> str:
         """Rounded to the first digit of the error, within two to three decimals."""

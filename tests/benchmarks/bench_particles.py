@@ -45,9 +45,7 @@ def run():
         )
 
     job = job_of(QUADRATIC, "{samples: 1000, inputs: {u: {levels: [-1, -1/3, 1/3, 1]}}}")
-    theirs = SETTINGS.iterations * peer["reject"] + seconds(
-        lambda: plain_george(rng), repeats=1, warm_up=False
-    )
+    theirs = SETTINGS.iterations * peer["reject"] + seconds(lambda: plain_george(rng), repeats=1, warm_up=False)
     ours = seconds(lambda: design_dynamic(DynamicProblem.of(job)), repeats=3)
     note = f"theirs is {SETTINGS.iterations} times one run, plus the timed george loop"
     yield Row("Design of Example 3, Case 3", ours, "particles and george", theirs, 50, note)

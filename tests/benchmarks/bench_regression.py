@@ -81,9 +81,7 @@ def study():
         for rule, values in losses.items()
     )
     note = f"theirs is scaled up from {PLAIN_REPLICATIONS} of the replications"
-    return Row(
-        "Study, 4 rules × 100 × 20", ours, "least_squares and a loop over candidates", theirs, 50, note, agree
-    )
+    return Row("Study, 4 rules × 100 × 20", ours, "least_squares and a loop over candidates", theirs, 50, note, agree)
 
 
 def commands(folder):
@@ -103,15 +101,11 @@ def commands(folder):
             "data.csv",
             *options,
         ]
-        return seconds(
-            partial(subprocess.run, line, cwd=folder, check=True, capture_output=True), 3, rows < 1000
-        )
+        return seconds(partial(subprocess.run, line, cwd=folder, check=True, capture_output=True), 3, rows < 1000)
 
     start_up = timed("fit", 8, "--no-plot")
     yield Row("oedflow fit, 8 rows, no plot: a command's start-up", start_up)
     for rows, options in ((200, ["--no-plot"]), (200, []), (2000, [])):
         took = timed("next", rows, *options)
         task = f"oedflow next, 3 factors, 6 parameters, {rows} rows{', no plot' if options else ''}"
-        yield Row(
-            task, took, note=f"start-up + {took - start_up:.2f} s", sound=rows > 200 or took < start_up + 1
-        )
+        yield Row(task, took, note=f"start-up + {took - start_up:.2f} s", sound=rows > 200 or took < start_up + 1)

@@ -23,8 +23,7 @@ def designed(model, case, seed=1):
 def run():
     for name, (model, levels, best) in BEST_KNOWN.items():
         runs = [
-            designed(model, f"{{samples: 1000, inputs: {{u: {{levels: {levels}}}}}}}", seed)
-            for seed in range(SEEDS)
+            designed(model, f"{{samples: 1000, inputs: {{u: {{levels: {levels}}}}}}}", seed) for seed in range(SEEDS)
         ]
         worst = min(design.summary["log_det"] for _, design, _ in runs)
         note = f"worst of {SEEDS} seeds {worst:.3f}; best known {best:.3f}"
@@ -33,12 +32,7 @@ def run():
         designed(model, f"{case[:-1]}, search: {{effort: 0.01}}}}")  # Compiles.
         problem, usual, taken = designed(model, case)
         _, long, long_taken = designed(model, f"{case[:-1]}, search: {{effort: {LONG_EFFORT}}}}}", seed=2)
-        values = [
-            problem.true_value(design.inputs, problem.truth(design.inputs, "both"))
-            for design in (usual, long)
-        ]
+        values = [problem.true_value(design.inputs, problem.truth(design.inputs, "both")) for design in (usual, long)]
         efficiency = math.exp(values[0] - values[1])
         note = f"{efficiency:.1%} as efficient"
-        yield Row(
-            f"Design: {name}", taken, f"effort {LONG_EFFORT}", long_taken, note=note, sound=efficiency >= 0.98
-        )
+        yield Row(f"Design: {name}", taken, f"effort {LONG_EFFORT}", long_taken, note=note, sound=efficiency >= 0.98)

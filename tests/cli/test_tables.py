@@ -31,9 +31,7 @@ def test_json_is_one_object_that_the_text_agrees_with(oedflow, command):
     assert summary.keys() >= SHARED_KEYS
     assert f"{summary['standard_errors']['K']:.4g}" in text
     assert ("1 missing" in text) == (command != "score")
-    assert [f"{run['x']:.6g}" in text for run in summary.get("next", [])] == [True, True] * (
-        command == "next"
-    )
+    assert [f"{run['x']:.6g}" in text for run in summary.get("next", [])] == [True, True] * (command == "next")
 
 
 @pytest.mark.parametrize("command", ["fit", "next"])

@@ -125,7 +125,7 @@ def test_a_refusal_names_the_place_and_the_remedy(load, old, new, message):
 
 
 def test_ffbsi_names_the_estimator_for_a_state_without_noise(load):
-    with pytest.raises(UserError, match="'x' has none. Use 'particle' or 'auto'"):
+    with pytest.raises(UserError, match=r"'x' has none. Use 'particle' or 'auto'"):
         load(CONFIG.replace(", noise: 0.1", "") + "    search: gpo\n    estimator: ffbsi\n")
 
 
@@ -137,9 +137,7 @@ BOMBS = {
     "aliases": doubling("a0: &a0 [x, x]\n", "a{k}: &a{k} [*a{j}, *a{j}, *a{j}, *a{j}, *a{j}]\n", 15),
     "a loop of aliases": "models: &a {m: *a}",
     "brackets": "models: " + "[" * 100_000,
-    "sub-formulas": CONFIG.replace(
-        "square: x^2", doubling("square: s49, s0: x", ", s{k}: s{j}*sin(s{j})", 50)
-    ),
+    "sub-formulas": CONFIG.replace("square: x^2", doubling("square: s49, s0: x", ", s{k}: s{j}*sin(s{j})", 50)),
     "size": CONFIG + "#" * 2_000_000,
 }
 CAPPED = """
@@ -158,9 +156,7 @@ except UserError:
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_bombs_are_refused_in_little_time_and_memory_without_heavy_libraries(tmp_path, bomb):
     (tmp_path / "bomb.yaml").write_text(BOMBS[bomb])
-    run = subprocess.run(
-        [sys.executable, "-c", CAPPED, tmp_path / "bomb.yaml"], capture_output=True, text=True
-    )
+    run = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "bomb.yaml"], capture_output=True, text=True)
     assert run.stdout == "refused []\n", run.stderr
 
 
@@ -182,9 +178,7 @@ SCRAPS = [
 
 
 @settings(max_examples=400)
-@given(
-    st.lists(st.tuples(st.integers(0, len(CONFIG)), st.integers(0, 12), st.sampled_from(SCRAPS)), max_size=3)
-)
+@given(st.lists(st.tuples(st.integers(0, len(CONFIG)), st.integers(0, 12), st.sampled_from(SCRAPS)), max_size=3))
 def test_any_damage_gives_a_config_or_a_refusal(tmp_path_factory, edits):
     text, path = CONFIG, tmp_path_factory.getbasetemp() / "damaged.yaml"
     for start, length, scrap in edits:

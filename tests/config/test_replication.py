@@ -31,8 +31,6 @@ def test_the_printed_cases_have_the_papers_settings():
     ],
 )
 def test_a_mistake_in_the_papers_section_is_named(old, new, message, tmp_path):
-    (tmp_path / "config.yaml").write_text(
-        MAIN.read_text(encoding="utf-8").replace(old, new), encoding="utf-8"
-    )
+    (tmp_path / "config.yaml").write_text(MAIN.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     with pytest.raises(UserError, match=message):
         load_config(tmp_path / "config.yaml")

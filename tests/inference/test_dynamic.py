@@ -43,9 +43,7 @@ def test_a_linear_fit_is_the_maximum_of_the_joint_law():
         return -stats.multivariate_normal(*law).logpdf(table.outputs[measured])
 
     summary, reference = fit(TWO_STATES, table), minimize(deviance, [0.5, -0.4, 0.4, 0.3, 2]).x
-    np.testing.assert_array_less(
-        np.abs(estimates(summary) - reference), 0.05 * estimates(summary, "standard_errors")
-    )
+    np.testing.assert_array_less(np.abs(estimates(summary) - reference), 0.05 * estimates(summary, "standard_errors"))
     assert (summary["missing"], summary["warnings"]) == (12, [])
 
 
@@ -79,9 +77,7 @@ def test_a_wild_measurement_is_named(text):
 
 def evidence(text, inputs, simulations=400):
     problem = DynamicProblem.of(job_of(text, f"{{{CASE}, simulations: {simulations}}}"))
-    summary = problem.truth(inputs, "test").summary(
-        problem.model.parameters, problem.model.nominal, len(inputs)
-    )
+    summary = problem.truth(inputs, "test").summary(problem.model.parameters, problem.model.nominal, len(inputs))
     return gather_evidence(problem, summary, inputs, inputs[:0])[0]
 
 
@@ -122,9 +118,7 @@ def oedflow(tmp_path, monkeypatch):
     (tmp_path / "config.yaml").write_text(f"models:\n  m:\n{model}cases:\n  rig: {{model: m, {CASE}}}\n")
     table = measure(LINEAR, [0.6, 1.5], repeated([1], 60))
     pd.DataFrame({"u": table.inputs[:, 0], "y": table.outputs[:, 0]}).to_csv("data.csv", index=False)
-    return lambda line: json.loads(
-        CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False).stdout
-    )
+    return lambda line: json.loads(CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False).stdout)
 
 
 def test_score_takes_any_length_and_says_what_is_not_allowed(oedflow):

@@ -48,9 +48,7 @@ def test_puromycin():
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)
-@given(
-    x_unit=st.sampled_from([1e-10, 1, 1e9]), y_unit=st.sampled_from([1e-10, 1, 1e9]), off=st.floats(0.02, 50)
-)
+@given(x_unit=st.sampled_from([1e-10, 1, 1e9]), y_unit=st.sampled_from([1e-10, 1, 1e9]), off=st.floats(0.02, 50))
 def test_agrees_with_scipy_in_any_units_and_from_any_start(x_unit, y_unit, off):
     theta, covariance = optimize.curve_fit(lambda x, v, k: v * x / (k + x), X, Y, [210, 0.07], ftol=1e-14)
     summary = fit(enzyme(f"V: {200 * y_unit * off}, K: {0.1 * x_unit / off}"), X * x_unit, Y * y_unit)
@@ -105,9 +103,7 @@ def test_restarts_find_a_frequency():
 
 def test_flags():
     assert fit(enzyme("V: 200, K: {value: 0.2, bounds: [0.15, 1]}"), X, Y)["on_bound"] == ["K"]
-    assert fit(enzyme("V: 200, K: {value: 0.1, bounds: [0, inf]}"), X, 3 * X + 0.1 * X**2)[
-        "undetermined"
-    ] == ["V", "K"]
+    assert fit(enzyme("V: 200, K: {value: 0.1, bounds: [0, inf]}"), X, 3 * X + 0.1 * X**2)["undetermined"] == ["V", "K"]
     assert "a and b cannot be told apart" in fit(curve("a: 1, b: 2", "a*b*x"), X, Y)["warnings"][0]
     assert "times its stated noise" in fit(enzyme(noise=1), X, Y)["warnings"][0]
     assert np.isnan(listed(fit(enzyme(), X[::6], Y[::6]), "standard_errors")).all()
@@ -125,9 +121,7 @@ def test_wild_measurements_are_named(step, wild):
     y[wild] = 1e6
     summary = fit(enzyme(), X[::step], y)
     assert np.isfinite(listed(summary)).all()
-    assert re.findall(r"row (\d+): y = 1e\+06", " ".join(summary["warnings"])) == [
-        str(row + 2) for row in wild
-    ]
+    assert re.findall(r"row (\d+): y = 1e\+06", " ".join(summary["warnings"])) == [str(row + 2) for row in wild]
 
 
 def test_honest_data_raise_no_alarm_and_intervals_cover():
@@ -135,9 +129,7 @@ def test_honest_data_raise_no_alarm_and_intervals_cover():
     summaries = [fit(enzyme(), X, TRUTH + 8 * rng.standard_normal(12)) for _ in range(count)]
     assert not any(summary["warnings"] for summary in summaries)
     misses = [abs(s["parameters"]["V"] - 210) / s["standard_errors"]["V"] for s in summaries]
-    assert np.mean(np.array(misses) < stats.t.ppf(0.9, 10)) == pytest.approx(
-        0.8, abs=3 * np.sqrt(0.16 / count)
-    )
+    assert np.mean(np.array(misses) < stats.t.ppf(0.9, 10)) == pytest.approx(0.8, abs=3 * np.sqrt(0.16 / count))
 
 
 def test_previous_measurements_are_pooled_once(tmp_path):

@@ -9,9 +9,7 @@ from oedflow.errors import UserError
 from oedflow.information.criteria import build_criterion
 from oedflow.model.model import Model
 
-MODEL = Model(
-    spec_of("{parameters: {a: 2, b: -3, c: 0}, inputs: [x], outputs: {y: {mean: a + b*x + c*x^2}}}")
-)
+MODEL = Model(spec_of("{parameters: {a: 2, b: -3, c: 0}, inputs: [x], outputs: {y: {mean: a + b*x + c*x^2}}}"))
 MOMENT = np.array([[1, 0, 1 / 3], [0, 1 / 3, 0], [1 / 3, 0, 1 / 5]])
 RELATIVE = np.diag([1 / 2, 1 / 3, 1])
 TEXTBOOK = [
@@ -58,9 +56,7 @@ def test_gradient_matches_differences(name):
 @given(seed=st.integers(0, 10**6), factor=st.floats(1e-6, 1e6))
 def test_homogeneous_and_increasing(name, seed, factor):
     criterion, (matrix, more) = criterion_of(name), random_matrices(seed, 2)
-    assert criterion.value(factor * matrix) - criterion.value(matrix) == pytest.approx(
-        np.log(factor), abs=1e-9
-    )
+    assert criterion.value(factor * matrix) - criterion.value(matrix) == pytest.approx(np.log(factor), abs=1e-9)
     assert criterion.value(matrix + more) > criterion.value(matrix)
 
 

@@ -33,9 +33,7 @@ def problem():
 
 def filtered(problem, rng):
     experiment, outputs = problem
-    return bootstrap_filter(
-        experiment.model, experiment.theta, INPUTS, outputs, new_system(SAMPLES, 2, 4001), rng
-    )
+    return bootstrap_filter(experiment.model, experiment.theta, INPUTS, outputs, new_system(SAMPLES, 2, 4001), rng)
 
 
 def test_the_filter_agrees_with_kalmans(problem):
@@ -45,10 +43,7 @@ def test_the_filter_agrees_with_kalmans(problem):
         weights = np.diff(cumulative, prepend=0)[:, None] / cumulative[:, -1, None, None]
         moments.append([(weights * particles**power).sum(axis=2) for power in (1, 2)])
     mean, sd = np.array(
-        [
-            [part[t] for part in gaussian.states_given(system, INPUTS, problem[1], t + 1)]
-            for t in range(SAMPLES)
-        ]
+        [[part[t] for part in gaussian.states_given(system, INPUTS, problem[1], t + 1)] for t in range(SAMPLES)]
     ).swapaxes(0, 1)
     assert_within_errors(moments, [mean, mean**2 + sd**2])
 
@@ -66,9 +61,7 @@ def test_the_smoother_agrees_with_kalmans_whenever_it_stops_rejecting(problem, r
 
 
 @pytest.mark.parametrize("pairing", ["printed", "shifted"])
-@pytest.mark.parametrize(
-    "text", [TWO_STATES, TWO_STATES.replace(", initial_sd: 0.5", "")], ids=["random", "fixed"]
-)
+@pytest.mark.parametrize("text", [TWO_STATES, TWO_STATES.replace(", initial_sd: 0.5", "")], ids=["random", "fixed"])
 def test_the_increments_sum_to_the_exact_score_from_either_kind_of_start(problem, text, pairing):
     model, rng, settings = (
         model_of(text),

@@ -30,7 +30,8 @@ def test_example_2_matrix():
 
 @pytest.mark.parametrize(("pattern", "expected"), [([1], 80), ([1, -1], 30.77)])
 def test_long_run_information_on_a_gain(pattern, expected):
-    text = "{parameters: {b: 1}, inputs: u, states: {x: {next: 0.5*x + b*u, noise: 0.1}}, outputs: {y: {mean: x, noise: 0.1}}}"
+    text = """{parameters: {b: 1}, inputs: u, states: {x: {next: 0.5*x + b*u, noise: 0.1}},
+        outputs: {y: {mean: x, noise: 0.1}}}"""
     first, second = (samples * exact(text, repeated(pattern, samples)).matrix[0, 0] for samples in (600, 700))
     assert (second - first) / 100 == pytest.approx(expected, abs=0.005)
 
@@ -38,9 +39,7 @@ def test_long_run_information_on_a_gain(pattern, expected):
 def test_agrees_with_the_joint_law_when_measurements_are_missing():
     inputs, measured = white(30), np.random.default_rng(0).random((30, 1)) < 0.7
     expected = gaussian.information(gaussian.two_states, model_of(TWO_STATES).nominal, inputs, measured)
-    np.testing.assert_allclose(
-        exact(TWO_STATES, inputs, measured=measured).matrix, expected, rtol=1e-6, atol=1e-8
-    )
+    np.testing.assert_allclose(exact(TWO_STATES, inputs, measured=measured).matrix, expected, rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("damping", [0.6, 3000.0], ids=["resonant", "stiff"])
@@ -48,9 +47,7 @@ def test_continuous_time_equals_its_exact_discretisation(damping):
     def system(theta):
         rate, noise = np.array([[0, 1], [-theta[0], -theta[1]]]), np.diag([0, theta[2] ** 2])
         move = expm(0.5 * rate)
-        spread = quad_vec(
-            lambda t: expm(t * rate) @ noise @ expm(t * rate).T, 0, 0.5, epsrel=1e-13, epsabs=0
-        )[0]
+        spread = quad_vec(lambda t: expm(t * rate) @ noise @ expm(t * rate).T, 0, 0.5, epsrel=1e-13, epsabs=0)[0]
         drive = expm(0.5 * np.block([[rate, np.array([[0], [1]])], [np.zeros(3)]]))[:2, 2:]
         return (
             move,
@@ -86,9 +83,8 @@ def test_likelihood_and_score_agree_with_the_joint_law():
 
 def test_a_slow_pole_and_a_nearly_exact_measurement():
     """With the state in plain sight, the model is a regression of each state on the last."""
-    text = "{parameters: {a: 0.999}, inputs: u, states: {x: {next: a*x + u, noise: 0.1}}, outputs: {y: {mean: x, noise: 1e-6}}}"
+    text = """{parameters: {a: 0.999}, inputs: u, states: {x: {next: a*x + u, noise: 0.1}},
+        outputs: {y: {mean: x, noise: 1e-6}}}"""
     t = np.arange(9999)
     squares = ((1 - 0.999**t) / 0.001) ** 2 + 0.01 * (1 - 0.999 ** (2 * t)) / (1 - 0.999**2)
-    assert exact(text, repeated([1], 10_000)).matrix[0, 0] == pytest.approx(
-        squares.sum() / 0.01 / 10_000, rel=1e-6
-    )
+    assert exact(text, repeated([1], 10_000)).matrix[0, 0] == pytest.approx(squares.sum() / 0.01 / 10_000, rel=1e-6)

@@ -7,9 +7,7 @@ from oedflow.inputs.family import Family
 from oedflow.seeds import generator
 
 HOLDS = st.integers(1, 4)
-LEVELS = st.builds(
-    InputSpec, levels=st.lists(st.integers(-5, 5), min_size=1, max_size=2, unique=True), hold=HOLDS
-)
+LEVELS = st.builds(InputSpec, levels=st.lists(st.integers(-5, 5), min_size=1, max_size=2, unique=True), hold=HOLDS)
 CONTINUOUS = st.builds(
     lambda limits, hold: InputSpec(**limits, hold=hold),
     st.sampled_from(

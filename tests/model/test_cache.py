@@ -13,15 +13,14 @@ from oedflow.config.model import ModelSpec
 from oedflow.model.model import Model
 model = Model(ModelSpec.model_validate({"parameters": {"a": 2}, "inputs": "u", "outputs": {"y": {"mean": "a*u"}}}))
 with event.install_recorder("numba:run_pass") as passes:
-    print(model.observe(model.nominal, [3.0]).mean[0], "compiled" if passes.buffer or "sympy" in sys.modules else "loaded")
+    mean = model.observe(model.nominal, [3.0]).mean[0]
+print(mean, "compiled" if passes.buffer or "sympy" in sys.modules else "loaded")
 """
 
 
 def start(cache):
     environment = os.environ | {"OEDFLOW_CACHE": str(cache)}
-    return subprocess.Popen(
-        [sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE, text=True
-    )
+    return subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE, text=True)
 
 
 def run(cache):

@@ -8,9 +8,7 @@ from oedflow.model.noise import fill_normal, fill_uniform, new_stream
 
 RNG = np.random.default_rng(0)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-300, 1e300, -1e300]
-POINTS = np.r_[
-    SPECIAL, RNG.uniform(-700, 700, 3000), RNG.standard_normal(3000) * 10.0 ** RNG.integers(-20, 2, 3000)
-]
+POINTS = np.r_[SPECIAL, RNG.uniform(-700, 700, 3000), RNG.standard_normal(3000) * 10.0 ** RNG.integers(-20, 2, 3000)]
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
@@ -22,12 +20,8 @@ def test_agrees_with_numpy(name):
 
 
 def test_power_agrees_with_numpy():
-    bases, exponents = (
-        axis.ravel() for axis in np.meshgrid([0, 0.3, 1, 7, -2, np.nan], [0, 0.4, 2, 3, -1, -2.5])
-    )
-    ours = numba.njit(
-        lambda bases, exponents: [elementary.power(bases[i], exponents[i]) for i in range(len(bases))]
-    )
+    bases, exponents = (axis.ravel() for axis in np.meshgrid([0, 0.3, 1, 7, -2, np.nan], [0, 0.4, 2, 3, -1, -2.5]))
+    ours = numba.njit(lambda bases, exponents: [elementary.power(bases[i], exponents[i]) for i in range(len(bases))])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(ours(bases, exponents), bases**exponents, rtol=4e-15)
 

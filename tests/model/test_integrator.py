@@ -3,6 +3,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from models import model_of, repeated
+from oedflow.config.tables import read_table, write_design
 from oedflow.errors import ModelFailure
 from oedflow.information.prediction import sensitivities
 from oedflow.model.simulate import simulate
@@ -105,9 +106,14 @@ def test_a_tank_fills_from_empty():
 
 def test_a_fast_forcing_is_resolved():
     """Its rate does not depend on the state that it drives, which blinds some error estimates."""
-    text = TANK.replace(
-        "gain*u - drain*sqrt(max(level, 0)) - 5*max(level - 2, 0)", "gain*u*cos(40*drain*clock)"
-    )
+    text = TANK.replace("gain*u - drain*sqrt(max(level, 0)) - 5*max(level - 2, 0)", "gain*u*cos(40*drain*clock)")
     model = model_of(text.replace("states:", "states:\n  clock: {rate: 1}"))
     outputs = simulate(model, model.nominal, repeated([1], 4)).outputs.ravel()
     np.testing.assert_allclose(outputs, 1 + np.sin(20 * np.arange(4)) / 20, rtol=1e-7)
+
+
+def test_a_dry_tank_takes_an_input_that_is_zero_but_for_rounding(tmp_path):
+    model, pump = model_of(TANK), repeated([1] + [0] * 7, 12)
+    write_design(tmp_path / "pump.csv", ["u"], pump + 3e-15, sample_time=1)
+    dusty = read_table(tmp_path / "pump.csv", ["u"], sample_time=1).inputs
+    np.testing.assert_allclose(*(sensitivities(model, model.nominal, u) for u in (dusty, pump)), atol=1e-5)

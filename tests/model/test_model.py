@@ -54,9 +54,7 @@ def test_formulas_match_direct_evaluation_and_derivatives_match_differences(text
 
     model = regression(texts)
     law = model.observe(model.nominal, [0.37])
-    differences = [
-        (direct(model.nominal + step) - direct(model.nominal - step)) / 2e-6 for step in 1e-6 * np.eye(2)
-    ]
+    differences = [(direct(model.nominal + step) - direct(model.nominal - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     np.testing.assert_allclose(law.mean, direct(model.nominal), rtol=1e-12, atol=1e-14)
     np.testing.assert_allclose(law.mean_by_parameter.T, differences, rtol=1e-6, atol=1e-8)
 

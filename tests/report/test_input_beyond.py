@@ -10,9 +10,7 @@ COVARIANCE = np.array([[4.0, 1.5], [1.5, 1.0]])
 
 def outcome(log_det, spread_ratio):
     estimates = generator(1).multivariate_normal([1, 2], COVARIANCE, 4000)
-    return Outcome(
-        {"a": 1, "b": 2}, Estimate(log_det), COVARIANCE, estimates, Estimate(spread_ratio, 0.01), True
-    )
+    return Outcome({"a": 1, "b": 2}, Estimate(log_det), COVARIANCE, estimates, Estimate(spread_ratio, 0.01), True)
 
 
 def test_three_times_the_samples_is_a_gain_of_three_and_twice_the_scatter_costs_four():
@@ -24,6 +22,4 @@ def test_three_times_the_samples_is_a_gain_of_three_and_twice_the_scatter_costs_
 def test_the_ellipse_holds_95_percent_of_the_fits():
     fits = outcome(0.0, 1.0)
     ellipse = beyond_figure({"$title^^$": (fits, fits)}).axes[0].lines[0].get_path()
-    assert ellipse.contains_points(fits.estimates).mean() == pytest.approx(
-        0.95, abs=4 * (0.95 * 0.05 / 4000) ** 0.5
-    )
+    assert ellipse.contains_points(fits.estimates).mean() == pytest.approx(0.95, abs=4 * (0.95 * 0.05 / 4000) ** 0.5)

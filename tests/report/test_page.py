@@ -66,9 +66,7 @@ def view():
 @pytest.fixture(scope="module")
 def page(view):
     findings = Findings(ODD, ODD, [Claim(ODD, "=", Estimate(1.0, 0.01), printed=2.0)])
-    exhibits = [
-        Exhibit.read(ODD, ROOT / "figures" / name) for name in ("input_figure1.png", "input_table1.md")
-    ]
+    exhibits = [Exhibit.read(ODD, ROOT / "figures" / name) for name in ("input_figure1.png", "input_table1.md")]
     assay = api.design(api.example("enzyme"), "enzyme")._view
     return render(7, [view, assay], [Paper(findings, exhibits)])
 
@@ -78,9 +76,7 @@ def page(view):
 def test_a_browser_shows_the_page_offline_at_any_width(page, view, width, tmp_path):
     probe = tmp_path / "probe.html"
     probe.write_text('<meta charset="utf-8">' + PROBE.format(width=width, page=html.escape(page)), "utf-8")
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync dump-dom"
-    )
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync dump-dom"
     flags += " disable-component-update" + " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     arguments = [*(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     shown = subprocess.run(["chromium", *arguments, probe.as_uri()], capture_output=True, timeout=120)

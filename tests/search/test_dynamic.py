@@ -23,7 +23,9 @@ from oedflow.search.design import design_dynamic
 from oedflow.search.dynamic_problem import DynamicProblem
 
 QUICK = "search: {effort: 0.1}"
-GAIN_AND_POLE = "{parameters: {a: 0.5, b: 1}, inputs: u, states: {x: {next: a*x + b*u}}, outputs: {y: {mean: x, noise: 1}}}"
+GAIN_AND_POLE = (
+    "{parameters: {a: 0.5, b: 1}, inputs: u, states: {x: {next: a*x + b*u}}, outputs: {y: {mean: x, noise: 1}}}"
+)
 UNCERTAIN = LINEAR.replace("phi: 0.8", "phi: {value: 0.8, sd: 0.03}")
 
 
@@ -61,10 +63,7 @@ def test_under_a_power_limit_a_first_order_model_gets_its_sine():
 
 def test_more_freedom_is_no_worse():
     choices = ["levels: [-1, 1]", "levels: [-1, -1/3, 1/3, 1]", "range: [-1, 1]"]
-    values = [
-        design(QUADRATIC, f"samples: 200, inputs: {{u: {{{choice}}}}}").summary["log_det"]
-        for choice in choices
-    ]
+    values = [design(QUADRATIC, f"samples: 200, inputs: {{u: {{{choice}}}}}").summary["log_det"] for choice in choices]
     assert np.diff(values).min() > 0
 
 
@@ -100,7 +99,8 @@ def test_the_gradient_matches_differences():
 
 
 def test_units_do_not_change_the_design():
-    scaled = "{parameters: {a: 5e-11, b: 1e9}, inputs: u, states: {x: {next: 1e10*a*x + b*u/1e9}}, outputs: {y: {mean: x, noise: 1}}}"
+    scaled = """{parameters: {a: 5e-11, b: 1e9}, inputs: u, states: {x: {next: 1e10*a*x + b*u/1e9}},
+        outputs: {y: {mean: x, noise: 1}}}"""
     case = f"samples: 60, inputs: {{u: {{levels: [-1, 1]}}}}, criterion: A, {QUICK}"
     first, second = (design(model, case).summary["standard_errors"] for model in (GAIN_AND_POLE, scaled))
     assert [1e10 * second["a"], second["b"] / 1e9] == pytest.approx([first["a"], first["b"]], rel=0.005)
@@ -125,9 +125,7 @@ def test_inputs_on_which_the_model_fails_lose(noise):
     model = f"""{{parameters: {{a: 0.3, b: 0.5}}, inputs: u, outputs: {{y: {{mean: x, noise: 0.1}}}},
         states: {{x: {{next: x - a*sqrt(x) + b*u, initial: 1{noise}}}}}}}"""
     found = design(model, f"samples: 100, inputs: {{u: {{range: [0, 1]}}}}, {QUICK}")
-    states = simulate(
-        model_of(model), np.array([0.3, 0.5]), found.inputs, np.random.default_rng(0), 1000
-    ).states
+    states = simulate(model_of(model), np.array([0.3, 0.5]), found.inputs, np.random.default_rng(0), 1000).states
     assert 0 < states[:, :-1].min() < 0.5
 
 
@@ -141,9 +139,7 @@ def test_a_previous_experiment_is_complemented(tmp_path):
     earlier = 400 * information(GAIN_AND_POLE, repeated([1], 400)).matrix
     totals = [earlier + 100 * np.array(found.summary["information"]) for found in (alone, second)]
     assert np.linalg.det(totals[1]) > 1.1 * np.linalg.det(totals[0])
-    assert list(second.summary["standard_errors"].values()) == pytest.approx(
-        np.diag(np.linalg.inv(totals[1])) ** 0.5
-    )
+    assert list(second.summary["standard_errors"].values()) == pytest.approx(np.diag(np.linalg.inv(totals[1])) ** 0.5)
 
 
 @pytest.mark.parametrize(("signal", "low", "high"), [("x", -1.5, 2.5), ("y", -np.inf, 2)])
@@ -162,9 +158,7 @@ def test_limits_hold_in_fresh_simulations(signal, low, high):
 
 
 def test_without_randomness_a_limit_is_approached_and_never_crossed():
-    found = design(
-        GAIN_AND_POLE, f"samples: 60, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{x: [0, 1]}}, {QUICK}"
-    )
+    found = design(GAIN_AND_POLE, f"samples: 60, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{x: [0, 1]}}, {QUICK}")
     states = simulate(model_of(GAIN_AND_POLE), np.array([0.5, 1]), np.vstack([found.inputs, [0]])).states
     assert states.min() >= 0 and 0.99 < states.max() <= 1
 
@@ -183,9 +177,7 @@ def test_a_design_for_an_uncertain_resonance_is_better_on_average():
     case = "samples: 200, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.05}"
     designs = [design(model % frequency, case).inputs for frequency in ("{value: 0.6, sd: 0.08}", 0.6)]
     gains = [
-        np.subtract(
-            *(information(model % 0.6, inputs, np.array([frequency, 0.97])).log_det for inputs in designs)
-        )
+        np.subtract(*(information(model % 0.6, inputs, np.array([frequency, 0.97])).log_det for inputs in designs))
         for frequency in np.random.default_rng(7).normal(0.6, 0.08, 200)
     ]
     assert np.mean(gains) > 4 * np.std(gains) / np.sqrt(200)
@@ -193,14 +185,10 @@ def test_a_design_for_an_uncertain_resonance_is_better_on_average():
 
 def test_where_linearisation_misleads_the_true_information_is_searched(monkeypatch):
     """Only the noise tells this model's two noise levels apart, and the linearisation does not see it."""
-    monkeypatch.setattr(
-        contest, "SIGNALS", {"white": lambda settings, steps, _: np.resize([0.0, 1.0], (steps, 1))}
-    )
+    monkeypatch.setattr(contest, "SIGNALS", {"white": lambda settings, steps, _: np.resize([0.0, 1.0], (steps, 1))})
     case = "samples: 100, inputs: {u: {range: [-2, 2]}}, search: {effort: 0.3}"
     found = design(STATE_DEPENDENT_NOISE, case).summary
     monkeypatch.setattr(dynamic, "DISAGREEMENT", np.inf)
     unchallenged = design(STATE_DEPENDENT_NOISE, case).summary
     assert found["search"]["winner"] in ("gpo", "patterns")
-    assert found["log_det"] - unchallenged["log_det"] > 4 * np.hypot(
-        found["log_det_se"], unchallenged["log_det_se"]
-    )
+    assert found["log_det"] - unchallenged["log_det"] > 4 * np.hypot(found["log_det_se"], unchallenged["log_det_se"])

@@ -115,7 +115,5 @@ def test_each_family_learns_to_alternate_when_that_pays(family, limits):
     def alternation(inputs, _):
         return -np.mean(inputs[1:] * inputs[:-1])
 
-    found = search_family(
-        settings(family=family, order=2), {"u": InputSpec(**limits)}, 300, alternation, generator(1)
-    )
+    found = search_family(settings(family=family, order=2), {"u": InputSpec(**limits)}, 300, alternation, generator(1))
     assert alternation(found.inputs, None) > 0.9

@@ -91,9 +91,7 @@ def test_singular_c_optimal_design():
 )
 def test_textbook_designs_for_a_quadratic(criterion, points, weights):
     _, summary = design(QUADRATIC, case_on(-1, 1, 20, f"criterion: {criterion}"))
-    np.testing.assert_allclose(
-        np.column_stack(support(summary)), np.column_stack([points, weights]), atol=1e-4
-    )
+    np.testing.assert_allclose(np.column_stack(support(summary)), np.column_stack([points, weights]), atol=1e-4)
     if criterion == "A":
         assert np.trace(np.linalg.inv(summary["information"])) == pytest.approx(8)
 
@@ -117,9 +115,7 @@ def test_exact_design_on_levels_is_the_best_of_all(criterion):
     model = Model(job.model)
     runs, summary = design_regression(job, model)
     problem, even = problem_of(job, model, np.empty((0, 1)), 5), np.full(5, 0.2)
-    best = max(
-        problem.true_value(np.array(x)[:, None], even) for x in combinations_with_replacement(levels, 5)
-    )
+    best = max(problem.true_value(np.array(x)[:, None], even) for x in combinations_with_replacement(levels, 5))
     assert problem.true_value(runs, even) == pytest.approx(best, abs=1e-9)
     assert summary["efficiency_bound"] <= 1
 
@@ -136,8 +132,7 @@ def test_sensitivity_and_curvature_match_differences(criterion):
     )
     slopes = [(up.value - down.value) / 2e-6 for up, down in zip(pairs[:4], pairs[4:], strict=True)]
     bends = [
-        (down.sensitivity(roots) - up.sensitivity(roots)) / 2e-6
-        for up, down in zip(pairs[:4], pairs[4:], strict=True)
+        (down.sensitivity(roots) - up.sensitivity(roots)) / 2e-6 for up, down in zip(pairs[:4], pairs[4:], strict=True)
     ]
     np.testing.assert_allclose(here.sensitivity(roots), slopes, atol=1e-6)
     np.testing.assert_allclose(here.curvature(roots), bends, atol=1e-5)
@@ -203,9 +198,7 @@ def test_limits_hold_on_fresh_parameters():
 
 
 def test_uncertain_parameters_give_a_design_that_is_better_on_average():
-    text = curve(
-        "c: 21.8, a: {value: 0.05884, sd: 0.1, bounds: [0.01, 1]}, b: 4.298", "c*(exp(-a*x) - exp(-b*x))"
-    )
+    text = curve("c: 21.8, a: {value: 0.05884, sd: 0.1, bounds: [0.01, 1]}, b: 4.298", "c*(exp(-a*x) - exp(-b*x))")
     model = Model(job_of(text, case_on(0, 48)).model)
     designs = [design(source, case_on(0, 48))[0] for source in (text, COMPARTMENTS)]
     gains = [
@@ -217,9 +210,7 @@ def test_uncertain_parameters_give_a_design_that_is_better_on_average():
 
 def test_more_choice_or_more_runs_never_hurt():
     choices = ["levels: [0.5, 2, 20]", "levels: [0.25, 0.5, 2, 20]", "range: [0.25, 20]"]
-    by_choice = [
-        design(COMPARTMENTS, f"{{samples: 7, inputs: {{x: {{{x}}}}}}}")[1]["log_det"] for x in choices
-    ]
+    by_choice = [design(COMPARTMENTS, f"{{samples: 7, inputs: {{x: {{{x}}}}}}}")[1]["log_det"] for x in choices]
     by_runs = [design(COMPARTMENTS, case_on(0, 48, n))[1]["log_det"] + 3 * np.log(n) for n in range(3, 8)]
     assert (np.diff(by_choice) > 0).all()
     assert (np.diff(by_runs) > 0).all()

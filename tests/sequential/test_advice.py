@@ -28,9 +28,7 @@ def test_the_run_is_the_continuous_optimum(rule, best):
     case = case_on(-1, 1, more=f"next: {{rule: {rule}{kernel}}}")
     result = advise(*with_data(bump("sqrt(0.05)"), case, [-1, -0.3, 0, 0.4, 1], [0.95, 1.35, 1.5, 1.1, 1.1]))
     assert result.runs.item() == pytest.approx(best, abs=0.005)
-    assert (
-        result.scores(result.runs).item() <= result.scores(np.linspace(-1, 1, 20_001)[:, None]).min() + 1e-11
-    )
+    assert result.scores(result.runs).item() <= result.scores(np.linspace(-1, 1, 20_001)[:, None]).min() + 1e-11
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -101,9 +99,7 @@ def test_several_factors_and_outputs():
     case = "{samples: 4, inputs: {x: {range: [0, 5]}, z: {levels: [0, 1, 3]}}, next: {runs: 3}}"
     rng = np.random.default_rng(2)
     x, z = rng.uniform(0, 5, 15), rng.choice([0, 1, 3], 15)
-    y = np.column_stack(
-        [2 * x / (0.5 + x + z) + 0.05 * rng.standard_normal(15), rng.poisson(40 * np.exp(-z / 2))]
-    )
+    y = np.column_stack([2 * x / (0.5 + x + z) + 0.05 * rng.standard_normal(15), rng.poisson(40 * np.exp(-z / 2))])
     y[:4, 0] = np.nan
     result = advise(*with_data(model, case, np.column_stack([x, z]), y))
     grid = np.array([[x, z] for x in np.linspace(0, 5, 500) for z in (0, 1, 3)])
@@ -118,9 +114,7 @@ def test_several_factors_and_outputs():
         max_size=6,
     ),
     rule=st.sampled_from(RULES),
-    model=st.sampled_from(
-        [enzyme(), enzyme(noise=1e-6), bump(), curve("a: 0, k: 1, c: 0", "a*exp(-k*x) + c")]
-    ),
+    model=st.sampled_from([enzyme(), enzyme(noise=1e-6), bump(), curve("a: 0, k: 1, c: 0", "a*exp(-k*x) + c")]),
 )
 @pytest.mark.filterwarnings("error")
 def test_any_data_give_a_run_in_the_range(rows, rule, model):

@@ -38,12 +38,8 @@ def setting_of(text, nodes=48, **changes):
 
 def paper_line():
     setting = setting_of(bump("sqrt(0.05)"))
-    theta = least_squares(
-        setting.model, OBSERVED.points, Y[None, None], 1.0, setting.model.nominal[None], 1e-16
-    )
-    return Linearisation(
-        setting, OBSERVED, Belief(theta, np.ones(1), Kernel(np.array([[0.6]]), np.ones((1, 1, 1))))
-    )
+    theta = least_squares(setting.model, OBSERVED.points, Y[None, None], 1.0, setting.model.nominal[None], 1e-16)
+    return Linearisation(setting, OBSERVED, Belief(theta, np.ones(1), Kernel(np.array([[0.6]]), np.ones((1, 1, 1)))))
 
 
 def general_line():
@@ -122,9 +118,7 @@ def test_d_l_and_bayes_against_dense_algebra():
 
     def explained(count):
         with_b = (gradients[n:].T * weights) @ covariance[n:, :count]
-        return np.trace(
-            np.linalg.solve(moment, with_b @ np.linalg.solve(covariance[:count, :count], with_b.T))
-        )
+        return np.trace(np.linalg.solve(moment, with_b @ np.linalg.solve(covariance[:count, :count], with_b.T)))
 
     expected = {
         "D": np.linalg.slogdet(inverse)[1],
@@ -141,9 +135,7 @@ def test_posterior_mean_against_a_grid(noise_is_known):
     setting = setting_of(bump(0.1), noise_is_known=noise_is_known)
     fitted, nodes = paper_line().belief.theta, setting.nodes[:, 0]
     a, b = np.meshgrid(np.linspace(-3.96, 3.96, 100), np.geomspace(0.5, 20, 201)[1::2])
-    means = setting.model.observe(np.stack([a, b], -1).reshape(-1, 1, 2), np.append(X, nodes)[:, None]).mean[
-        ..., 0
-    ]
+    means = setting.model.observe(np.stack([a, b], -1).reshape(-1, 1, 2), np.append(X, nodes)[:, None]).mean[..., 0]
     residuals, evidence = Y - means[:, :5], Evidence(setting, OBSERVED, fitted)
     nominal = setting.model.observe(setting.model.nominal, setting.nodes).mean[:, 0]
     size = np.mean(Y**2) + 0.01 + nominal**2 @ setting.weights[0] / 2
@@ -155,11 +147,7 @@ def test_posterior_mean_against_a_grid(noise_is_known):
             inverse = np.linalg.inv(k[:, :5] + 0.01 * np.eye(5))
             squares = np.einsum("si,ij,sj->s", residuals, inverse, residuals)
             scales = np.ones(1) if noise_is_known else np.geomspace(1e-2, 1e4, 60) / (1 + ratio)
-            prior = (
-                1
-                if noise_is_known
-                else (scales * (1 + ratio)) ** -0.5 * np.exp(-0.5 / (scales * (1 + ratio)))
-            )
+            prior = 1 if noise_is_known else (scales * (1 + ratio)) ** -0.5 * np.exp(-0.5 / (scales * (1 + ratio)))
             weights = (
                 np.exp(-squares[:, None] / scales / 2)
                 @ (prior * scales**-2.5)

@@ -41,9 +41,7 @@ def on_fresh_seed(name, **changes):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "added", "most"), [("bayes_noisy", 3, 0.8), ("bayes_wrong_model", 10, 0.5)])
 def test_bayes_beats_conditional(name, added, most):
-    assert (
-        on_fresh_seed(name, draws=2000, added=added).excess_ratio("bayes", "conditional", added).value <= most
-    )
+    assert on_fresh_seed(name, draws=2000, added=added).excess_ratio("bayes", "conditional", added).value <= most
 
 
 @pytest.mark.parametrize("name", ["bayes_dose_response", "bayes_decay"])
@@ -63,14 +61,10 @@ def test_fits_and_losses_against_scipy():
 
     target = simulation.targets(grid[:, None])[0]
     assert np.trapezoid((target - model([1, 6], grid)) ** 2, grid) == pytest.approx(0.02, rel=1e-6)
-    for x, y, thetas, losses in zip(
-        paths.points[..., 0], paths.values, paths.thetas, paths.losses, strict=True
-    ):
+    for x, y, thetas, losses in zip(paths.points[..., 0], paths.values, paths.thetas, paths.losses, strict=True):
         fit = least_squares(lambda t, x=x, y=y: model(t, x) - y, [1, 6], bounds=([-4, 0.5], [4, 20]))
         assert ((model(thetas[-1], x) - y) ** 2).sum() <= 2 * fit.cost * (1 + 1e-5)
-        assert losses[-1] == pytest.approx(
-            np.trapezoid((target - model(thetas[-1], grid)) ** 2, grid), rel=1e-4
-        )
+        assert losses[-1] == pytest.approx(np.trapezoid((target - model(thetas[-1], grid)) ** 2, grid), rel=1e-4)
 
 
 def test_a_users_model_and_target(tmp_path):
@@ -87,9 +81,7 @@ def test_a_users_model_and_target(tmp_path):
     )
     run_study(job).write(tmp_path / "losses.npz")
     comparison = Comparison.read(tmp_path / "losses.npz")
-    assert comparison.floors == pytest.approx(
-        [2 / 5 + (2 / 5 - 2 / 9)]
-    )  # b takes up the mean of x² at z = 1.
+    assert comparison.floors == pytest.approx([2 / 5 + (2 / 5 - 2 / 9)])  # b takes up the mean of x² at z = 1.
     assert list(comparison.summary()["rules"]) == ["L", "bayes", "conditional", "space-filling"]
     assert comparison.difference("L", "conditional", 0).value == 0  # The same noise for every rule.
 

@@ -90,16 +90,12 @@ def _propose_experiment(job: Job, model: Model, table: Table) -> Answer:
     from oedflow.sequential.next_experiment import next_experiment
 
     # The user's own table has been run, so if it has no measurement it has told nothing.
-    tables = [
-        entry for entry in experiments_with(job, table) if entry is not table or with_measurements([table])
-    ]
+    tables = [entry for entry in experiments_with(job, table) if entry is not table or with_measurements([table])]
     fitted = fit_dynamic(job, model, measured) if (measured := with_measurements(tables)) else None
     design = next_experiment(job, model, tables, fitted.fit if fitted else None)
     if fitted is None:
         warnings = ["There are no measurements yet, so this is the design at the nominal values."]
-        return Answer(
-            design.summary | {"warnings": warnings + design.summary["warnings"]}, None, design.inputs
-        )
+        return Answer(design.summary | {"warnings": warnings + design.summary["warnings"]}, None, design.inputs)
     answer = _dynamic_answer(fitted)
     warnings = answer.summary["warnings"] + design.summary["warnings"]
     return Answer(
@@ -114,8 +110,6 @@ def _dynamic_answer(fitted: "DynamicFit") -> Answer:
         from oedflow.report.dynamic_plots import fit_figure
 
         mean, sd = fitted.predictions[0]
-        return fit_figure(
-            fitted.model.outputs, fitted.tables[0].outputs, mean, sd, fitted.model.spec.sample_time
-        )
+        return fit_figure(fitted.model.outputs, fitted.tables[0].outputs, mean, sd, fitted.model.spec.sample_time)
 
     return Answer(fitted.summary(), figure)

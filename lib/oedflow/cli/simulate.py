@@ -14,9 +14,7 @@ from oedflow.errors import UserError
 @click.argument("data", type=click.Path(path_type=Path))
 @click.option("--true", "pairs", multiple=True, metavar="NAME=VALUE", help="A true value. [default: nominal]")
 @click.option("--seed", type=click.IntRange(0), help="Of the noise. [default: the config's]")
-def simulate(
-    config: Path, case: str, design: Path, data: Path, pairs: tuple[str, ...], seed: int | None
-) -> None:
+def simulate(config: Path, case: str, design: Path, data: Path, pairs: tuple[str, ...], seed: int | None) -> None:
     """Play DESIGN into the model, and write its noisy measurements to the new CSV file DATA."""
     from oedflow.config.load import load_config
 

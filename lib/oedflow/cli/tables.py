@@ -29,9 +29,7 @@ def _on_a_table(table: str, plots: bool) -> Callable[[Callable[..., None]], Call
     ]
     if plots:
         decorators += [
-            click.option(
-                "--plot", type=_PATH, help="A new .png, .pdf or .svg file. [default: a new .png here]"
-            ),
+            click.option("--plot", type=_PATH, help="A new .png, .pdf or .svg file. [default: a new .png here]"),
             click.option("--no-plot", is_flag=True, help="Draw nothing, which is quicker."),
         ]
 
@@ -84,9 +82,7 @@ def _save_experiment(job: "Job", inputs: "Floats") -> Path:
         path = new_file(f"{job.name}-next", ".csv")
         write_design(path, job.model.inputs, inputs, job.model.sample_time)
     except OSError as error:
-        raise UserError(
-            f"The next experiment could not be saved here: {error.strerror}. Use another folder."
-        ) from None
+        raise UserError(f"The next experiment could not be saved here: {error.strerror}. Use another folder.") from None
     return path
 
 

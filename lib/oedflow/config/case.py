@@ -59,9 +59,7 @@ class Case(Section):
         """Refuse what the model cannot serve, and every option that would have no effect on it."""
         _check_known(self.inputs, model.inputs, "input", "inputs")
         if missing := [name for name in model.inputs if name not in self.inputs]:
-            raise Misplaced(
-                "this input of the model is missing. Give its levels or range", "inputs", missing[0]
-            )
+            raise Misplaced("this input of the model is missing. Give its levels or range", "inputs", missing[0])
         if all(entry.given for entry in self.inputs.values()):
             raise Misplaced("every input is given, which leaves nothing to design. Free one", "inputs")
         _check_known(self.limits, [*model.states, *model.outputs], "state or output", "limits")
@@ -99,9 +97,7 @@ class Case(Section):
         if "next" in self.model_fields_set:
             raise Misplaced("it applies only to a model without states. Remove it", "next")
         if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
-            raise Misplaced(
-                f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations"
-            )
+            raise Misplaced(f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations")
         if self.estimator.method == "kalman" and not model.is_linear_gaussian:
             raise Misplaced(
                 "kalman needs a model that is linear in its states, with Gaussian noise that does not depend on "
@@ -113,9 +109,7 @@ class Case(Section):
         if isinstance(self.search, GpoSearch):
             self.search.check_against(self.inputs, self.samples)
             if self.limits:
-                raise Misplaced(
-                    "a random input cannot keep them. Remove them, or use 'search: sequence'", "limits"
-                )
+                raise Misplaced("a random input cannot keep them. Remove them, or use 'search: sequence'", "limits")
         if isinstance(self.estimator, FfbsiEstimator):
             self._check_ffbsi(model, self.estimator)
 
@@ -128,9 +122,7 @@ class Case(Section):
         if model.sample_time is not None:
             raise Misplaced("ffbsi needs discrete time. Use 'particle' or 'auto'", "estimator", "method")
         if self.search.method != "gpo":
-            raise Misplaced(
-                "only 'search: {method: gpo}' can use ffbsi. Add that, or use 'auto'", "estimator"
-            )
+            raise Misplaced("only 'search: {method: gpo}' can use ffbsi. Add that, or use 'auto'", "estimator")
         stored = (estimator.particles + estimator.trajectories) * self.samples * (len(model.states) + 1)
         if stored > MAX_STORED_NUMBERS:
             raise Misplaced(

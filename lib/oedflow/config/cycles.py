@@ -25,10 +25,7 @@ def prime_cycles(letters: int, order: int) -> list[list[int]] | None:
 
     graph = networkx.DiGraph((word // letters, word % nodes) for word in range(nodes * letters))
     cycles = [
-        sorted(
-            node * letters + following % letters
-            for node, following in zip(tour, [*tour[1:], tour[0]], strict=True)
-        )
+        sorted(node * letters + following % letters for node, following in zip(tour, [*tour[1:], tour[0]], strict=True))
         for tour in islice(networkx.simple_cycles(graph), MAX_CYCLES + 1)
     ]
     return sorted(cycles, key=lambda words: (len(words), words)) if len(cycles) <= MAX_CYCLES else None

@@ -58,9 +58,7 @@ def read_document(path: Path) -> Document:
     except RecursionError:
         raise UserError(f"{path}: it is nested more than {MAX_DEPTH} deep. Check its brackets.") from None
     if not isinstance(root, yaml.MappingNode):
-        raise UserError(
-            f"{path}: it has no 'models:' and 'cases:'. 'oedflow init' writes a config to start from."
-        )
+        raise UserError(f"{path}: it has no 'models:' and 'cases:'. 'oedflow init' writes a config to start from.")
     document.content = _Reader(document).read(root, ())
     return document
 

@@ -103,12 +103,8 @@ def _convert(node: ast.expr, leaves: list[float | str], depth: int) -> Tree:
         case ast.Call(func=ast.Name(id=name), keywords=[]) if isinstance(leaves[int(name[1:])], str):
             return apply(str(leaves[int(name[1:])]), *map(convert, node.args))
         case ast.Tuple():
-            raise ValueError(
-                "a comma belongs only between a function's arguments. Write decimals with a point"
-            )
-    raise ValueError(
-        "a formula holds only names, numbers, functions, + - * / ^ and ( ). Write products with *"
-    )
+            raise ValueError("a comma belongs only between a function's arguments. Write decimals with a point")
+    raise ValueError("a formula holds only names, numbers, functions, + - * / ^ and ( ). Write products with *")
 
 
 def apply(head: str, *operands: Tree) -> Tree:
@@ -174,9 +170,7 @@ def is_affine(tree: Tree, variables: Collection[str]) -> bool:
         return True
     head, *operands = tree
     varying = [operand for operand in operands if not names(operand).isdisjoint(variables)]
-    is_linear = head == "+" or (
-        len(varying) == 1 and (head == "*" or (head == "/" and varying[0] is operands[0]))
-    )
+    is_linear = head == "+" or (len(varying) == 1 and (head == "*" or (head == "/" and varying[0] is operands[0])))
     return is_linear and all(is_affine(operand, variables) for operand in varying)
 
 
@@ -189,11 +183,7 @@ def jumps(tree: Tree, variables: Collection[str]) -> bool:
     factors = _factors(tree) if tree[0] == "*" else tree[1:]
     return any(
         jumps(factor, variables)
-        and not (
-            tree[0] == "*"
-            and factor[0] == "sign"
-            and any(_holds(other, ("abs", factor[1])) for other in factors)
-        )
+        and not (tree[0] == "*" and factor[0] == "sign" and any(_holds(other, ("abs", factor[1])) for other in factors))
         for factor in factors
     )
 

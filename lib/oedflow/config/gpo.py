@@ -46,9 +46,7 @@ class GpoSearch(Section):
                     *("inputs", name, "max_step"),
                 )
             if self.family == "markov" and entry.levels is None:
-                raise Misplaced(
-                    "the markov family needs 'levels'. Give them, or use 'family: ar'", "inputs", name
-                )
+                raise Misplaced("the markov family needs 'levels'. Give them, or use 'family: ar'", "inputs", name)
             if self.family == "ar" and entry.levels is not None:
                 raise Misplaced(
                     "the ar family needs 'power' or 'range'. Give one, or use 'family: markov'",

@@ -38,6 +38,4 @@ class InputSpec(Section):
         if 0 in gaps:
             raise Misplaced("a level is listed twice. List each once", "levels")
         if self.max_step is not None and gaps and self.max_step < max(gaps) * (1 - 1e-12):
-            raise Misplaced(
-                f"neighbouring levels are up to {max(gaps):g} apart. Raise it to that", "max_step"
-            )
+            raise Misplaced(f"neighbouring levels are up to {max(gaps):g} apart. Raise it to that", "max_step")

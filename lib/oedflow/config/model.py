@@ -113,9 +113,7 @@ class ModelSpec(Section):
         return all(
             key != "counts"
             and (
-                formula.names(tree).isdisjoint(self.states)
-                if key == "noise"
-                else formula.is_affine(tree, self.states)
+                formula.names(tree).isdisjoint(self.states) if key == "noise" else formula.is_affine(tree, self.states)
             )
             for (*_, key), text in self._formulas()
             for tree in [self.expand(text)]
@@ -147,9 +145,7 @@ class ModelSpec(Section):
             order = list(TopologicalSorter(uses).static_order())
         except CycleError as error:
             cycle = error.args[1]
-            raise Misplaced(
-                f"it is circular: {' -> '.join(cycle)}. Break the loop", "define", cycle[0]
-            ) from None
+            raise Misplaced(f"it is circular: {' -> '.join(cycle)}. Break the loop", "define", cycle[0]) from None
         extents: dict[str, tuple[int, int]] = {}
         for name in order:
             try:
@@ -170,9 +166,7 @@ class ModelSpec(Section):
         variables = [*self.parameters, *self.inputs, *self.states, *self.define, *self._known_numbers]
         if unknown := formula.calls(tree) - set(functions):
             name = min(unknown)
-            remedy = (
-                f"For a product, write {name}*(...)." if name in variables else suggestion(name, functions)
-            )
+            remedy = f"For a product, write {name}*(...)." if name in variables else suggestion(name, functions)
             raise ValueError(f"'{name}' is not a function. {remedy}")
         if unknown := formula.names(tree) - set(variables):
             raise ValueError(f"unknown name '{min(unknown)}'. {suggestion(min(unknown), variables)}")
@@ -206,9 +200,7 @@ class ModelSpec(Section):
         if shadowed := self.tables.keys() & formula.FUNCTIONS.keys():
             raise Misplaced("this is a built-in function. Rename the table", "tables", min(shadowed))
         if shared := self.outputs.keys() & set(self.inputs):
-            raise Misplaced(
-                "an input has this name, and each needs a column. Rename one", "outputs", min(shared)
-            )
+            raise Misplaced("an input has this name, and each needs a column. Rename one", "outputs", min(shared))
         if self.sample_time is not None and "time" in (*self.inputs, *self.outputs):
             raise ValueError("'time' names the time column of a continuous-time design. Rename that signal")
 
@@ -228,9 +220,7 @@ class ModelSpec(Section):
             try:
                 tree = self.expand(text, self.parameters if key.startswith("initial") else None)
                 if self.states and formula.jumps(tree, [*self.states, *self.parameters]):
-                    raise ValueError(
-                        "derivatives miss a jump, so sign takes only inputs here. Use tanh(x/0.01), say"
-                    )
+                    raise ValueError("derivatives miss a jump, so sign takes only inputs here. Use tanh(x/0.01), say")
                 if key in ("noise", "initial_sd"):
                     self._check_spread(tree, may_be_zero=section == "states")
             except Misplaced:

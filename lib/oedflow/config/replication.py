@@ -127,9 +127,7 @@ class InputPaper(Section):
                 pair.check_against(cases, models)
             except Misplaced as error:
                 raise Misplaced(str(error), "beyond", title, *error.keys) from None
-        usable = [
-            name for name, case in cases.items() if case.estimator.method == "ffbsi" and len(case.inputs) == 1
-        ]
+        usable = [name for name, case in cases.items() if case.estimator.method == "ffbsi" and len(case.inputs) == 1]
         kind = "case with one input and 'estimator: ffbsi'"
         for name, baseline in self.baselines.items():
             if name in cases:

@@ -34,9 +34,7 @@ class Study(ModelError):
     polynomial: Polynomial | None = None
     noise: Positive | None = None
     noise_known: bool = True
-    rules: Annotated[list[RuleName], BeforeValidator(as_list), Field(min_length=1)] = list(
-        get_args(RuleName)
-    )[::-1]
+    rules: Annotated[list[RuleName], BeforeValidator(as_list), Field(min_length=1)] = list(get_args(RuleName))[::-1]
     added: Annotated[Count, Field(le=200)] = 10
     replications: Annotated[Count, Field(ge=2, le=10_000)] = 100
     candidates: Annotated[Count, Field(ge=2, le=10_000)] = 201
@@ -52,14 +50,10 @@ class Study(ModelError):
         if len(set(self.rules)) < len(self.rules):
             raise Misplaced("a rule is listed twice. List each once", "rules")
         if self.targets * self.replications * self.added * len(self.rules) > MAX_SIMULATED_RUNS:
-            raise Misplaced(
-                f"the study would simulate over {MAX_SIMULATED_RUNS:,} runs. Use fewer", "replications"
-            )
+            raise Misplaced(f"the study would simulate over {MAX_SIMULATED_RUNS:,} runs. Use fewer", "replications")
         for name, entry in self.inputs.items():
             if unused := entry.model_fields_set - {"levels", "range"}:
-                raise Misplaced(
-                    "a study takes only a range or levels. Remove it", "inputs", name, min(unused)
-                )
+                raise Misplaced("a study takes only a range or levels. Remove it", "inputs", name, min(unused))
         return self
 
     def check_against(self, model: ModelSpec) -> None:

@@ -17,6 +17,8 @@ MAX_ROWS = 1_000_000
 TIME = "time"
 _TIME_TOLERANCE = 0.05
 """How far a row may be from its sampling instant, in samples: times are often rounded."""
+_DUST = 1e-13
+"""An input this far below its largest value is a rounded zero. Fed to a dry tank, it is too stiff to integrate."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ def read_table(
     if sample_time is not None and TIME in columns:
         _check_time(path, rows, values[:, -1], sample_time)
     measured = values[:, len(inputs) : len(inputs) + len(outputs)]
-    return Table(path, values[:, : len(inputs)].copy(), measured.copy(), np.array(rows, dtype=np.int64))
+    driving = values[:, : len(inputs)].copy()
+    if sample_time is not None:
+        driving[np.abs(driving) < _DUST * np.abs(driving).max(axis=0, initial=0)] = 0
+    return Table(path, driving, measured.copy(), np.array(rows, dtype=np.int64))
 
 
-def write_design(
-    path: str | Path, names: Sequence[str], inputs: Floats, sample_time: float | None = None
-) -> None:
+def write_design(path: str | Path, names: Sequence[str], inputs: Floats, sample_time: float | None = None) -> None:
     """Write one row per sample, which `read_table` reads back exactly."""
     rows = [list(names), *([repr(value + 0.0) for value in row] for row in inputs.tolist())]
     if sample_time is not None:

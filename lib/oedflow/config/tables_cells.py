@@ -94,9 +94,7 @@ def _split(path: Path, text: str, delimiter: str) -> Rows:
         for cells in reader:
             yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error:
-        raise UserError(
-            f"{path}, row {reader.line_num}: this is not CSV. Check its quotation marks."
-        ) from None
+        raise UserError(f"{path}, row {reader.line_num}: this is not CSV. Check its quotation marks.") from None
 
 
 def _sheets(path: Path) -> list[tuple[str, Rows]]:

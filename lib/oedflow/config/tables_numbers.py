@@ -57,7 +57,5 @@ class Notation:
                 )
             return readings[min(self.marks)]
         if not values or not math.isfinite(value := values.pop()):
-            raise ValueError(
-                f"'{cell[:40]}' is not a finite number. Write the number alone, or NA if not measured"
-            )
+            raise ValueError(f"'{cell[:40]}' is not a finite number. Write the number alone, or NA if not measured")
         return value

@@ -53,9 +53,7 @@ def gather(job: Job, model: Model, table: Table) -> Data:
     for entry in tables:
         check_measurements(model, entry)
     inputs, outputs = np.concatenate([t.inputs for t in tables]), np.concatenate([t.outputs for t in tables])
-    origins = np.concatenate(
-        [np.column_stack([np.full_like(t.rows, i), t.rows]) for i, t in enumerate(tables)]
-    )
+    origins = np.concatenate([np.column_stack([np.full_like(t.rows, i), t.rows]) for i, t in enumerate(tables)])
     kept, missing = ~np.isnan(outputs).all(axis=1), sum(t.missing for t in tables)
     files = [t.path for t in tables]
     return Data(inputs[kept], outputs[kept], files, origins[kept], missing, np.concatenate(planned))
@@ -72,8 +70,7 @@ def check_measurements(model: Model, table: Table) -> None:
     ):
         for row, j in np.argwhere(faults)[:1]:
             raise UserError(
-                f"{table.path}, row {table.rows[row]}, column '{model.outputs[j]}': "
-                f"{table.outputs[row, j]:g} {reason}."
+                f"{table.path}, row {table.rows[row]}, column '{model.outputs[j]}': {table.outputs[row, j]:g} {reason}."
             )
 
 

@@ -82,13 +82,9 @@ def experiments_with(job: Job, table: Table) -> list[Table]:
     """`table` and the case's `previous` files. One that is this same experiment, or its design, counts once."""
 
     def repeats(earlier: Table) -> bool:
-        if earlier.inputs.shape != table.inputs.shape or not np.allclose(
-            earlier.inputs, table.inputs, 1e-4, 0
-        ):
+        if earlier.inputs.shape != table.inputs.shape or not np.allclose(earlier.inputs, table.inputs, 1e-4, 0):
             return False
-        return bool(np.isnan(earlier.outputs).all()) or np.array_equal(
-            earlier.outputs, table.outputs, equal_nan=True
-        )
+        return bool(np.isnan(earlier.outputs).all()) or np.array_equal(earlier.outputs, table.outputs, equal_nan=True)
 
     return [
         *([table] if len(table.inputs) else []),
@@ -115,9 +111,7 @@ def fit_dynamic(job: Job, model: Model, tables: list[Table]) -> DynamicFit:
         try:
             experiments = [plan(model, run.inputs, fit.theta, run.measured) for run in experiments]
             likelihood = true_likelihood(experiments, data, job.case.estimator, rng)
-            fit = _refined(
-                fit, climb(likelihood, np.array([fit.theta, model.nominal]), model, most_averaged=40)
-            )
+            fit = _refined(fit, climb(likelihood, np.array([fit.theta, model.nominal]), model, most_averaged=40))
         except ModelFailure as failure:
             doubts = DynamicFit(model, tables, fit, "", _predictions(experiments, fit, data))._misfits()
             raise UserError(" ".join([f"The fit failed. {failure}", *doubts])) from None
@@ -136,9 +130,7 @@ def _refined(fit: Fit, maxima: Maxima) -> Fit:
     if maxima.log_likelihoods[best] == -np.inf:
         raise ModelFailure("The filter cannot follow these data.")
     height = float(maxima.log_likelihoods[best])
-    return replace(
-        fit, theta=maxima.thetas[best], log_likelihood=height, information=maxima.information[best]
-    )
+    return replace(fit, theta=maxima.thetas[best], log_likelihood=height, information=maxima.information[best])
 
 
 def _predictions(experiments: list[Experiment], fit: Fit, data: list[Floats]) -> list[Floats]:

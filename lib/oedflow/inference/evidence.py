@@ -49,9 +49,7 @@ class Scatter:
         is_usual = chdtrc(p * (p + 1) / 2, statistic) > SIGNIFICANCE
         return {
             "standard_errors": dict(zip(self.parameters, np.sqrt(np.diag(moment)).tolist(), strict=True)),
-            "predicted": dict(
-                zip(self.parameters, matrices.standard_errors(self.information).tolist(), strict=True)
-            ),
+            "predicted": dict(zip(self.parameters, matrices.standard_errors(self.information).tolist(), strict=True)),
             "spread_ratio": Estimate(ratio, ratio / math.sqrt(2 * p * runs)).to_json(),
             "spread_range": np.sqrt(
                 np.sort(np.linalg.eigvals(moment @ self.information).real.clip(0))[[0, -1]]
@@ -77,9 +75,7 @@ def gather_evidence(
             continue
         try:
             each = (
-                summary["information"]
-                if role == "design"
-                else problem.truth(sequence, "contest", contest.FINE).matrix
+                summary["information"] if role == "design" else problem.truth(sequence, "contest", contest.FINE).matrix
             )
             scatter = simulate_fits(problem, sequence, len(sequence) * np.array(each), role)
         except ModelFailure as failure:

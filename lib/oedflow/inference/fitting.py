@@ -73,8 +73,7 @@ class Fit:
     def _warnings(self, names: np.ndarray, on_bound: np.ndarray, undetermined: np.ndarray) -> Iterator[str]:
         for name, value in zip(names[on_bound], self.theta[on_bound], strict=True):
             yield (
-                f"{name} sits on its bound {value:g}, where standard errors do not hold. Widen the bound, "
-                "or add data."
+                f"{name} sits on its bound {value:g}, where standard errors do not hold. Widen the bound, or add data."
             )
         if undetermined.any():
             cause = matrices.describe_undetermined(self.information, names.tolist())
@@ -108,9 +107,7 @@ def maximise(likelihoods: Likelihoods, model: Model, rng: np.random.Generator, e
         )
         top = np.flatnonzero(heights >= heights.max() - max(_SAME_HEIGHT, 100 * effort.tolerance))
         # Of equally good optima, such as mirror images, the user means the one near the nominal values.
-        distances = np.abs(thetas[top] - model.nominal) / np.where(
-            model.nominal == 0, 1, np.abs(model.nominal)
-        )
+        distances = np.abs(thetas[top] - model.nominal) / np.where(model.nominal == 0, 1, np.abs(model.nominal))
         chosen = top[np.lexsort([np.log1p(distances).sum(axis=1).round(2), ~converged[top]])[0]]
         best, confirmations = thetas[chosen], int(converged[top].sum())
         is_regular = confirmations and not matrices.undetermined(information[chosen]).any()

@@ -32,16 +32,10 @@ def ascend_noisily(likelihoods: Likelihoods, starts: Floats, bounds: Floats, mos
         steps = np.clip(thetas[active] + steps, *bounds.T) - thetas[active]
         squared = np.einsum("bi,bij,bj->b", steps, information[active], steps).clip(min=1e-300) / p
 
-        settled = (
-            (averaged[active] > 0)
-            | ((iteration > 0) & (squared < SETTLED**2))
-            | (iteration >= MOST_FULL_STEPS)
-        )
+        settled = (averaged[active] > 0) | ((iteration > 0) & (squared < SETTLED**2)) | (iteration >= MOST_FULL_STEPS)
         noise[active] += np.where(averaged[active] > 0, squared, 0.0)
         averaged[active] += settled
-        shares = np.where(
-            settled, 1 / averaged[active].clip(min=1), np.minimum(1, LONGEST_STEP / np.sqrt(squared))
-        )
+        shares = np.where(settled, 1 / averaged[active].clip(min=1), np.minimum(1, LONGEST_STEP / np.sqrt(squared)))
         thetas[active] += shares[:, None] * steps
         # With many data sets their pooled noise is known well after one step; with one it takes a few.
         samples = (averaged - 1).clip(min=0).sum()

@@ -40,9 +40,7 @@ def wild_measurements(likelihood: RegressionLikelihood, theta: Floats) -> list[t
     return []
 
 
-def _all_rejected(
-    likelihood: RegressionLikelihood, outputs: Floats, suspects: Integers, theta: Floats
-) -> bool:
+def _all_rejected(likelihood: RegressionLikelihood, outputs: Floats, suspects: Integers, theta: Floats) -> bool:
     model, others = likelihood.model, outputs.copy()
     others.flat[suspects] = np.nan
     rest = RegressionLikelihood(model, likelihood.inputs, others.T)
@@ -62,8 +60,6 @@ def _all_rejected(
         # P(|t| > x) ≤ (1 + x²/ν)^(-ν/2)
         surprise = nu / 2 * np.log1p(residuals.flat[suspects] ** 2 / (spread * misfit[j] * nu))
         extent = np.fmax.reduce(others, axis=1) - np.fmin.reduce(others, axis=1)
-        is_off = (
-            (np.abs(residuals * sd).flat[suspects] > _OFF_THE_CHART * extent[j]) & (nu < 3) & (extent[j] > 0)
-        )
+        is_off = (np.abs(residuals * sd).flat[suspects] > _OFF_THE_CHART * extent[j]) & (nu < 3) & (extent[j] > 0)
         is_off &= np.abs(outputs.flat[suspects]) > _OFF_THE_CHART * extent[j]
     return bool((is_off | (surprise > math.log(likelihood.counts.sum() / FALSE_ALARM))).all())

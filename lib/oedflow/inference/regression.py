@@ -72,9 +72,7 @@ def fit_regression(job: Job, model: Model, data: Data) -> RegressionFit:
         "measurements predict. The fit includes it: correct it, or leave the cell empty."
         for j, row in wild_measurements(likelihood, fit.theta)
     ]
-    return RegressionFit(
-        model, data, fit, noise, freedom, warnings + _noise_warnings(likelihood, fit, freedom)
-    )
+    return RegressionFit(model, data, fit, noise, freedom, warnings + _noise_warnings(likelihood, fit, freedom))
 
 
 def _noise_warnings(likelihood: RegressionLikelihood, fit: Fit, freedom: Floats) -> list[str]:

@@ -32,9 +32,7 @@ class RegressionLikelihood:
         values, scores, information = map(np.concatenate, zip(*map(self._evaluate, chunks), strict=True))
         return values, scores, information
 
-    def standardised(
-        self, thetas: Floats, noise: Floats | None = None
-    ) -> tuple[Floats, Floats, Floats, Floats]:
+    def standardised(self, thetas: Floats, noise: Floats | None = None) -> tuple[Floats, Floats, Floats, Floats]:
         """Means, sds, residuals over their sd, and the information's roots; zero where unmeasured."""
         response = respond(self.model, thetas, self.inputs)
         residuals = np.where(self.measured, self.outputs - response.mean, 0)
@@ -71,9 +69,7 @@ def noise_at(likelihood: RegressionLikelihood, theta: Floats) -> tuple[Floats, F
     """The unbiased noise estimates, their degrees of freedom, and the information's roots under them."""
     _, sd, _, roots = (part[0] for part in likelihood.standardised(theta[None]))
     flat, outputs = roots.reshape(len(theta), -1), len(sd)
-    leverage = (
-        (flat * (matrices.generalised_inverse(flat @ flat.T) @ flat)).sum(axis=0).reshape(-1, sd.shape[1])
-    )
+    leverage = (flat * (matrices.generalised_inverse(flat @ flat.T) @ flat)).sum(axis=0).reshape(-1, sd.shape[1])
     freedom = likelihood.counts - leverage[:outputs].sum(axis=1)
     unknown = has_unknown_noise(likelihood.model)
     inflation = np.where(unknown & (freedom > 0.5), np.sqrt(likelihood.counts / np.maximum(freedom, 0.5)), 1)

@@ -46,9 +46,7 @@ def one_at_a_time(likelihood: Likelihood) -> Likelihoods:
     return evaluate
 
 
-def ascend(
-    likelihoods: Likelihoods, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200
-) -> Maxima:
+def ascend(likelihoods: Likelihoods, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200) -> Maxima:
     """Climb from each start until a step promises less than `tolerance` in log likelihood."""
     low, high = bounds.T
     thetas, active = np.clip(starts, low, high), np.arange(len(starts))

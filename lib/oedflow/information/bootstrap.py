@@ -41,9 +41,7 @@ class ParticleSystem(NamedTuple):
 
 
 def new_system(samples: int, states: int, particles: int) -> ParticleSystem:
-    return ParticleSystem(
-        np.empty((samples, states, particles)), np.empty((samples, particles)), np.empty(samples)
-    )
+    return ParticleSystem(np.empty((samples, states, particles)), np.empty((samples, particles)), np.empty(samples))
 
 
 def bootstrap_filter(

@@ -36,6 +36,4 @@ def add_log_densities(model: Functions, seen: Floats, measurement: Floats, total
         value, count = measurement[j], is_count(model, j)
         if not math.isnan(value):
             for lane in range(len(totals)):
-                totals[lane] += log_density(
-                    value, seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane], count
-                )
+                totals[lane] += log_density(value, seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane], count)

@@ -24,12 +24,8 @@ class Method:
 
 
 METHODS = {
-    "kalman": Method(
-        lambda model: model.spec.is_linear_gaussian, lambda run, *_: kalman.information(run), True
-    ),
-    "sensitivities": Method(
-        lambda model: model.is_deterministic, lambda run, *_: prediction.information(run), True
-    ),
+    "kalman": Method(lambda model: model.spec.is_linear_gaussian, lambda run, *_: kalman.information(run), True),
+    "sensitivities": Method(lambda model: model.is_deterministic, lambda run, *_: prediction.information(run), True),
     "grid": Method(lambda model: grid_applies(model.spec), grid.information),
     "particle": Method(lambda model: True, particle.information),
 }

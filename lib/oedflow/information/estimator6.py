@@ -88,9 +88,7 @@ def _sum_scores(
 
 
 @helper
-def _add_scores(
-    law: Floats, values: Floats, start: Floats, from_start: bool, lanes: int, sums: Floats
-) -> None:
+def _add_scores(law: Floats, values: Floats, start: Floats, from_start: bool, lanes: int, sums: Floats) -> None:
     """Add ∇ log density of `values`. A law `from_start` also depends on θ through a fixed initial state."""
     n, scores = start.shape[2], np.empty(lanes)
     for q in range(law.shape[2]):

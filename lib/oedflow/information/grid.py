@@ -71,9 +71,7 @@ def _replicates(experiment: Experiment, data: Floats, spacing: float) -> tuple[F
     return result.information, work
 
 
-def _filter(
-    experiment: Experiment, thetas: Floats, data: Floats, spacing: float
-) -> tuple[Likelihoods, float]:
+def _filter(experiment: Experiment, thetas: Floats, data: Floats, spacing: float) -> tuple[Likelihoods, float]:
     functions, p = experiment.model.functions(FILTER_TOLERANCE), thetas.shape[1]
     duals, matrices, terms, slopes = [], [], 0, experiment.model.integrator_work
     for first in range(0, len(data), LANES):

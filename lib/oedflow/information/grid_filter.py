@@ -113,9 +113,7 @@ def _place(frame: Floats, positions: Floats, point: int, lanes: int) -> None:
 
 
 @helper
-def _store_law(
-    law: Floats, quantity: int, scale: float, drift: Floats, points: Points, i: int, lanes: int
-) -> None:
+def _store_law(law: Floats, quantity: int, scale: float, drift: Floats, points: Points, i: int, lanes: int) -> None:
     """Keep one point's law. Outside the model's domain its sd is NaN and its mean and derivatives are 0."""
     mean, sd = points.mean, points.sd
     for lane in range(lanes):

@@ -37,9 +37,7 @@ def measure(
             likelihood[1 + c, lane] += evidence[1 + c, lane]
             parts[0, c] = slopes[0, c, lane] / sd
             parts[1, c] = (slopes[1, c, lane] / variance - skew * parts[0, c]) * norm
-            parts[2, c] = (
-                evidence[1 + c, lane] - parts[0, c] * z - parts[1, c] * (z * z - 1 - skew * z) * norm
-            )
+            parts[2, c] = evidence[1 + c, lane] - parts[0, c] * z - parts[1, c] * (z * z - 1 - skew * z) * norm
         for c in range(p):
             for d in range(p):
                 information[c, d, lane] += (
@@ -98,9 +96,7 @@ def _condition(grid: Points, size: int, values: Floats, count: bool, lanes: int)
         for c in range(1, duals):
             for lane in range(lanes):
                 spread = sd[i, VALUE, lane]
-                direct = score(
-                    (values[lane] - mean[i, VALUE, lane]) / spread, spread, mean[i, c, lane], sd[i, c, lane]
-                )
+                direct = score((values[lane] - mean[i, VALUE, lane]) / spread, spread, mean[i, c, lane], sd[i, c, lane])
                 mass[i, c, lane] += mass[i, VALUE, lane] * finite_or_zero(direct)
         for c in range(duals):
             for lane in range(lanes):
@@ -114,11 +110,7 @@ def _condition(grid: Points, size: int, values: Floats, count: bool, lanes: int)
             mass[i, VALUE, lane] /= evidence[VALUE, lane]
         for c in range(1, duals):
             for lane in range(lanes):
-                mass[i, c, lane] = (
-                    mass[i, c, lane] / evidence[VALUE, lane] - mass[i, VALUE, lane] * evidence[c, lane]
-                )
+                mass[i, c, lane] = mass[i, c, lane] / evidence[VALUE, lane] - mass[i, VALUE, lane] * evidence[c, lane]
     for lane in range(lanes):
-        evidence[VALUE, lane] = (
-            peak[lane] + log(evidence[VALUE, lane]) if peak[lane] > IMPOSSIBLE else math.nan
-        )
+        evidence[VALUE, lane] = peak[lane] + log(evidence[VALUE, lane]) if peak[lane] > IMPOSSIBLE else math.nan
     return evidence

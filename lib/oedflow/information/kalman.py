@@ -39,10 +39,7 @@ def information(experiment: Experiment) -> Information:
 
 def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
     model, inputs = experiment.model, experiment.inputs
-    finals = [
-        _run(model, theta, inputs, outputs, expected=False)
-        for theta, outputs in zip(thetas, data, strict=True)
-    ]
+    finals = [_run(model, theta, inputs, outputs, expected=False) for theta, outputs in zip(thetas, data, strict=True)]
     dual = np.array([final.log_likelihood for final in finals])
     return Likelihoods(dual[:, 0], dual[:, 1:], np.array([final.information for final in finals]))
 
@@ -51,9 +48,7 @@ def _run(model: Model, theta: Floats, inputs: Floats, outputs: Floats, expected:
     mean, covariance = map(np.ascontiguousarray, initial_law(model, theta))
     duals, n = mean.shape
     spread = np.zeros((duals, n, duals * n if expected else 0))
-    state = _Filter(
-        mean.reshape(duals, n, 1), covariance, spread, np.zeros(duals), np.zeros((duals - 1, duals - 1))
-    )
+    state = _Filter(mean.reshape(duals, n, 1), covariance, spread, np.zeros(duals), np.zeros((duals - 1, duals - 1)))
     for first in range(0, len(inputs), ROWS_AT_ONCE):
         rows = slice(first, first + ROWS_AT_ONCE)
         with np.errstate(all="ignore"):
@@ -133,14 +128,10 @@ def _score(prediction: Floats, variance: Floats, innovation: float, state: _Filt
     size, surprise = variance[0], innovation**2 / variance[0]
     state.log_likelihood[0] -= 0.5 * (surprise + np.log(2 * math.pi * size))
     for c in range(1, len(variance)):
-        state.log_likelihood[c] += (
-            innovation * prediction[c, 0, 0] + 0.5 * (surprise - 1) * variance[c]
-        ) / size
+        state.log_likelihood[c] += (innovation * prediction[c, 0, 0] + 0.5 * (surprise - 1) * variance[c]) / size
         for d in range(1, len(variance)):
             from_variance = 0.5 * variance[c] * variance[d] / size
-            state.information[c - 1, d - 1] += (
-                prediction[c, 0, 0] * prediction[d, 0, 0] + from_variance
-            ) / size
+            state.information[c - 1, d - 1] += (prediction[c, 0, 0] * prediction[d, 0, 0] + from_variance) / size
 
 
 @helper

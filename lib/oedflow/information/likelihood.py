@@ -16,6 +16,7 @@ from oedflow.information.result import Likelihoods
 
 FIT_TOLERANCE = 1e-7
 """The integrator's. Its error must stay far below the noise of any measurement."""
+_CALIBRATION_WORK = 1.5
 _ROUGH = AutoEstimator(error=0.05)
 
 Filter = Callable[[Floats, Floats], Likelihoods]
@@ -36,9 +37,7 @@ class Likelihood:
 
     def __call__(self, thetas: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
         """Row k of `thetas` meets data set `which[k]`, or the only one."""
-        parts = [
-            run(thetas, sets[which % len(sets)]) for run, sets in zip(self.filters, self.data, strict=True)
-        ]
+        parts = [run(thetas, sets[which % len(sets)]) for run, sets in zip(self.filters, self.data, strict=True)]
         values, scores, information = zip(
             *((part.values, part.scores, part.information) for part in parts), strict=True
         )
@@ -60,9 +59,7 @@ def true_likelihood(
 
 def approximate_likelihood(experiments: list[Experiment], data: list[Floats]) -> Likelihood:
     """The extended Kalman filter's."""
-    filters: list[Filter] = [
-        partial(prediction.likelihoods, run, tolerance=FIT_TOLERANCE) for run in experiments
-    ]
+    filters: list[Filter] = [partial(prediction.likelihoods, run, tolerance=FIT_TOLERANCE) for run in experiments]
     return Likelihood("extended Kalman", filters, data)
 
 
@@ -73,4 +70,4 @@ def _filter(method: str, experiment: Experiment, rng: np.random.Generator) -> Fi
         return partial(kalman.likelihoods, experiment)
     if method == "grid":
         return partial(grid.likelihoods, experiment, grid.checked_spacing(experiment, _ROUGH.error, rng)[0])
-    return partial(particle.calibrate(experiment, _ROUGH.error, rng)[0].likelihoods, rng=rng)
+    return partial(particle.calibrate(experiment, _ROUGH.error, rng, work=_CALIBRATION_WORK)[0].likelihoods, rng=rng)

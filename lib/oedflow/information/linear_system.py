@@ -72,9 +72,7 @@ def _discretise(rates: Affine, interval: float) -> Affine:
 
     constant = all((part == part[0]).all() for part in (rates.matrix, rates.covariance))
     rows = slice(1 if constant else None)
-    flow, gain, covariance = _integrals(
-        stepped(rates.matrix[rows]), stepped(rates.covariance[rows]), interval
-    )
+    flow, gain, covariance = _integrals(stepped(rates.matrix[rows]), stepped(rates.covariance[rows]), interval)
     offset = np.einsum("...ij,...j->...i", gain, stepped(rates.offset))
     return Affine(unstepped(flow), unstepped(offset), unstepped(covariance))
 

@@ -49,9 +49,7 @@ class Linearisation:
         history = np.empty((len(batch) if record else 0, *states.shape))
         information, excess = np.empty((vectors * count, p, p)), np.zeros(vectors * count)
         filter_all(functions, task, watch, self.thetas, batch, states, history, information, excess)
-        return Outcome(
-            information.reshape(vectors, count, p, p), excess.reshape(vectors, count), states, history
-        )
+        return Outcome(information.reshape(vectors, count, p, p), excess.reshape(vectors, count), states, history)
 
     @cached_property
     def singly(self) -> list[Self]:
@@ -76,8 +74,6 @@ class Linearisation:
     def _arguments(self) -> tuple[Functions, Task, Watch, Floats]:
         model, noisy = self.model, not self.model.is_deterministic
         functions = model.functions(TOLERANCE)
-        task = Task(
-            stages_of(model), noisy, model.spec.output_noise_varies, self.informs, self.watch is not None
-        )
+        task = Task(stages_of(model), noisy, model.spec.output_noise_varies, self.informs, self.watch is not None)
         watch = self.watch or Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)))
         return functions, task, watch, first_snapshots(functions, noisy, self.thetas)

@@ -1,6 +1,6 @@
 """The compiled loop of `oedflow.information.linearised`. Each lane is one pair of parameters and input."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -126,9 +126,7 @@ def _advance(
 
 
 @inline
-def _inform(
-    state: Filter, output: int, noise_varies: bool, precision: Floats, sums: Floats, lanes: int
-) -> None:
+def _inform(state: Filter, output: int, noise_varies: bool, precision: Floats, sums: Floats, lanes: int) -> None:
     slopes, seen, variance = state.slopes, state.seen, state.variance
     predict_output(state, output, lanes)
     for lane in range(lanes):
@@ -199,7 +197,7 @@ def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, l
 
 
 @hot
-def _exchange(state: Filter, snapshots: Floats, first: int, lanes: int, saving: np.bool_) -> None:
+def _exchange(state: Filter, snapshots: Floats, first: int, lanes: Any, saving: np.bool_) -> None:
     """Copy the filter to `snapshots` from column `first` on, or back."""
     p, n = state.tangent.shape[:2]
     for row in range(len(snapshots)):

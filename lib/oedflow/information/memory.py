@@ -16,10 +16,7 @@ def filter_memory(experiment: Experiment, rng: np.random.Generator) -> int:
     seen = model.observe(theta, inputs, states)
     slopes = seen.mean_by_state * (experiment.measured / seen.sd)[..., None]
     durations = set(experiment.stages[:, 0])
-    moves = {
-        duration: model.transition(theta, inputs, states, duration, FILTER_TOLERANCE)
-        for duration in durations
-    }
+    moves = {duration: model.transition(theta, inputs, states, duration, FILTER_TOLERANCE) for duration in durations}
 
     covariance = np.diag(model.initial(theta).sd ** 2)
     link, then, since, longest = covariance, np.diag(covariance), 0, 1

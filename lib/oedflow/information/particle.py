@@ -35,10 +35,9 @@ SMALL_SHARE = 4
 FEWEST_DATA_SETS = 16
 FEWEST_EFFECTIVE = 40
 """The harmonic mean of the effective number of particles, below which the weights count as collapsed."""
-MOST_FILTER_NOISE = 1.0
-"""A filter's variance relative to the score's own. Above this, more particles pay better than more data."""
 MOST_BIAS = 0.06
 """In log det, before it is subtracted. What remains is of second order."""
+RUNS_PER_DATA_SET = 3
 WORK_PER_OPERATION = 6e-10
 
 
@@ -56,9 +55,7 @@ class Filters:
         return solve_guide(*self._arguments(theta, outputs), pilot.draws)
 
     def run(self, theta: Floats, outputs: Floats, guide: Floats, rng: np.random.Generator) -> Filtered:
-        return filter_particles(
-            *self._arguments(theta, outputs), guide, self.size, self.memory, new_stream(rng)
-        )
+        return filter_particles(*self._arguments(theta, outputs), guide, self.size, self.memory, new_stream(rng))
 
     def pair(self, theta: Floats, outputs: Floats, guide: Floats, rng: np.random.Generator) -> list[Filtered]:
         return [self.run(theta, outputs, guide, rng) for _ in range(2)]
@@ -93,7 +90,7 @@ class Filters:
         model, stages = self.experiment.model, len(self.experiment.stages)
         n, p = len(model.states), len(model.parameters)
         move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 5)
-        per_sample = stages * move + (n + 4) * p * len(model.outputs)
+        per_sample = stages * move + (n + 4) * p * len(model.outputs) + model.spec.size
         return WORK_PER_OPERATION * self.size * len(self.experiment.inputs) * per_sample
 
 
@@ -110,21 +107,26 @@ class _Trial:
         full, _, small, _ = self.matrices.swapaxes(0, 1)
         return np.asarray(full + (full - small) / (SMALL_SHARE - 1))
 
-    def fault(self, error: float) -> tuple[str, str] | None:
-        """What should grow, and why."""
-        full, short, _, noise = self.matrices.swapaxes(0, 1)
-        mean = full.mean(axis=0)
-        if self.inverse_sizes.mean() > 1 / FEWEST_EFFECTIVE:
-            return "size", "the particles' weights collapse, because a measurement is so sharp"
-        if np.linalg.eigvals(
-            generalised_inverse(mean + noise.mean(axis=0)) @ noise.mean(axis=0)
-        ).real.max() > (MOST_FILTER_NOISE / (1 + MOST_FILTER_NOISE)):
-            return "size", "the particles' scores are too noisy, because the system forgets so slowly"
-        if _exceeds(relative_traces(mean, full - short), 2 * error):
-            return "memory", "the filter's memory is too short for this slow system"
-        if _exceeds(relative_traces(mean, self.corrected - full), max(MOST_BIAS, 4 * error)):
-            return "size", "the estimate still depends on the number of particles"
-        return None
+    @property
+    def has_collapsed(self) -> bool:
+        return bool(self.inverse_sizes.mean() > 1 / FEWEST_EFFECTIVE)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the filters' variance exceeds the score's own, so that more particles pay better than more data."""
+        full, _, _, noise = self.matrices.mean(axis=0)
+        return bool(np.sum(generalised_inverse(full + noise) * noise) > len(full) / 4)
+
+    def forgets_too_soon(self, error: float) -> bool:
+        full, short, _, _ = self.matrices.swapaxes(0, 1)
+        return _exceeds(relative_traces(full.mean(axis=0), full - short), 2 * error)
+
+    def is_biased(self, error: float) -> bool:
+        full = self.matrices[:, 0]
+        return _exceeds(relative_traces(full.mean(axis=0), self.corrected - full), max(MOST_BIAS, 4 * error))
+
+    def __add__(self, other: "_Trial") -> "_Trial":
+        return _Trial(np.concatenate([self.matrices, other.matrices]), np.r_[self.inverse_sizes, other.inverse_sizes])
 
 
 def information(experiment: Experiment, settings: AutoEstimator, rng: np.random.Generator) -> Information:
@@ -133,38 +135,39 @@ def information(experiment: Experiment, settings: AutoEstimator, rng: np.random.
 
 
 def calibrate(
-    experiment: Experiment, error: float, rng: np.random.Generator, particles: int = 0
+    experiment: Experiment, error: float, rng: np.random.Generator, particles: int = 0, work: float = 0.0
 ) -> tuple[Filters, Information]:
     """Filters that are large enough for this experiment, and the information that they give."""
-    unit, samples = SMALL_SHARE * LANES, len(experiment.inputs)
+    unit, samples, work = SMALL_SHARE * LANES, len(experiment.inputs), work or work_allowed(error)
     filters = Filters(experiment, unit * max(1, -(-particles // unit)), filter_memory(experiment, rng))
-    fewest = max(FEWEST_DATA_SETS, 2000 // samples)
+    fewest = max(FEWEST_DATA_SETS, 1000 // samples)
     trial = _trial(filters, fewest // 4, rng)
     while True:
-        runs, cost = len(trial.matrices), 3 * filters.work
-        fault = trial.fault(error)
-        if fault and fault[0] == "memory" and filters.memory < samples:
-            filters = replace(filters, memory=3 * filters.memory)
-        elif fault and 2 * cost * fewest <= 2 * USUAL_WORK:
-            filters = replace(filters, size=2 * filters.size)
-        elif fault and trial.inverse_sizes.mean() > 1 / FEWEST_EFFECTIVE:
-            raise Unreliable(f"{fault[1]}, even with {filters.size} particles")
-        else:
-            achieved = log_det_error(trial.corrected)
-            affordable = int(work_allowed(error) / cost) - runs
-            if runs >= fewest and (achieved <= error or affordable <= 0):
-                break
-            wanted = min(int(runs * (1.1 * (achieved / error) ** 2 - 1)) + 1, 3 * runs, affordable)
-            more = _trial(filters, max(wanted, fewest - runs), rng)
-            trial = _Trial(
-                np.concatenate([trial.matrices, more.matrices]),
-                np.r_[trial.inverse_sizes, more.inverse_sizes],
-            )
+        runs, cost, achieved = len(trial.matrices), RUNS_PER_DATA_SET * filters.work, log_det_error(trial.corrected)
+        if better := _improved(filters, trial, error, work / cost / fewest, USUAL_WORK / cost / fewest):
+            filters, trial = better, _trial(better, fewest // 4, rng)
             continue
-        trial = _trial(filters, fewest // 4, rng)
-    matrix = trial.corrected.mean(axis=0) / samples
-    warnings = shortfall(achieved, error) + ((f"The estimate is unreliable: {fault[1]}.",) if fault else ())
-    return filters, Information(matrix, "particle", achieved, warnings, runs * cost)
+        wanted = min(int(runs * (1.1 * (achieved / error) ** 2 - 1)) + 1, 3 * runs, int(work / cost) - runs)
+        if runs >= fewest and (achieved <= error or wanted <= 0):
+            break
+        trial += _trial(filters, max(wanted, fewest - runs), rng)
+    warnings = shortfall(achieved, error)
+    if trial.is_biased(error):
+        warnings += (f"The estimate is unreliable: it still depends on the number of particles, at {filters.size}.",)
+    return filters, Information(trial.corrected.mean(axis=0) / samples, "particle", achieved, warnings, runs * cost)
+
+
+def _improved(filters: Filters, trial: _Trial, error: float, room: float, room_if_needed: float) -> Filters | None:
+    """Filters that mend what the trial shows. A room is how many of the shortest trials the work allows."""
+    if (trial.has_collapsed or trial.is_biased(error)) and room_if_needed >= 1:
+        return replace(filters, size=2 * filters.size)
+    if trial.has_collapsed:
+        raise Unreliable(
+            f"the particles' weights collapse, because a measurement is so sharp, even with {filters.size} particles"
+        )
+    if trial.forgets_too_soon(error) and filters.memory < len(filters.experiment.inputs):
+        return replace(filters, memory=3 * filters.memory)
+    return replace(filters, size=2 * filters.size) if room >= 4 and trial.is_noisy else None
 
 
 def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:
@@ -175,9 +178,7 @@ def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:
             guide = filters.guide(theta, outputs, rng)
             full, small = (kind.pair(theta, outputs, guide, rng) for kind in (filters, filters.smaller))
             gap = (full[0].scores[LONG] - full[1].scores[LONG]).reshape(-1, len(theta))
-            matrices.append(
-                [_product(full, LONG), _product(full, SHORT), _product(small, LONG), gap.T @ gap / 2]
-            )
+            matrices.append([_product(full, LONG), _product(full, SHORT), _product(small, LONG), gap.T @ gap / 2])
             inverse_sizes.append(full[0].inverse_sizes[experiment.measured].mean())
     return _Trial(np.array(matrices), np.array(inverse_sizes))
 
@@ -188,7 +189,7 @@ def _product(pair: list[Filtered], memory: int) -> Floats:
         np.stack([run.slopes[memory], run.scores[memory] - run.slopes[memory] * run.residuals[..., None]])
         for run in pair
     )
-    product = np.tensordot(left, right, axes=[range(3)] * 2)
+    product = np.tensordot(left, right, axes=([0, 1, 2], [0, 1, 2]))
     return np.asarray(product + product.T) / 2
 
 

@@ -184,9 +184,7 @@ def _store_outputs(
             _differentiate(seen, SD, j, c, model.states, cloud, first, scratch, SD)
             for lane in range(lanes):
                 k, sd = np.uint64(first + lane), seen[VALUE, SD, j, lane]
-                increment = score(
-                    (value - seen[VALUE, MEAN, j, lane]) / sd, sd, scratch[MEAN, lane], scratch[SD, lane]
-                )
+                increment = score((value - seen[VALUE, MEAN, j, lane]) / sd, sd, scratch[MEAN, lane], scratch[SD, lane])
                 changes[j, _MEAN_CHANGE, c, k] = finite_or_zero(scratch[MEAN, lane])
                 changes[j, _INCREMENT, c, k] = finite_or_zero(increment)
 
@@ -273,9 +271,7 @@ def _kick(
                     scratch[n, lane] -= feedback * scratch[j, lane]
             for lane in range(lanes):
                 k, shift = np.uint64(first + lane), scratch[n, lane]
-                cloud[np.uint64(n + c * n + i), k] = (
-                    scratch[i, lane] + scale * law[VALUE, SD, i, lane] * shift
-                )
+                cloud[np.uint64(n + c * n + i), k] = scratch[i, lane] + scale * law[VALUE, SD, i, lane] * shift
                 cloud[newest, k] -= noise[i, lane] * shift
     for i in range(n):
         for lane in range(lanes):

@@ -54,9 +54,7 @@ def solve_guide(
             for i in range(0 if math.isnan(outputs[t, j]) else n):
                 for c in range(width):
                     for k in range(draws):
-                        change = (
-                            seen[1 + i, MEAN, j, k] * seen[1 + c, MEAN, j, k] / seen[VALUE, SD, j, k] ** 2
-                        )
+                        change = seen[1 + i, MEAN, j, k] * seen[1 + c, MEAN, j, k] / seen[VALUE, SD, j, k] ** 2
                         cost[i, c] += finite_or_zero(change) / draws
     start = new_result(model, n)
     call(model.initial, frame, start, draws, 0.0, 0)

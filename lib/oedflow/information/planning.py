@@ -22,9 +22,7 @@ TOO_STIFF = (
 )
 
 
-def plan(
-    model: Model, inputs: Floats, theta: Floats | None = None, measured: np.ndarray | None = None
-) -> Experiment:
+def plan(model: Model, inputs: Floats, theta: Floats | None = None, measured: np.ndarray | None = None) -> Experiment:
     """By default it has the nominal parameters and measures everything. Raises ModelFailure if it cannot run."""
     theta, inputs = model.nominal if theta is None else theta, np.asarray(inputs, dtype=float)
     if measured is None:

@@ -56,15 +56,11 @@ def sensitivities(model: Model, theta: Floats, inputs: Floats) -> Floats:
 
 def information(experiment: Experiment) -> Information:
     laws = sensitivities(experiment.model, experiment.theta, experiment.inputs)[:, None]
-    total = _likelihoods(
-        experiment.model, laws, np.where(experiment.measured, laws[MEAN, ..., VALUE], np.nan)
-    )
+    total = _likelihoods(experiment.model, laws, np.where(experiment.measured, laws[MEAN, ..., VALUE], np.nan))
     return Information(total.information[0] / len(experiment.inputs), "sensitivities")
 
 
-def likelihoods(
-    experiment: Experiment, thetas: Floats, data: Floats, tolerance: float = TOLERANCE
-) -> Likelihoods:
+def likelihoods(experiment: Experiment, thetas: Floats, data: Floats, tolerance: float = TOLERANCE) -> Likelihoods:
     if experiment.model.is_deterministic:
         return _likelihoods(experiment.model, predict(experiment, thetas, data, tolerance), data)
     # The filter's own derivatives leave out the gain's, which is all that a noise level changes.
@@ -73,9 +69,7 @@ def likelihoods(
         np.abs(thetas), np.where(experiment.theta == 0, 1.0, 0.01 * np.abs(experiment.theta))
     )
     shifted = thetas[:, None] + steps[:, None] * np.eye(1 + p, p, -1)
-    values = predict(experiment, shifted.reshape(-1, p), np.repeat(data, 1 + p, axis=0), tolerance)[
-        ..., VALUE
-    ]
+    values = predict(experiment, shifted.reshape(-1, p), np.repeat(data, 1 + p, axis=0), tolerance)[..., VALUE]
     laws = np.moveaxis(values.reshape(2, sets, 1 + p, *data.shape[1:]), 2, -1)
     laws[..., 1:] = (laws[..., 1:] - laws[..., :1]) / steps[:, None, None]
     return _likelihoods(experiment.model, laws, data)
@@ -88,9 +82,7 @@ def _likelihoods(model: Model, laws: Floats, data: Floats) -> Likelihoods:
         relative = np.where(measured[..., None], laws[..., 1:] / sd[..., None], 0.0)
         gaussian = -0.5 * residuals**2 - np.log(sd * math.sqrt(2 * math.pi))
         poisson = model.is_count & model.is_deterministic
-        values = np.where(measured, np.where(poisson, 2 * data * np.log(sd) - mean, gaussian), 0.0).sum(
-            axis=(1, 2)
-        )
+        values = np.where(measured, np.where(poisson, 2 * data * np.log(sd) - mean, gaussian), 0.0).sum(axis=(1, 2))
         by_mean, by_sd = relative.reshape(2, len(data), -1, relative.shape[-1])
         flat = residuals.reshape(len(data), 1, -1)
         scores = (flat @ by_mean + (flat**2 - 1) @ by_sd)[:, 0]

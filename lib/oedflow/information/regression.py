@@ -78,9 +78,7 @@ def describe_point(model: Model, point: Floats) -> str:
     return ", ".join(f"{name} = {value:g}" for name, value in zip(model.inputs, point, strict=True))
 
 
-def _evaluate(
-    model: Model, address: int, thetas: Floats, points: Floats, moments: int, columns: int
-) -> Floats:
+def _evaluate(model: Model, address: int, thetas: Floats, points: Floats, moments: int, columns: int) -> Floats:
     results = np.empty((moments, len(thetas), columns, len(model.outputs), points.shape[-2]))
     if results.size:
         sets = np.array(points, dtype=float, ndmin=3, copy=None)
@@ -114,6 +112,6 @@ def _evaluate_runs(address: int, thetas: Floats, points: Floats, results: Floats
                     for column in range(columns):
                         for output in range(outputs):
                             for k in range(count):
-                                results[moment, first + member, column, output, np.uint64(start + k)] = (
-                                    result[column, moment, output, np.uint64(member * count + k)]
-                                )
+                                results[moment, first + member, column, output, np.uint64(start + k)] = result[
+                                    column, moment, output, np.uint64(member * count + k)
+                                ]

@@ -37,6 +37,4 @@ def shortfall(error: float, target: float) -> tuple[str, ...]:
     """The warning for an estimate that ran out of work before it reached its target."""
     if error <= 2 * target:
         return ()
-    return (
-        f"The error of log det is {error:.2g}, above the target of {target:g}: the limit on work was reached.",
-    )
+    return (f"The error of log det is {error:.2g}, above the target of {target:g}: the limit on work was reached.",)

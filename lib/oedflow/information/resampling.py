@@ -66,9 +66,7 @@ def _count_below(cumulative: Floats, scale: float, offset: float, counts: Intege
 
 
 @hot
-def multinomial(
-    cumulative: Floats, stream: Stream, draws: Floats, guide: Integers, ancestors: Integers
-) -> None:
+def multinomial(cumulative: Floats, stream: Stream, draws: Floats, guide: Integers, ancestors: Integers) -> None:
     """Independent draws, by Chen and Asau's guide table. `draws` and `guide` are scratch space."""
     cells, whole = len(guide) - 1, cumulative[-1]
     _count_below(cumulative, cells / whole, 0.0, guide)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from oedflow.model.jit import hot, inline, kernel
 
 CREST = 3.0
 """How many times its root mean square a trial signal may reach, where only power bounds it."""
+_DUST = 1e-9
+"""A value this close to an end of its range is that end: a pump at 1e-13 volts is off."""
 _INSIDE = 1 - 1e-12
 """Keeps a step or a power inside its bound whatever the rounding."""
 
@@ -87,9 +89,7 @@ class InputSpace:
     def breaches(self, sequence: Floats) -> list[str]:
         """The chosen inputs that this sequence takes outside their constraints, beyond rounding."""
         moved = np.abs(self.nearest(sequence[..., None])[..., 0] - sequence).max(axis=0)
-        return [
-            self.names[j] for j in self.bounds.free if moved[j] > 1e-3 * np.abs(self.bounds.usual[j]).max()
-        ]
+        return [self.names[j] for j in self.bounds.free if moved[j] > 1e-3 * np.abs(self.bounds.usual[j]).max()]
 
 
 def _bounds(specs: list[InputSpec]) -> Bounds:
@@ -130,13 +130,15 @@ def _repair_batch(bounds: Bounds, batch: Floats, repaired: Floats) -> None:
 
 
 @hot
-def repair(bounds: Bounds, j: int, values: Floats, first: int, last: int) -> tuple[int, int]:
+def repair(bounds: Bounds, j: int, values: Floats, first: Any, last: int) -> tuple[int, int]:
     """Make input j admissible, given that it is outside [first, last). Returns the stretch now changed."""
     hold, samples, reach = bounds.hold[j], len(values), bounds.max_step[j]
     levels, low, high = bounds.levels[j, : bounds.level_counts[j]], bounds.low[j], bounds.high[j]
+    dust = _DUST * (bounds.usual[j, 1] - bounds.usual[j, 0])
     first = t = first // hold * hold
     while t < samples and (t < last or abs(values[t] - values[t - 1]) > reach):
         value = min(max(values[min(t + hold // 2, samples - 1)], low), high)
+        value = low if value - low < dust else high if high - value < dust else value
         previous = values[t - 1] if t and reach < math.inf else value
         if len(levels):
             value = _nearest_level(levels, value, previous, reach if t else math.inf)

@@ -36,9 +36,7 @@ def stationary_noise(reflections: ArrayLike, length: int, rng: np.random.Generat
     innovation_sds = np.sqrt(np.cumprod([1, *(1 - np.square(reflections))]))
     stages = np.minimum(np.arange(length), len(orders) - 1)
     values: list[float] = []
-    for stage, innovation in zip(
-        stages, (innovation_sds[stages] * rng.standard_normal(length)).tolist(), strict=True
-    ):
+    for stage, innovation in zip(stages, (innovation_sds[stages] * rng.standard_normal(length)).tolist(), strict=True):
         values.append(innovation + sum(map(float.__mul__, orders[stage], reversed(values))))
     return np.array(values)
 

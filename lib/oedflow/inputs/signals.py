@@ -38,13 +38,9 @@ def _coins(steps: int, position: int) -> Floats:
 def prbs(settings: Floats, steps: int, position: int) -> Floats:
     """A maximum-length sequence that just fills the run. The settings are its clock and its starting point."""
     columns = []
-    for clock, start in zip(
-        np.rint(_between(settings[0], 1, steps / 4)).astype(int), settings[1], strict=True
-    ):
+    for clock, start in zip(np.rint(_between(settings[0], 1, steps / 4)).astype(int), settings[1], strict=True):
         bits = _maximum_length_sequence(max(2, int(steps // clock).bit_length()))
-        columns.append(
-            bits[(np.arange(steps) // clock + int((start + 0.37 * position) * len(bits))) % len(bits)]
-        )
+        columns.append(bits[(np.arange(steps) // clock + int((start + 0.37 * position) * len(bits))) % len(bits)])
     return np.column_stack(columns)
 
 
@@ -75,9 +71,7 @@ def multisine(settings: Floats, steps: int, position: int) -> Floats:
     time, total = np.arange(steps, dtype=np.float32)[:, None], np.zeros((steps, len(start)), np.float32)
     for tone in range(_TONES):
         cycles = start * (end / start) ** (tone / (_TONES - 1))
-        total += np.cos(
-            time * (2 * np.pi * cycles).astype(np.float32) + np.pi * (tone**2 / _TONES + position / 2)
-        )
+        total += np.cos(time * (2 * np.pi * cycles).astype(np.float32) + np.pi * (tone**2 / _TONES + position / 2))
     return np.asarray((total - total.min(axis=0)) / np.maximum(np.ptp(total, axis=0), 1e-9), dtype=float)
 
 

@@ -63,9 +63,7 @@ def generate_source(spec: ModelSpec) -> str:
         return to_sympy(spec.expand(text or "1"), symbols, list(spec.tables))
 
     initial = [(expression(state.initial), expression(state.initial_sd)) for state in spec.states.values()]
-    dynamics = [
-        (expression(state.next or state.rate), expression(state.noise)) for state in spec.states.values()
-    ]
+    dynamics = [(expression(state.next or state.rate), expression(state.noise)) for state in spec.states.values()]
     outputs = [(expression(out.mean or out.counts), expression(out.noise)) for out in spec.outputs.values()]
     counts = [index for index, output in enumerate(spec.outputs.values()) if output.counts is not None]
 
@@ -115,11 +113,7 @@ def _function(name: str, rows: list[sympy.Expr], arguments: list[sympy.Symbol]) 
     show = _Printer().doprint
     used = set().union(*(expr.free_symbols for expr in written.values()))
     body = [
-        *(
-            f"{symbol} = frame[{row * LANES} + lane]"
-            for row, symbol in enumerate(arguments)
-            if symbol in used
-        ),
+        *(f"{symbol} = frame[{row * LANES} + lane]" for row, symbol in enumerate(arguments) if symbol in used),
         *(f"{symbol} = {show(expr)}" for symbol, expr in shared),
         *(f"result[{row * LANES} + lane] = {show(expr)}" for row, expr in zip(written, reduced, strict=True)),
     ]

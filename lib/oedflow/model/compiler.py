@@ -69,6 +69,4 @@ def compile_generic(function: Callable[..., None]) -> Any:
 
 def _compile(entry: str, function: Callable[..., None]) -> Any:
     on_disk = function.__code__.co_filename != _NO_FILE
-    return cached(
-        entry, lambda folder: numba.cfunc(SIGNATURE, cache=on_disk and bool(folder), **OPTIONS)(function)
-    )
+    return cached(entry, lambda folder: numba.cfunc(SIGNATURE, cache=on_disk and bool(folder), **OPTIONS)(function))

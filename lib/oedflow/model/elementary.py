@@ -25,9 +25,7 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 def _reinterpret(_: Any, value: Any) -> Any:
     """The float with an integer's bits, or the integer with a float's."""
     target = types.int64 if value == types.float64 else types.float64
-    return target(value), lambda context, builder, _, args: builder.bitcast(
-        args[0], context.get_value_type(target)
-    )
+    return target(value), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(target))
 
 
 @inline

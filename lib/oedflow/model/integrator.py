@@ -51,9 +51,7 @@ def flow_derivatives(frame: Any, result: Any, lanes: int, duration: float, conte
 
 
 @helper
-def _integrate(
-    frame_at: Any, result_at: Any, lanes: int, duration: float, context: Any, columns: Any
-) -> None:
+def _integrate(frame_at: Any, result_at: Any, lanes: int, duration: float, context: Any, columns: Any) -> None:
     n, p = int(context[STATES]), int(context[PARAMETERS])
     given = numba.carray(frame_at, (n + int(context[INPUTS]) + p, LANES))
     result = numba.carray(result_at, (1 + n + p, 2, n, LANES))
@@ -71,9 +69,7 @@ def _integrate(
         remaining[lane] = step[lane] = duration
 
     for attempt in range(MAX_ATTEMPTS):
-        evaluate(
-            int(context[RATE_DERIVATIVES]), solution, space.frame, space.at_start, space.first_slope, lanes
-        )
+        evaluate(int(context[RATE_DERIVATIVES]), solution, space.frame, space.at_start, space.first_slope, lanes)
         for column in range(0 if attempt else columns):
             for i in range(n):
                 for lane in range(lanes):
@@ -88,17 +84,13 @@ def _integrate(
             explicit_step(space, lanes)
         context[WORK] += work
         _relative_error(table[0], table[1], magnitude, space.slope[0], space.substep, error, lanes)
-        if not _advance(
-            space, error, context[TOLERANCE], order, SMALLEST_STEP * duration, magnitude, remaining, lanes
-        ):
+        if not _advance(space, error, context[TOLERANCE], order, SMALLEST_STEP * duration, magnitude, remaining, lanes):
             break
 
     for column in range(columns):
         for i in range(n):
             for lane in range(lanes):
-                result[column, MEAN, i, lane] = (
-                    solution[column, i, lane] if remaining[lane] == 0 else math.nan
-                )
+                result[column, MEAN, i, lane] = solution[column, i, lane] if remaining[lane] == 0 else math.nan
 
 
 @helper

@@ -35,9 +35,7 @@ def inline(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """A helper whose sums may be reordered, so that they vectorise."""
-    return cast(
-        Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function)
-    )
+    return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function))
 
 
 def entry_name(function: Callable[..., Any]) -> str:
@@ -51,7 +49,7 @@ def kernel(function: Function) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        uniform = [np.require(a, requirements="CW") if isinstance(a, np.ndarray) else a for a in arguments]
+        uniform = [np.require(a, requirements=["C", "W"]) if isinstance(a, np.ndarray) else a for a in arguments]
         if not compiled:
             signature = tuple(map(numba.typeof, uniform))
             compiled.append(

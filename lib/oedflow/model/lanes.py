@@ -55,9 +55,7 @@ def call(_: Any, address: Any, frame: Any, result: Any, lanes: Any, duration: An
         pointers = [target.make_array(signature.args[i])(target, builder, values[i]).data for i in (1, 2)]
         argument_types = [target.get_value_type(argument) for argument in SIGNATURE.args]
         function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), argument_types).as_pointer())
-        builder.call(
-            function, [*pointers, values[3], values[4], builder.inttoptr(values[5], argument_types[4])]
-        )
+        builder.call(function, [*pointers, values[3], values[4], builder.inttoptr(values[5], argument_types[4])])
 
     return types.void(types.int64, frame, result, types.int64, types.float64, types.int64), generate
 

@@ -42,14 +42,10 @@ class Model:
         self.outputs = list(spec.outputs)
         self.nominal = np.array([parameter.value for parameter in spec.parameters.values()])
         self.bounds = np.array([parameter.bounds for parameter in spec.parameters.values()])
-        noises = [state.noise for state in spec.states.values()] + [
-            out.noise for out in spec.outputs.values()
-        ]
+        noises = [state.noise for state in spec.states.values()] + [out.noise for out in spec.outputs.values()]
         spreads = {spec.expand(noise) for noise in noises if noise}
         is_spread = np.array([name in spreads for name in self.parameters])
-        self.bounds[is_spread, 0] = self.bounds[is_spread, 0].clip(
-            min=0
-        )  # Its mirror image would fit as well.
+        self.bounds[is_spread, 0] = self.bounds[is_spread, 0].clip(min=0)  # Its mirror image would fit as well.
         self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
         self._compiled = compile_model(spec)
         self._contexts: dict[float, Floats] = {}
@@ -65,15 +61,11 @@ class Model:
 
     def observe(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike = ()) -> Law:
         """The outputs' law. Noise left out of the config has sd 1, and a count has sd √mean with no derivative."""
-        return self._evaluate(
-            self._compiled.address("output_derivatives"), len(self.outputs), theta, inputs, states
-        )
+        return self._evaluate(self._compiled.address("output_derivatives"), len(self.outputs), theta, inputs, states)
 
     def dynamics(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike) -> Law:
         """The states' `next` or `rate`, and their `noise`, as written."""
-        return self._evaluate(
-            self._compiled.address("dynamics_derivatives"), len(self.states), theta, inputs, states
-        )
+        return self._evaluate(self._compiled.address("dynamics_derivatives"), len(self.states), theta, inputs, states)
 
     def initial(self, theta: ArrayLike) -> Law:
         unused = np.zeros(len(self.inputs)), np.zeros(len(self.states))
@@ -177,6 +169,4 @@ def _evaluate_points(address: int, points: Floats, duration: float, context: int
             for lane in range(lanes):
                 for quantity in range(quantities):
                     for column in range(columns):
-                        results[moment, first + lane, quantity, column] = result[
-                            column, moment, quantity, lane
-                        ]
+                        results[moment, first + lane, quantity, column] = result[column, moment, quantity, lane]

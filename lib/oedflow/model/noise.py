@@ -30,7 +30,7 @@ def _uniform_at(start: np.uint64, position: int) -> float:
     bits = start + np.uint64(position) * _INCREMENT
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @inline

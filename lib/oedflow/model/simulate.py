@@ -135,6 +135,4 @@ def _kick(law: Floats, scale: float, stream: Stream, kicks: Floats, frame: Float
         fill_normal(stream, kicks)
     for i in range(law.shape[2]):
         for lane in range(lanes):
-            frame[i, lane] = (
-                law[VALUE, MEAN, i, lane] + scale * law[VALUE, SD, i, lane] * kicks[i * LANES + lane]
-            )
+            frame[i, lane] = law[VALUE, MEAN, i, lane] + scale * law[VALUE, SD, i, lane] * kicks[i * LANES + lane]

@@ -76,9 +76,7 @@ def beyond_rows(pairs: Pairs) -> Rows:
     for title, pair in pairs.items():
         gains = ["", ""], [str(predicted_gain(*pair)), str(observed_gain(*pair))]
         for role, each, gain in zip(_ROLES, pair, gains, strict=True):
-            rows.append(
-                [title, role, str(each.log_det), str(each.spread_ratio), "yes" if each.holds else "no", *gain]
-            )
+            rows.append([title, role, str(each.log_det), str(each.spread_ratio), "yes" if each.holds else "no", *gain])
     return rows
 
 

@@ -67,9 +67,7 @@ def search_figure(scores: Sequence[float | None], peaks: Sequence[float | None])
     starts = history["peak"].first_valid_index() or len(history)
     for axes, part, size in ((early, history[:_CLOSE_UP], 10), (whole, history, 4)):
         axes.axvspan(0, starts + 0.5, color=GREY, alpha=0.12, linewidth=0, label="Random starts")
-        sns.scatterplot(
-            part["score"], color=BLUE, s=size, linewidth=0, label=r"$\hat h_k$", legend=False, ax=axes
-        )
+        sns.scatterplot(part["score"], color=BLUE, s=size, linewidth=0, label=r"$\hat h_k$", legend=False, ax=axes)
         axes.plot(part["peak"], color=RED, label=r"$\mu_{\max}$")
         axes.set(xlabel="Iteration $k$", ylabel="log det of estimator (6)", xlim=(0, len(part) + 1))
     figure.legend(*early.get_legend_handles_labels(), loc="outside upper center", ncols=3)

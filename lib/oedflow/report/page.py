@@ -54,9 +54,7 @@ class Paper:
 
 def write_report(path: str | Path, contents: Mapping[str, Any], unfinished: Sequence[str] = ()) -> None:
     """`contents` names the result files of each case, paper and study, as rules/report.smk lists them."""
-    cases = [
-        CaseView.read(Job.model_validate_json(case["job"]), *case["files"]) for case in contents["cases"]
-    ]
+    cases = [CaseView.read(Job.model_validate_json(case["job"]), *case["files"]) for case in contents["cases"]]
     papers = [Paper(Findings.read(paper["files"][0]), _exhibits(paper)) for paper in contents["papers"]]
     studies = {study["name"]: _exhibits(study) for study in contents["studies"]}
     write_text(path, render(contents["seed"], cases, papers, studies, unfinished))

@@ -28,9 +28,7 @@ class CaseView:
     """A dynamic case's `evidence.json`. In it and in the summary, None stands for what is not finite."""
 
     @classmethod
-    def read(
-        cls, job: Job, design: str | Path, summary: str | Path, details: str | Path | None = None
-    ) -> Self:
+    def read(cls, job: Job, design: str | Path, summary: str | Path, details: str | Path | None = None) -> Self:
         table = np.loadtxt(design, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
         inputs = table[:, -len(job.model.inputs) :]
         return cls(job, inputs, read_json(summary), read_json(details) if details else {})

@@ -25,9 +25,7 @@ def table_one(numbers: dict[str, Any]) -> Rows:
 
 
 def ensemble_table(numbers: dict[str, Any]) -> Rows:
-    rows = [
-        [f"Mean IQE × {_SCALE}", "Floor", *numbers["example"]["means"], "Targets with the paper's ranking"]
-    ]
+    rows = [[f"Mean IQE × {_SCALE}", "Floor", *numbers["example"]["means"], "Targets with the paper's ranking"]]
     for entry in numbers["ensembles"]:
         share = f"{entry['ranking_holds']['value']:.0%} of {entry['targets']}" if entry["targets"] > 1 else ""
         floor = f"{_SCALE * entry['floor']['value']:.1f}"
@@ -56,9 +54,7 @@ def findings(numbers: dict[str, Any]) -> Findings:
     for entry in numbers["extensions"]:
         for count, ratio in entry["ratios"].items():
             statement = f"{entry['title']}: bayes beats conditional after {count} runs"
-            claims.append(
-                Claim(statement, ">", Estimate(1.0) - Estimate.from_json(ratio), group="Beyond the paper")
-            )
+            claims.append(Claim(statement, ">", Estimate(1.0) - Estimate.from_json(ratio), group="Beyond the paper"))
     return Findings(numbers["title"], _EXPLANATION.format(scale=_SCALE, added=numbers["table_at"]), claims)
 
 

@@ -38,11 +38,7 @@ def study_table(summary: dict[str, Any]) -> Rows:
     """After the last run. The errors of the differences are paired."""
     rows = [["Rule", "Mean IQE", f"Above {summary['best']}"]]
     for rule, curve in summary["rules"].items():
-        above = (
-            ""
-            if rule == summary["best"]
-            else _with_error(curve["above_best"]["value"], curve["above_best"]["se"])
-        )
+        above = "" if rule == summary["best"] else _with_error(curve["above_best"]["value"], curve["above_best"]["se"])
         rows.append([rule, _with_error(curve["mean"][-1], curve["errors"][-1]), above])
     return [*rows, ["best approximation", f"{summary['floor']['value']:.3g}", ""]]
 
@@ -54,9 +50,7 @@ def histogram_figure(losses: dict[str, list[float]], added: int) -> Figure:
     for panel, (rule, values) in zip(axes, losses.items(), strict=True):
         panel.hist(values, bins, color=_LOOKS[rule]["color"])
         panel.axvline(np.mean(values), color="black", lw=0.8)
-        panel.text(
-            0.98, 0.9, f"{rule}, mean {np.mean(values):.4f}", ha="right", va="top", transform=panel.transAxes
-        )
+        panel.text(0.98, 0.9, f"{rule}, mean {np.mean(values):.4f}", ha="right", va="top", transform=panel.transAxes)
     axes[-1].set_xlabel(f"IQE after {added} added runs")
     figure.supylabel("Noise sequences", fontsize="medium")
     return figure

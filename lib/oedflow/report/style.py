@@ -38,9 +38,7 @@ _SETTINGS = {
 _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 
 
-def new_figure(
-    width: float, height: float, rows: int = 1, columns: int = 1, **grid: Any
-) -> tuple[Figure, Any]:
+def new_figure(width: float, height: float, rows: int = 1, columns: int = 1, **grid: Any) -> tuple[Figure, Any]:
     """A figure of that size in inches, and its axes as `Figure.subplots` returns them."""
     matplotlib.rcdefaults()  # A user's matplotlibrc would change the figures.
     matplotlib.rcParams.update(_SETTINGS)  # type: ignore[arg-type]

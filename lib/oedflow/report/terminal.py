@@ -21,9 +21,7 @@ def _parameters(summary: dict[str, Any]) -> Iterator[str]:
         ["std. error", *(_number(error, ".4g") for error in summary["standard_errors"].values())],
     ]
     if following := summary.get("next_experiment"):
-        columns.append(
-            ["after the next", *(_number(error, ".4g") for error in following["standard_errors"].values())]
-        )
+        columns.append(["after the next", *(_number(error, ".4g") for error in following["standard_errors"].values())])
     if is_fit and len(names) <= _MOST_CORRELATIONS:
         columns += [
             [
@@ -34,16 +32,9 @@ def _parameters(summary: dict[str, Any]) -> Iterator[str]:
         ]
     yield from _aligned(list(zip(*columns, strict=True)))
     if is_fit and len(names) > _MOST_CORRELATIONS:
-        pairs = [
-            (r, i, j)
-            for i, row in enumerate(summary["correlations"])
-            for j, r in enumerate(row[:i])
-            if r == r
-        ]
+        pairs = [(r, i, j) for i, row in enumerate(summary["correlations"]) for j, r in enumerate(row[:i]) if r == r]
         strongest = sorted(pairs, key=lambda pair: -abs(pair[0]))[:3]
-        yield "Strongest correlations: " + ", ".join(
-            f"{names[j]} and {names[i]} {r:.3f}" for r, i, j in strongest
-        )
+        yield "Strongest correlations: " + ", ".join(f"{names[j]} and {names[i]} {r:.3f}" for r, i, j in strongest)
 
 
 def _facts(summary: dict[str, Any]) -> Iterator[str]:

@@ -20,9 +20,7 @@ def verdict_page(papers: Sequence[Findings]) -> str:
 def tally(claims: Sequence[Claim]) -> str:
     counts = Counter(claim.reproduced for claim in claims)
     refuted = sum(claim.reproduced == "yes" and claim.true == "no" for claim in claims)
-    sentence = (
-        f"Reproduced: {counts['yes']}. Not reproduced: {counts['no']}. Undecided: {counts['undecided']}."
-    )
+    sentence = f"Reproduced: {counts['yes']}. Not reproduced: {counts['no']}. Undecided: {counts['undecided']}."
     return f"{sentence} Reproduced, but not true: {refuted}." if refuted else sentence
 
 

@@ -22,26 +22,18 @@ def gradient(objective: Objective, sequence: Floats) -> Floats:
     totals = outcome.information[:, 0] + objective.base
     for k, (criterion, single) in enumerate(zip(objective.criteria, objective.informer.singly, strict=True)):
         weight = criterion.gradient(totals[k]) / len(totals)
-        _add_slopes(
-            single, np.hstack([outcome.history[..., k], sequence]).T, weight, objective.penalty, slopes
-        )
+        _add_slopes(single, np.hstack([outcome.history[..., k], sequence]).T, weight, objective.penalty, slopes)
     if watcher := objective.watcher:
         history = watcher.run(one, record=True).history[..., 0]
-        _add_slopes(
-            watcher, np.hstack([history, sequence]).T, np.zeros_like(totals[0]), objective.penalty, slopes
-        )
+        _add_slopes(watcher, np.hstack([history, sequence]).T, np.zeros_like(totals[0]), objective.penalty, slopes)
     return slopes
 
 
-def _add_slopes(
-    single: Linearisation, points: Floats, weight: Floats, penalty: float, slopes: Floats
-) -> None:
+def _add_slopes(single: Linearisation, points: Floats, weight: Floats, penalty: float, slopes: Floats) -> None:
     """Of tr(weight × information) − penalty × excess. `points` has each sample's snapshot, and below it its inputs."""
     width, rows = len(points), len(points) - slopes.shape[1]
     sizes = np.abs(points).mean(axis=1)
-    steps = (INTEGRATED_STEP if single.model.spec.sample_time else RELATIVE_STEP) * np.where(
-        sizes > 0, sizes, 1.0
-    )
+    steps = (INTEGRATED_STEP if single.model.spec.sample_time else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)
     costate, chunk = np.zeros(rows), max(8, NUMBERS_AT_ONCE // (width * (width + weight.size)))
     for last in range(len(slopes), 0, -chunk):
         span = slice(max(last - chunk, 0), last)

@@ -49,16 +49,12 @@ def _ratio(value: float, rival: float) -> float:
     return math.exp(min(value - rival, 700)) if rival > -math.inf else math.inf
 
 
-def _robustness(
-    problem: DynamicProblem, inputs: Floats, truth: Information, rival: Candidate
-) -> dict[str, Any]:
+def _robustness(problem: DynamicProblem, inputs: Floats, truth: Information, rival: Candidate) -> dict[str, Any]:
     """The linearised efficiency against the best usual signal, with one parameter wrong at a time."""
     thetas = moved_one_at_a_time(problem.model, np.linalg.norm(problem.belief.root, axis=1))
     objective = problem.objective(thetas)
     values = [
-        objective.values(
-            objective.information(sequence[..., None]) + problem.overlooked(sequence, its_truth)
-        )[:, 0]
+        objective.values(objective.information(sequence[..., None]) + problem.overlooked(sequence, its_truth))[:, 0]
         for sequence, its_truth in ((inputs, truth), (rival.inputs, rival.truth))
     ]
     return gains(problem.model, thetas, np.array(values), rival.name)

@@ -49,9 +49,7 @@ def _direction(space: InputSpace, current: Floats, slopes: Floats) -> Floats:
     for j in bounds.free[bounds.level_counts[bounds.free] == 0]:
         values = current[:, j]
         # Values that are held, or tied by the largest step, can only move together.
-        tied = (np.arange(1, len(values)) % bounds.hold[j] > 0) | _pressed(
-            values, slopes[:, j], bounds.max_step[j]
-        )
+        tied = (np.arange(1, len(values)) % bounds.hold[j] > 0) | _pressed(values, slopes[:, j], bounds.max_step[j])
         groups = np.r_[0, np.cumsum(~tied)]
         slope = (np.bincount(groups, slopes[:, j]) / np.bincount(groups))[groups]
         blocked = np.where(slope > 0, values >= bounds.high[j], values <= bounds.low[j])

@@ -29,7 +29,7 @@ SHORT_RUN = 120
 SECONDS = 12.0
 """The work at effort 1, as the estimators count it."""
 GPO_SHARE = 0.15
-FEWEST_TRIALS, MOST_TRIALS = 12, 800
+FEWEST_TRIALS, MOST_TRIALS = 60, 800
 MOST_LETTERS = 16
 _ANY_ERROR = 10.0
 
@@ -58,19 +58,18 @@ class ShortRuns:
 
 def challengers(
     problem: DynamicProblem, objective: Objective, best: Candidate, effort: float
-) -> list[Candidate]:
+) -> list[Candidate] | None:
+    """None if the true information costs too much to search at this effort."""
     space, rng = problem.space, problem.rng("challengers")
     samples = min(space.samples, SHORT_RUN * int(space.bounds.hold[space.bounds.free].min()))
     runs = ShortRuns(problem, objective.shortened(samples))
     work = runs.estimate(best.inputs[:samples], "short")[1] or best.truth.work
     trials = int(effort * min(SECONDS / work, MOST_TRIALS))
     if trials < FEWEST_TRIALS:
-        return []
-    entries = {
-        "patterns": best_patterns(space, samples, problem.criterion, runs.estimate, best.inputs, trials, rng)
-    }
+        return None
+    entries = {"patterns": best_patterns(space, samples, problem.criterion, runs.estimate, best.inputs, trials, rng)}
     if 2 ** len(space.bounds.free) <= MOST_LETTERS:
-        entries["gpo"] = _by_gpo(runs, max(int(GPO_SHARE * trials), FEWEST_TRIALS), rng)
+        entries["gpo"] = _by_gpo(runs, int(GPO_SHARE * trials), rng)
     kept = [
         (name, inputs)
         for name, inputs in entries.items()
@@ -106,7 +105,7 @@ def _alphabets(space: InputSpace) -> dict[str, InputSpec]:
     most = max(2, min(5, math.floor(MOST_LETTERS ** (1 / len(bounds.free)))))
     specs = {}
     for j in bounds.free:
-        count = bounds.level_counts[j]
-        levels = bounds.levels[j, :count] if 0 < count <= most else np.linspace(*bounds.usual[j], most)
+        count, (low, high) = bounds.level_counts[j], bounds.usual[j]
+        levels = bounds.levels[j, :count] if 0 < count <= most else np.linspace(low, high, most)
         specs[space.names[j]] = InputSpec(levels=levels.tolist(), hold=int(bounds.hold[j]))
     return specs

@@ -34,9 +34,7 @@ class Candidate:
     """The true criterion."""
 
 
-def judge(
-    problem: DynamicProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]
-) -> list[Candidate]:
+def judge(problem: DynamicProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]) -> list[Candidate]:
     """A candidate on which the model fails drops out, unless all do."""
     scored = [(name, inputs, objective.unlimited.score(inputs)) for name, inputs in entries]
     best = max((score for *_, score in scored), default=0.0)
@@ -70,9 +68,7 @@ def prepare(problem: DynamicProblem) -> Objective:
     failures = []
     for k in np.argsort(-objective.scores(trials), kind="stable"):
         try:
-            return objective.knowing(
-                problem.overlooked(trials[..., k], problem.truth(trials[..., k], "trial", 0.1))
-            )
+            return objective.knowing(problem.overlooked(trials[..., k], problem.truth(trials[..., k], "trial", 0.1)))
         except Unreliable:
             raise
         except ModelFailure as failure:
@@ -86,9 +82,7 @@ def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floa
         return None
     implied = domain.implied_limits(problem.model, inputs, problem.rng("domain"))
     stated, n = limits.stated_limits(problem), len(implied)
-    ends = np.column_stack(
-        [np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])]
-    )
+    ends = np.column_stack([np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])])
     tightened = np.vstack([ends, stated[n:]])
     if (tightened == stated).all():
         return None
@@ -116,12 +110,8 @@ def baselines(
         return tune(stricter, shape, problem.rng("signals"))
 
     best = -math.inf
-    for name in (
-        sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.job.case.limits else ()
-    ):
-        attempt = limits.bring_within(
-            problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng
-        )
+    for name in sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.job.case.limits else ():
+        attempt = limits.bring_within(problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng)
         if attempt.result.holds:
             entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
             if score > best:

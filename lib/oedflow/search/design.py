@@ -32,16 +32,17 @@ class Design:
 def design_dynamic(problem: DynamicProblem) -> Design:
     search = problem.job.case.search
     if isinstance(search, SequenceSearch):
-        chosen, usual = search_sequences(problem, search)
-        record = {"search": {"method": "sequence", "winner": chosen.name}}
+        chosen, usual, warnings = search_sequences(problem, search)
+        record: dict[str, Any] = {"search": {"method": "sequence", "winner": chosen.name}}
     else:
         from oedflow.search.family_design import describe_search, search_by_gpo
 
         inputs, found = search_by_gpo(problem, search)
         chosen, usual = _beside_the_usual(problem, "gpo", inputs)
         contest.refuse_if_undetermined(problem, inputs, chosen.truth)
-        record = describe_search(problem, inputs, found)
+        record, warnings = describe_search(problem, inputs, found), []
     summary = appraise(problem, chosen, usual) | record
+    summary["warnings"] += warnings
     best = max(usual, key=lambda candidate: candidate.value, default=None)
     if best and best.value > chosen.value + contest.FINE:
         summary["warnings"].append(
@@ -67,9 +68,7 @@ def score_dynamic(job: Job, table: Table) -> dict[str, Any]:
     return summary
 
 
-def _beside_the_usual(
-    problem: DynamicProblem, name: str, inputs: Floats
-) -> tuple[Candidate, list[Candidate]]:
+def _beside_the_usual(problem: DynamicProblem, name: str, inputs: Floats) -> tuple[Candidate, list[Candidate]]:
     truth = problem.truth(inputs, "contest", contest.FINE)
     chosen = Candidate(name, inputs, truth, problem.true_value(inputs, truth))
     objective = contest.prepare(problem)

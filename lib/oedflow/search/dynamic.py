@@ -20,10 +20,14 @@ MOST_SECONDS = 14.0
 DRAFT_SHARE, REPAIR_SHARE = 0.25, 0.08
 DISAGREEMENT = 0.03
 """In the criterion: how much the linearisation's error may differ between good candidates."""
+UNCHALLENGED = (
+    "The search steers by a linearisation that misjudges this model, so a better input may exist. "
+    "A higher 'search: {effort: ...}' also searches on the true information."
+)
 
 
-def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate]]:
-    """The best input found, and the usual signals."""
+def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate], list[str]]:
+    """The best input found, the usual signals, and any warning."""
     rng, objective = problem.rng("search"), contest.prepare(problem)
     round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
     seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
@@ -36,13 +40,17 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
         signals = [rival.inputs for rival in usual] or list(tuned.values())
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
         if not problem.job.case.limits:
-            return optimise(objective, starts, seconds, rng), usual, objective
+            return optimise(objective, starts, seconds, rng, in_full=settings.effort > 1), usual, objective
         # The margins that suit a good design may not be those of a usual signal, so a short search finds them first.
         draft = optimise(objective, starts, DRAFT_SHARE * seconds, rng)[0]
         attempt = limits.bring_within(problem, objective, draft, improve, rng)
         objective = replace(objective, watch=attempt.objective.watch)
         starts = np.concatenate([starts, attempt.inputs[..., None]], axis=2)
-        return optimise(objective, starts, (1 - DRAFT_SHARE) * seconds, rng), usual, objective
+        return (
+            optimise(objective, starts, (1 - DRAFT_SHARE) * seconds, rng, in_full=settings.effort > 1),
+            usual,
+            objective,
+        )
 
     def improve(stricter: Objective, sequence: Floats) -> Floats:
         return refine(stricter, sequence, rounds_in(stricter, sequence, REPAIR_SHARE * seconds), WARM, rng)
@@ -66,14 +74,15 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
         LOG.info("linearisation misleads here, so searching on the true information too")
         from oedflow.search.challengers import challengers
 
-        candidates += challengers(problem, objective, best, settings.effort)
-    return max(candidates, key=lambda candidate: candidate.value), usual
+        rivals = challengers(problem, objective, best, settings.effort)
+        if rivals is None:
+            return best, usual, [UNCHALLENGED]
+        best = max([best, *rivals], key=lambda candidate: candidate.value)
+    return best, usual, []
 
 
 def _disagree(problem: DynamicProblem, candidates: list[Candidate], best: Candidate) -> bool:
     """Whether the linearisation, with what it overlooks for the best candidate, misjudges the other good ones."""
     objective = problem.objective().knowing(problem.overlooked(best.inputs, best.truth))
-    errors = [
-        entry.value - objective.score(entry.inputs) for entry in candidates if entry.value > best.value - 1
-    ]
+    errors = [entry.value - objective.score(entry.inputs) for entry in candidates if entry.value > best.value - 1]
     return bool(np.ptp(errors) > DISAGREEMENT)

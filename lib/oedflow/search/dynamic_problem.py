@@ -48,9 +48,7 @@ class DynamicProblem:
 
     def truth(self, inputs: Floats, purpose: str, error: float | None = None) -> Information:
         """Estimates for the same `purpose` share their random numbers, so their differences are precise."""
-        return estimate_information(
-            self.model, inputs, self.job.case.estimator, self.rng(purpose), error=error
-        )
+        return estimate_information(self.model, inputs, self.job.case.estimator, self.rng(purpose), error=error)
 
     @cached_property
     def previous_information(self) -> Floats:
@@ -59,9 +57,7 @@ class DynamicProblem:
         for table in self.previous:
             settings, rng = self.job.case.estimator, self.rng("previous")
             try:
-                each = estimate_information(
-                    self.model, table.inputs, settings, rng, measured=measured_in(table)
-                )
+                each = estimate_information(self.model, table.inputs, settings, rng, measured=measured_in(table))
             except ModelFailure as failure:
                 raise UserError(f"{table.path}: {failure}") from None
             total += len(table.inputs) * each.matrix
@@ -71,10 +67,7 @@ class DynamicProblem:
     def trial_inputs(self) -> Floats:
         """Admissible sequences of many kinds on which the model runs, as a batch."""
         batch = assorted_signals(self.space, self.rng("trials"))
-        runs = [
-            simulate(self.model, self.model.nominal, inputs, may_fail=True)
-            for inputs in np.moveaxis(batch, 2, 0)
-        ]
+        runs = [simulate(self.model, self.model.nominal, inputs, may_fail=True) for inputs in np.moveaxis(batch, 2, 0)]
         usable = [not run.faults.any() for run in runs]
         if not any(usable):
             try:
@@ -106,9 +99,7 @@ class DynamicProblem:
         """Without limits, and with the previous experiments' linearised information as its base."""
         model, p = self.model, len(self.model.parameters)
         if thetas is None:
-            thetas = (
-                self.belief.draws(DRAWS, self.rng("draws")) if self.belief.root.any() else model.nominal[None]
-            )
+            thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.root.any() else model.nominal[None]
         varies = self.criterion.name == "c"
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
         base = np.zeros((len(thetas), p, p))
@@ -140,9 +131,7 @@ class DynamicProblem:
 def read_previous(job: Job) -> list[Table]:
     model = job.model
     tables = [
-        read_table(
-            path, model.inputs, list(model.outputs), outputs_optional=True, sample_time=model.sample_time
-        )
+        read_table(path, model.inputs, list(model.outputs), outputs_optional=True, sample_time=model.sample_time)
         for path in job.case.previous
     ]
     return [table for table in tables if len(table.inputs)]

@@ -45,8 +45,6 @@ def describe_search(problem: DynamicProblem, inputs: Floats, found: FamilyDesign
     settings, keys = problem.job.case.estimator, {}
     if isinstance(settings, FfbsiEstimator):
         rng = problem.rng("estimator6")
-        values = [
-            matrices.log_det(estimator6(problem.model, inputs, settings, rng)) for _ in range(FRESH_REPEATS)
-        ]
+        values = [matrices.log_det(estimator6(problem.model, inputs, settings, rng)) for _ in range(FRESH_REPEATS)]
         keys["estimator6"] = Estimate.of(values).to_json()
     return keys | {"search": found.summary()}

@@ -91,9 +91,7 @@ def maximise(score: Score, space: Space, settings: GpoSearch, rng: np.random.Gen
         peaks[k] = posterior.peak()[1]  # 5
         promising = _most_promising(posterior, peaks[k] + settings.xi, space, rng)
         point = space.project(promising + rng.uniform(-settings.jitter, settings.jitter, len(point)))  # 6
-    return Optimum(
-        _highest_mean(surrogate.posterior, space, rng), surrogate.posterior.prior, scores, peaks
-    )  # 8
+    return Optimum(_highest_mean(surrogate.posterior, space, rng), surrogate.posterior.prior, scores, peaks)  # 8
 
 
 def expected_improvement(mean: Floats, sd: Floats, threshold: float) -> Floats:

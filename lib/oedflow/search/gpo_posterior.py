@@ -47,9 +47,7 @@ class Posterior:
         self._points[n], self._scores[n], self._noise[n] = point, score, noise
         self._inverse[n, :n], self._inverse[n, n] = -(loading @ self._inverse[:n, :n]) / sd, 1 / sd
         self._whitened[n] = (score - self.prior.mean - loading @ self._whitened[:n]) / sd
-        shared = (
-            self.prior.covariance(self.watched, point[None])[:, 0] - self._loadings[:, :n] @ loading
-        ) / sd
+        shared = (self.prior.covariance(self.watched, point[None])[:, 0] - self._loadings[:, :n] @ loading) / sd
         self._loadings[:, n] = shared
         self.mean += shared * self._whitened[n]
         self.variance -= shared**2

@@ -51,9 +51,7 @@ class Check:
 
 def stated_limits(problem: DynamicProblem) -> Floats:
     """Shape (signals, 2)."""
-    return np.array(
-        [problem.job.case.limits.get(name, (-math.inf, math.inf)) for name in signal_names(problem.model)]
-    )
+    return np.array([problem.job.case.limits.get(name, (-math.inf, math.inf)) for name in signal_names(problem.model)])
 
 
 def watching(
@@ -63,13 +61,9 @@ def watching(
     limited = np.isfinite(limits).any(axis=1)
     if not limited.any():
         return objective
-    runs = np.concatenate(
-        [signals(problem.model, inputs) for inputs in np.moveaxis(problem.trial_inputs, 2, 0)]
-    )
+    runs = np.concatenate([signals(problem.model, inputs) for inputs in np.moveaxis(problem.trial_inputs, 2, 0)])
     widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0)
-    scales = np.minimum(
-        widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps)
-    )
+    scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
     table[:, SCALE], table[:, _SIGMAS] = np.where(limited, scales, 0.0), sigmas
@@ -92,7 +86,7 @@ def check(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, run
             sides = [-deviations / np.maximum(nominal - low, 0), deviations / np.maximum(high - nominal, 0)]
         usage.append(np.nan_to_num(np.fmax.reduce(sides, axis=2)).transpose(1, 2, 0))
     outcomes, shares = np.concatenate(broken), np.concatenate(usage).clip(0, 1e9)
-    binding = max(1, np.count_nonzero(np.quantile(shares, 1 - AIMED_RATE, axis=0) > 0.8))
+    binding = max(1, int(np.sum(np.quantile(shares, 1 - AIMED_RATE, axis=0) > 0.8)))
     return Check(
         float(outcomes.any(axis=1).mean()),
         outcomes.mean(axis=0) * np.isfinite(limits).any(axis=1),
@@ -123,9 +117,7 @@ def bring_within(
         result = check(problem, sequence, rng)
         attempts.append(Attempt(sequence, result, objective))
         is_cautious = 0 < result.usage.max() < 0.85 and objective.strain(sequence[..., None])[0] > 0
-        if (result.holds and not is_cautious) or (
-            number >= 2 and any(entry.result.holds for entry in attempts)
-        ):
+        if (result.holds and not is_cautious) or (number >= 2 and any(entry.result.holds for entry in attempts)):
             break
         assert objective.watch is not None
         table = objective.watch.limits.copy()
@@ -144,11 +136,7 @@ def refusal(problem: DynamicProblem, result: Check) -> str:
         stated_limits(problem)[worst],
         result.extremes[worst],
     )
-    side = (
-        f"above {high:g}, up to {most:.4g}"
-        if most - high > low - least
-        else f"below {low:g}, down to {least:.4g}"
-    )
+    side = f"above {high:g}, up to {most:.4g}" if most - high > low - least else f"below {low:g}, down to {least:.4g}"
     fault = f"'{name}' goes {side}" if most > high or least < low else "the model fails"
     return (
         f"cases.{problem.job.name}.limits.{name}: no input was found that keeps this limit in {1 - PROMISED_RATE:.0%} "

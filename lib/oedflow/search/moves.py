@@ -37,9 +37,7 @@ def propose(bounds: Bounds, sequence: Floats, stream: Stream, batch: Floats) -> 
         changed = False
         for _ in range(_TRIES):
             chosen = bounds.free[_below(len(bounds.free), uniform(stream))]
-            choice = _below(
-                len(_MENU) + len(_CONTINUOUS_MENU) * (bounds.level_counts[chosen] == 0), uniform(stream)
-            )
+            choice = _below(len(_MENU) + len(_CONTINUOUS_MENU) * (bounds.level_counts[chosen] == 0), uniform(stream))
             kind = _MENU[choice] if choice < len(_MENU) else _CONTINUOUS_MENU[choice - len(_MENU)]
             together = kind in _MOVING_IN_TIME and uniform(stream) < 0.7
             for k in range(len(draws)):
@@ -137,8 +135,8 @@ def _edit(
         gain, pivot = (-1.0 if kind == MIRROR else 1 + amount if kind == SCALE else 1.0), (low + high) / 2
         if kind == SCALE:
             pivot = low + (high - low) * _below(3, uniform(stream)) / 2
-        offset = amount * (high - low) / 2 if kind == NUDGE else 0.0
+        lift = amount * (high - low) / 2 if kind == NUDGE else 0.0
         last = samples if kind == MIRROR and draws[3] < 0.5 else last
         for t in range(first, last):
-            new[t] = pivot + gain * (old[t] - pivot) + offset
+            new[t] = pivot + gain * (old[t] - pivot) + lift
     return first, last

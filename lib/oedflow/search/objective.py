@@ -52,9 +52,7 @@ class Objective:
         """The criterion, with shape (`thetas`, candidates)."""
         if self.criteria[0] is self.criteria[-1]:
             return self.criteria[0].value(information)
-        return np.array(
-            [criterion.value(total) for criterion, total in zip(self.criteria, information, strict=True)]
-        )
+        return np.array([criterion.value(total) for criterion, total in zip(self.criteria, information, strict=True)])
 
     def strain(self, batch: Floats) -> Floats:
         """The penalty that each candidate incurs."""
@@ -79,13 +77,9 @@ class Objective:
         if len(self.thetas) == 1:
             return self.scores(batch)
         k, strain = turn % len(self.thetas), self.strain(batch)
-        rough = (
-            self.criteria[k].value(self.informer.singly[k].run(batch).information[0] + self.base[k]) - strain
-        )
+        rough = self.criteria[k].value(self.informer.singly[k].run(batch).information[0] + self.base[k]) - strain
         shortlist, scores = np.argsort(-rough, kind="stable")[:SHORTLIST], np.full(len(rough), -np.inf)
-        scores[shortlist] = (
-            self.values(self.information(batch[..., shortlist])).mean(axis=0) - strain[shortlist]
-        )
+        scores[shortlist] = self.values(self.information(batch[..., shortlist])).mean(axis=0) - strain[shortlist]
         return np.fmax(scores, -np.inf)
 
     def work(self, sequence: Floats) -> float:
@@ -103,6 +97,4 @@ class Objective:
 
     def shortened(self, samples: int) -> Self:
         share = samples / self.space.samples
-        return replace(
-            self, space=self.space.shortened(samples), base=self.base * share, penalty=self.penalty / share
-        )
+        return replace(self, space=self.space.shortened(samples), base=self.base * share, penalty=self.penalty / share)

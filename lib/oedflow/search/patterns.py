@@ -46,9 +46,7 @@ def best_patterns(
         inputs = space.shortened(short).nearest(repeated(pattern, short)[..., None])[..., 0]
         return estimate(inputs, purpose, **error)[0]
 
-    tried = {
-        _identity(pattern): (pattern, information(pattern, "short")) for pattern in _plain_patterns(space)
-    }
+    tried = {_identity(pattern): (pattern, information(pattern, "short")) for pattern in _plain_patterns(space)}
     held = start[::unit]
     for _ in range((trials - len(tried)) // GENERATION):
         parents = _promising(criterion, list(tried.values()), PARENTS)
@@ -68,9 +66,7 @@ def best_patterns(
     totals = np.array([information(pattern, "finalists", error=FINAL_ERROR) for pattern in finalists])
     kept = np.argsort(-_mixture(criterion, totals), kind="stable")[:MOST_BLOCKS]
     ends = np.rint(np.cumsum(_mixture(criterion, totals[kept])) * space.samples).astype(int)
-    blocks = [
-        repeated(finalists[k], length) for k, length in zip(kept, np.diff(ends, prepend=0), strict=True)
-    ]
+    blocks = [repeated(finalists[k], length) for k, length in zip(kept, np.diff(ends, prepend=0), strict=True)]
     return space.nearest(np.concatenate(blocks)[..., None])[..., 0]
 
 
@@ -78,9 +74,7 @@ def _plain_patterns(space: InputSpace) -> list[Floats]:
     """Constants across the range, and slow and fast swings between its ends and its middle."""
     low, high = space.bounds.usual.T
     rows = low + (high - low) * np.linspace(0, 1, 7)[:, None]
-    swings = [
-        np.repeat(rows[pair], length, axis=0) for pair in ([0, 6], [0, 3], [3, 6]) for length in (1, 2, 5)
-    ]
+    swings = [np.repeat(rows[pair], length, axis=0) for pair in ([0, 6], [0, 3], [3, 6]) for length in (1, 2, 5)]
     return [*rows[:, None], *swings]
 
 

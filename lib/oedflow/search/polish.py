@@ -85,9 +85,7 @@ def _rounded(problem: Problem, points: Floats, weights: Floats, lengths: Floats)
     region, target = problem.region, problem.true_value(points, weights) - 1e-9
     for digits in (6, 8, 10):
         places = (digits - np.ceil(np.log10(lengths))).astype(int)
-        short = np.array(
-            [round(*pair) for pair in zip(points.ravel().tolist(), places.ravel().tolist(), strict=True)]
-        )
+        short = np.array([round(*pair) for pair in zip(points.ravel().tolist(), places.ravel().tolist(), strict=True)])
         short = np.where(region.is_continuous, short.reshape(points.shape), points)
         for end in (region.low, region.high):
             short = np.where(np.abs(points - end) < 10.0**-places, end, short)

@@ -57,9 +57,7 @@ def score_regression(job: Job, model: Model, design: Table) -> dict[str, Any]:
 
 
 def previous_runs(job: Job, model: Model) -> Floats:
-    tables = [
-        read_table(path, model.inputs, model.outputs, outputs_optional=True) for path in job.case.previous
-    ]
+    tables = [read_table(path, model.inputs, model.outputs, outputs_optional=True) for path in job.case.previous]
     return np.concatenate([np.empty((0, len(model.inputs))), *map(runs_that_count, tables)])
 
 
@@ -116,9 +114,7 @@ def _summary(job: Job, problem: Problem, optimum: Optimum, runs: Floats, previou
     model, theta, samples = problem.model, problem.model.nominal, len(runs)
     total, earlier = (regression.total_information(model, theta, points) for points in (runs, previous))
     certified = min(1.0, math.exp(problem.true_value(optimum.points, optimum.weights) - optimum.upper_bound))
-    information = Information(
-        total / samples, "exact", warnings=_warnings(problem, total + earlier, certified)
-    )
+    information = Information(total / samples, "exact", warnings=_warnings(problem, total + earlier, certified))
     even = _best_even_design(problem, samples)
     value = _value(problem, runs)
     return information.summary(model.parameters, theta, samples, earlier) | {
@@ -146,9 +142,7 @@ def _summary(job: Job, problem: Problem, optimum: Optimum, runs: Floats, previou
 def _warnings(problem: Problem, total: Floats, certified: float) -> tuple[str, ...]:
     model, warnings = problem.model, []
     if unstated := [name for name, out in model.spec.outputs.items() if out.mean and not out.noise]:
-        warnings.append(
-            f"The standard errors are for a noise of 1 on {', '.join(unstated)}, as none is stated."
-        )
+        warnings.append(f"The standard errors are for a noise of 1 on {', '.join(unstated)}, as none is stated.")
     if len(problem.undefined):
         where = regression.describe_point(model, problem.undefined[0])
         warnings.append(f"Runs where the model is undefined, such as {where}, were left out.")

@@ -23,9 +23,7 @@ class Problem:
     Matrices have shape (thetas, p, p), in coordinates where an even spread of runs has the identity.
     """
 
-    def __init__(
-        self, job: Job, model: Model, region: Region, thetas: Floats, previous: Floats, samples: int
-    ) -> None:
+    def __init__(self, job: Job, model: Model, region: Region, thetas: Floats, previous: Floats, samples: int) -> None:
         self._name, self.model, self.region, self.thetas = job.name, model, region, thetas
         self._with_noise = regression.noise_has_parameters(model)
         self._basis = np.eye(thetas.shape[1])[None]

@@ -32,21 +32,15 @@ def signals(
 ) -> Floats:
     """Shape (runs, samples + 1, signals): the last input still moves the states. By default, the noise-free run."""
     extended = np.vstack([inputs, inputs[-1]])
-    runs = simulate(
-        model, model.nominal if thetas is None else thetas, extended, rng, stages=stages, may_fail=True
-    )
+    runs = simulate(model, model.nominal if thetas is None else thetas, extended, rng, stages=stages, may_fail=True)
     runs.outputs[:, -1] = runs.outputs[:, -2]
     return np.concatenate([runs.states, runs.outputs], axis=2)
 
 
-def rehearsals(
-    problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, runs: int
-) -> Iterator[Floats]:
+def rehearsals(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, runs: int) -> Iterator[Floats]:
     """`signals` for so many random runs, in batches that fit in memory."""
     model, thetas = problem.model, problem.belief.draws(runs, rng)
-    can_plan = (
-        model.has_process_noise and not simulate(model, model.nominal, inputs, may_fail=True).faults.any()
-    )
+    can_plan = model.has_process_noise and not simulate(model, model.nominal, inputs, may_fail=True).faults.any()
     stages = plan(model, inputs).stages if can_plan else None
     at_once = max(64, NUMBERS_AT_ONCE // (len(inputs) * len(signal_names(model))))
     for first in range(0, runs, at_once):

@@ -25,22 +25,22 @@ ROUND_OVERHEAD = 1e-4
 ROUNDS_PER_ASCENT_STEP = 4
 
 
-def optimise(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
+def optimise(
+    objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator, in_full: bool = False
+) -> list[Floats]:
     """The best sequences found from `starts` (samples, inputs, count), best first.
 
     `seconds` is the most work to spend, by `Objective.work`. If two short searches agree, the problem is easy and
-    they are all that it gets.
+    they are all that it gets, unless the work is to be spent `in_full`.
     """
-    if min(TRIAL_SHARES) * rounds_in(objective, starts[..., 0], seconds) < 4 * SHORTEST_RACE:
+    if in_full or min(TRIAL_SHARES) * rounds_in(objective, starts[..., 0], seconds) < 4 * SHORTEST_RACE:
         return _search(objective, starts, seconds, rng)
     found = [_search(objective, starts, share * seconds, rng) for share in TRIAL_SHARES]
     leaders = np.stack([sequences[0] for sequences in found], axis=2)
     scores = objective.scores(leaders)
     if np.isfinite(scores).all() and np.ptp(scores) < AGREEMENT:
         return found[scores.argmax()]
-    return _search(
-        objective, np.concatenate([starts, leaders], axis=2), (1 - sum(TRIAL_SHARES)) * seconds, rng
-    )
+    return _search(objective, np.concatenate([starts, leaders], axis=2), (1 - sum(TRIAL_SHARES)) * seconds, rng)
 
 
 def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
@@ -49,9 +49,7 @@ def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random
     if shorter >= SHORTEST * space.bounds.hold[space.bounds.free].min():
         smaller = objective.shortened(shorter)
         found = _search(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
-        starts = np.concatenate(
-            [starts, *(_lengthened(objective, sequence, rng) for sequence in found[:2])], axis=2
-        )
+        starts = np.concatenate([starts, *(_lengthened(objective, sequence, rng) for sequence in found[:2])], axis=2)
         seconds *= 0.65
     ranked = starts[..., np.argsort(-objective.scores(starts), kind="stable")]
     rounds = rounds_in(objective, ranked[..., 0], seconds)

@@ -30,9 +30,7 @@ def optimal_design(problem: Problem) -> Optimum:
     for round_ in range(_MAX_ROUNDS):
         weights, tangent = optimal_weights(problem, roots := problem.roots(points), max(gap / 30, GAP / 5))
         sensitivity = tangent.sensitivity(problem.candidate_roots)
-        starts = problem.candidates[
-            distinct_peaks(problem.region, problem.candidates, sensitivity, 3 * p + 6)
-        ]
+        starts = problem.candidates[distinct_peaks(problem.region, problem.candidates, sensitivity, 3 * p + 6)]
         in_use = weights > 0.01 * min(np.sqrt(gap), 0.1) / len(weights)
         heavy = merged(problem, points[in_use], weights[in_use], likeness=0.2)[0]
         peaks, heights = climb(

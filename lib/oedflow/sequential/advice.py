@@ -74,9 +74,7 @@ def advise(job: Job, model: Model, data: Data) -> Advice:
     assumed |= _assumed_error(setting, belief)
     if rule.projects:
         names = [model.parameters[i] for i in setting.free]
-        assumed["priors"] = {
-            name: prior.description for name, prior in zip(names, learnt().priors, strict=True)
-        }
+        assumed["priors"] = {name: prior.description for name, prior in zip(names, learnt().priors, strict=True)}
         summary["best_approximation"] = dict(zip(model.parameters, belief.theta[0].tolist(), strict=True))
     summary |= {"next": _listed(model, np.array(runs)), "rule": wanted.rule, "assumed": assumed}
     return Advice(np.array(runs), summary, setting.region, fit, rules[0], learnt if feasible else None)
@@ -147,9 +145,7 @@ def _from_nominal_values(job: Job, model: Model, data: Data) -> Advice:
         f"proposal is {job.case.criterion.name}-optimal at the nominal values."
     )
     information = total_information(model, model.nominal, made, str(data.files[0])) / max(len(made), 1)
-    summary = Information(information, "exact", warnings=(note,)).summary(
-        model.parameters, model.nominal, len(made)
-    )
+    summary = Information(information, "exact", warnings=(note,)).summary(model.parameters, model.nominal, len(made))
     summary |= {"standard_errors": dict.fromkeys(model.parameters, math.nan), **data.summary()}
     return Advice(
         design[:wanted],

@@ -24,9 +24,7 @@ class Comparison:
 
     def write(self, path: str | Path) -> None:
         arrays: dict[str, Any] = {"floors": self.floors} | {
-            f"{group}/{key}": value
-            for group in ("losses", "first")
-            for key, value in getattr(self, group).items()
+            f"{group}/{key}": value for group in ("losses", "first") for key, value in getattr(self, group).items()
         }
         with atomic(path) as scratch:
             np.savez(scratch, **arrays)

@@ -30,15 +30,11 @@ class Evidence:
             typical if setting.stated_variance is None else np.ones_like(typical) * setting.stated_variance
         )
         diagonal = setting.region.width * np.sqrt(len(model.inputs))
-        self.lengths = (
-            LENGTHS[:, None] * diagonal if setting.stated_length is None else setting.stated_length[None]
-        )
+        self.lengths = LENGTHS[:, None] * diagonal if setting.stated_length is None else setting.stated_length[None]
 
         sizes = np.sqrt(self.amplitudes[:, observed.outputs]) / self.sds
         coupling = sizes[:, :, None] * sizes[:, None] * (observed.outputs[:, None] == observed.outputs)
-        kernels = [
-            coupling * correlation(observed.points, observed.points, length) for length in self.lengths
-        ]
+        kernels = [coupling * correlation(observed.points, observed.points, length) for length in self.lengths]
         spectra, self._axes = np.linalg.eigh(np.stack(kernels, axis=1))
         misfit = (((observed.values - observed.pick(response.mean)) / self.sds) ** 2).mean(axis=1)
         self.ratios, self._scales = _grid(setting, misfit, _variation(observed, self.sds))
@@ -68,9 +64,7 @@ class Evidence:
 
     def kriging_weights(self, rotated: Floats) -> Floats:
         """For rotated residuals under each setting, their weights on each length's unit kernel."""
-        return (
-            np.matvec(self._axes, (rotated * self.precisions * self.ratios).sum(axis=2)) / self.sds[:, None]
-        )
+        return np.matvec(self._axes, (rotated * self.precisions * self.ratios).sum(axis=2)) / self.sds[:, None]
 
 
 def _grid(setting: Setting, misfit: Floats, variation: Floats) -> tuple[Floats, Floats]:

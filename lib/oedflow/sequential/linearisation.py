@@ -58,9 +58,7 @@ class Linearisation:
         """g (batch, p, outputs, points), and the noise's covariance (batch, outputs, outputs, points)."""
         response = respond(self.setting.model, self.belief.theta, points)
         all_free = len(self.setting.free) == response.gradient.shape[1]
-        gradients = transform(
-            self.basis, response.gradient if all_free else response.gradient[:, self.setting.free]
-        )
+        gradients = transform(self.basis, response.gradient if all_free else response.gradient[:, self.setting.free])
         return gradients, diagonal(self._variances(response.sd))
 
     def update(self, gradients: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
@@ -93,9 +91,7 @@ class Linearisation:
         total = np.zeros((batch, p * outputs, points.shape[-2]))
         for term, length in enumerate(self.kernel.lengths):
             weighted = self.weighted_gradients * self.kernel.variances[:, None, term, :, None]
-            total += weighted.reshape(batch, p * outputs, -1) @ correlation(
-                self.setting.nodes, points, length
-            )
+            total += weighted.reshape(batch, p * outputs, -1) @ correlation(self.setting.nodes, points, length)
         return total.reshape(batch, p, outputs, -1)
 
     def _variances(self, sd: Floats) -> Floats:

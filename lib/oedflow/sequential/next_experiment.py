@@ -24,7 +24,7 @@ def next_experiment(job: Job, model: Model, tables: list[Table], fit: Fit | None
         stated = stated_sds(model)
         doubts = np.where(stated > 0, stated, VAGUE * np.where(sizes > 0, sizes, 1.0))
         covariance = matrices.generalised_inverse(fit.information + np.diag(doubts**-2))
-        belief = Belief(fit.theta, np.linalg.cholesky(covariance), model.bounds)
+        belief = Belief(fit.theta, np.asarray(np.linalg.cholesky(covariance)), model.bounds)
         parameters = {
             name: entry.model_copy(update={"value": value})
             for (name, entry), value in zip(job.model.parameters.items(), fit.theta.tolist(), strict=True)

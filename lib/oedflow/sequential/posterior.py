@@ -42,9 +42,7 @@ class Posterior:
 
     def mean_error(self, points: Floats) -> Floats:
         lengths, variances = self.unit_kernel.lengths, self.unit_kernel.variances
-        terms = [
-            Kernel(lengths[[i]], variances[:, [i]]).across(self.observed, points) for i in range(len(lengths))
-        ]
+        terms = [Kernel(lengths[[i]], variances[:, [i]]).across(self.observed, points) for i in range(len(lengths))]
         return np.einsum("bln,lbnmc->bmc", self.kriging_weights, np.array(terms))
 
 
@@ -62,9 +60,7 @@ class _Student:
     def log_density(self, thetas: Floats) -> Floats:
         p, root = self.centre.shape[1], self._root()
         standard = np.linalg.inv(root) @ (thetas - self.centre[:, None]).mT
-        constant = (
-            math.lgamma((_FREEDOM + p) / 2) - math.lgamma(_FREEDOM / 2) - p / 2 * math.log(_FREEDOM * math.pi)
-        )
+        constant = math.lgamma((_FREEDOM + p) / 2) - math.lgamma(_FREEDOM / 2) - p / 2 * math.log(_FREEDOM * math.pi)
         decay = (_FREEDOM + p) / 2 * np.log1p((standard**2).sum(axis=1) / _FREEDOM)
         return constant - np.log(np.einsum("bii->bi", root)).sum(axis=1, keepdims=True) - decay
 
@@ -72,9 +68,7 @@ class _Student:
         return np.asarray(np.linalg.cholesky(self.covariance * (1 + 1e-11 * np.eye(self.centre.shape[1]))))
 
 
-def posterior(
-    setting: Setting, observed: Observations, fitted: Floats, rng: np.random.Generator
-) -> Posterior:
+def posterior(setting: Setting, observed: Observations, fitted: Floats, rng: np.random.Generator) -> Posterior:
     """`fitted` is the least-squares estimate (batch, p). Parameters of the noise alone stay there."""
     with np.errstate(all="ignore"):
         return _Sampler(setting, observed, fitted).run(rng)
@@ -121,13 +115,9 @@ class _Sampler:
         belief = Belief(self.fitted, scales.sum(axis=(1, 2, 3)), kernel, self._prior_sds)
         unit_kernel = evidence.kernel(np.ones((batch, len(evidence.lengths))))
         kriging_weights = evidence.kriging_weights(joint @ rotated.mT)
-        result = Posterior(
-            setting, self.observed, self.priors, belief, thetas, weights, unit_kernel, kriging_weights
-        )
+        result = Posterior(setting, self.observed, self.priors, belief, thetas, weights, unit_kernel, kriging_weights)
         target = _average(weights, at_nodes) + result.mean_error(setting.nodes)
-        distances = ((at_nodes - target[:, None]) ** 2).reshape(
-            batch, len(weights[0]), -1
-        ) @ self._shares.ravel()
+        distances = ((at_nodes - target[:, None]) ** 2).reshape(batch, len(weights[0]), -1) @ self._shares.ravel()
         closest = thetas[np.arange(batch), np.where(weights > 0, distances, np.inf).argmin(axis=1)]
         return replace(result, belief=replace(belief, theta=setting.project(target, closest)))
 
@@ -210,6 +200,4 @@ def _curves(setting: Setting, thetas: Floats, points: Floats) -> Floats:
 
 def _average(weights: Floats, values: Floats) -> Floats:
     flat = values.reshape(*weights.shape, -1)
-    return np.vecmat(weights, np.where(weights[:, :, None] > 0, flat, 0)).reshape(
-        len(values), *values.shape[2:]
-    )
+    return np.vecmat(weights, np.where(weights[:, :, None] > 0, flat, 0)).reshape(len(values), *values.shape[2:])

@@ -7,9 +7,7 @@ from oedflow.config.study import SequentialPaper
 from oedflow.sequential.comparison import SPACE_FILLING, Comparison
 
 
-def paper_numbers(
-    paper: SequentialPaper, studies: dict[str, Comparison], titles: dict[str, str]
-) -> dict[str, Any]:
+def paper_numbers(paper: SequentialPaper, studies: dict[str, Comparison], titles: dict[str, str]) -> dict[str, Any]:
     printed = dict(sorted(paper.printed.items(), key=lambda entry: -entry[1]))
     ranking: list[str] = [*printed]
     example, added = studies[paper.example], paper.table_at
@@ -23,9 +21,7 @@ def paper_numbers(
             "losses": {rule: example.losses[rule][0, :, added] for rule in ranking},
             "fit": _first_experiment(example, paper.fit_at),
         },
-        "ensembles": [
-            {"title": titles[name]} | _ensemble(studies[name], ranking, added) for name in paper.ensembles
-        ],
+        "ensembles": [{"title": titles[name]} | _ensemble(studies[name], ranking, added) for name in paper.ensembles],
         "extensions": [
             {
                 "title": titles[name],

@@ -48,9 +48,7 @@ def next_view(advice: Advice) -> dict[str, Any]:
                 else (advice.posterior().mean(points) - curves(model, theta, points))[0]
             )
         is_continuous = bool(advice.region.is_continuous[factor])
-        sections.append(
-            {"grid": points[:, factor], "is_continuous": is_continuous, "scores": scores, "error": error}
-        )
+        sections.append({"grid": points[:, factor], "is_continuous": is_continuous, "scores": scores, "error": error})
     rule = advice.summary["rule"]
     return fit_view(advice.fit) | {
         "runs": advice.runs,

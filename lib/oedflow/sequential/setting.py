@@ -33,9 +33,7 @@ class Observations:
     def planning(self, runs: Floats, outputs: int) -> "Observations":
         """With more `runs` (batch, runs, inputs), which will measure every output."""
         points = np.concatenate([self.points, np.repeat(runs, outputs, axis=1)], axis=1)
-        return Observations(
-            points, np.append(self.outputs, np.tile(np.arange(outputs), runs.shape[1])), self.values
-        )
+        return Observations(points, np.append(self.outputs, np.tile(np.arange(outputs), runs.shape[1])), self.values)
 
 
 @dataclass(frozen=True)
@@ -74,9 +72,7 @@ def correlation(left: Floats, right: Floats, length: Floats) -> Floats:
     a_squared, b_squared = (a * a).sum(axis=-1, keepdims=True), (b * b).sum(axis=-1, keepdims=True)
     rows = np.concatenate([2 * a, -a_squared, np.ones_like(a_squared)], axis=-1)
     exponent = rows @ np.concatenate([b, np.ones_like(b_squared), -b_squared], axis=-1).mT
-    return np.exp(
-        np.maximum(exponent, -200, out=exponent) if a_squared.max() > 50 else exponent, out=exponent
-    )
+    return np.exp(np.maximum(exponent, -200, out=exponent) if a_squared.max() > 50 else exponent, out=exponent)
 
 
 @dataclass(frozen=True)
@@ -95,9 +91,7 @@ class Setting:
     def free(self) -> Integers:
         """The parameters that move the curves, as opposed to the noise alone."""
         spec = self.model.spec
-        used = set().union(
-            *(names(spec.expand(out.mean or out.counts or "")) for out in spec.outputs.values())
-        )
+        used = set().union(*(names(spec.expand(out.mean or out.counts or "")) for out in spec.outputs.values()))
         return np.flatnonzero([name in used for name in self.model.parameters])
 
     @cached_property

@@ -49,9 +49,7 @@ class Simulation:
         self.job, study, spec = job, job.study, job.model
         ((name, output),) = spec.outputs.items()
         self.model = Model(spec.model_copy(update={"outputs": {name: Output(mean=output.mean)}}))
-        self._truth = Model(
-            spec.model_copy(update={"outputs": {name: Output(mean=study.target or output.mean)}})
-        )
+        self._truth = Model(spec.model_copy(update={"outputs": {name: Output(mean=study.target or output.mean)}}))
         noise = np.array([study.noise or spec.expand(output.noise or "")], dtype=float)
         region = Region([study.inputs[name] for name in spec.inputs])
         nodes, weights = region.quadrature(min(_NODES * 8 ** (len(spec.inputs) - 1), 1000))
@@ -60,9 +58,7 @@ class Simulation:
         self._coefficients = self._draw_polynomials()
         self._at_points, self._at_nodes = self.targets(self.points), self.targets(nodes)[:, None]
         shape = (study.replications, len(study.start) + study.added)
-        draws = [
-            generator(job.seed, job.name, "noise", i).standard_normal(shape) for i in range(study.targets)
-        ]
+        draws = [generator(job.seed, job.name, "noise", i).standard_normal(shape) for i in range(study.targets)]
         self._noise = noise * np.concatenate(draws)
         self._lattice = self._lattice_of_starts()
         self._on_lattice = curves(self.model, self._lattice, self.points)[:, 0].T.copy()
@@ -70,9 +66,7 @@ class Simulation:
 
     def targets(self, points: Floats) -> Floats:
         """(targets, points)"""
-        values = [
-            curves(model, self.model.nominal[None], points)[0, 0] for model in (self._truth, self.model)
-        ]
+        values = [curves(model, self.model.nominal[None], points)[0, 0] for model in (self._truth, self.model)]
         for point in points[~np.isfinite(sum(values))][:1]:
             raise UserError(
                 f"studies.{self.job.name}.inputs: the target or the model is undefined at "
@@ -86,9 +80,7 @@ class Simulation:
         on_lattice = np.nan_to_num(curves(self.model, self._lattice, setting.nodes)[:, 0], nan=1e100).clip(
             -1e100, 1e100
         )
-        distances = (on_lattice**2) @ setting.weights[0] - 2 * (targets * setting.weights)[
-            :, 0
-        ] @ on_lattice.T
+        distances = (on_lattice**2) @ setting.weights[0] - 2 * (targets * setting.weights)[:, 0] @ on_lattice.T
         starts = [
             *self._lattice[np.argsort(distances, axis=1)[:, :4].T],
             np.tile(self.model.nominal, (len(targets), 1)),
@@ -97,9 +89,7 @@ class Simulation:
 
     def run(self, rule: str) -> Paths:
         count, stated = len(self._noise), self.job.study.variance and self.job.study.length
-        samples = rule in RULES and (
-            RULES[rule].projects or (RULES[rule].allows_for_model_error and not stated)
-        )
+        samples = rule in RULES and (RULES[rule].projects or (RULES[rule].allows_for_model_error and not stated))
         size = _POSTERIOR_BATCH if samples else _BATCH
         size = max(1, min(size, 4 * 10**6 // (len(self.points) * self._noise.shape[1])))
         batches = np.split(np.arange(count), np.arange(size, count, size))
@@ -143,9 +133,7 @@ class Simulation:
         squares = ((curves(self.model, fitted, observed.points)[:, 0] - observed.values) ** 2).sum(axis=1)
         keep = squares <= on_lattice.min(axis=1)
         starts = np.where(keep[:, None], fitted, self._lattice[on_lattice.argmin(axis=1)])
-        return least_squares(
-            self.model, observed.points, observed.values[:, None], 1.0, starts, tolerance=1e-7
-        )
+        return least_squares(self.model, observed.points, observed.values[:, None], 1.0, starts, tolerance=1e-7)
 
     def _space_filling(self) -> np.ndarray:
         """Indices into `points`: the starting runs, then each time the candidate farthest from all runs."""
@@ -173,9 +161,7 @@ class Simulation:
 
     def _draw_polynomials(self) -> Floats:
         study, basis = self.job.study, self._basis(self.setting.nodes)
-        draws = generator(self.job.seed, self.job.name, "targets").standard_normal(
-            (study.targets, basis.shape[1])
-        )
+        draws = generator(self.job.seed, self.job.name, "targets").standard_normal((study.targets, basis.shape[1]))
         sizes = (draws @ basis.T) ** 2 @ self.setting.weights[0]
         return draws * np.sqrt(getattr(study.polynomial, "size", 0) / sizes)[:, None]
 

@@ -53,8 +53,4 @@ def seconds(smoother):
     return time.perf_counter() - start
 
 
-print(
-    json.dumps(
-        {name: statistics.median(seconds(name) for _ in range(REPEATS)) for name in ("reject", "mcmc")}
-    )
-)
+print(json.dumps({name: statistics.median(seconds(name) for _ in range(REPEATS)) for name in ("reject", "mcmc")}))

@@ -87,9 +87,7 @@ class Experiment:
 
 started = time.perf_counter()
 solver = pyo.SolverFactory("ipopt", executable=sys.argv[3], options={"max_iter": 3000})
-doe = DesignOfExperiments(
-    Experiment(), scale_nominal_param_value=True, solver=solver, logger_level=logging.ERROR
-)
+doe = DesignOfExperiments(Experiment(), scale_nominal_param_value=True, solver=solver, logger_level=logging.ERROR)
 doe.run_doe()
 found = doe.model.scenario_blocks[0].u
 inputs = [
