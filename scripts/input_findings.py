@@ -17,8 +17,5 @@ with logged(snakemake):
     paper = InputPaper.model_validate_json(snakemake.params.paper)
     scores = dict(zip(snakemake.params.names, map(read_scores, snakemake.input.scores), strict=True))
     save_table(table_rows(paper.table, scores), snakemake.output.table, 2, table_numbers(paper.table, scores))
-    shown = (
-        pd.read_csv(snakemake.input.design).iloc[:, 0].to_numpy(),
-        read_json(snakemake.input.search)["search"],
-    )
+    shown = (pd.read_csv(snakemake.input.design).iloc[:, 0].to_numpy(), read_json(snakemake.input.search)["search"])
     findings(paper, scores, figure_claims(read_json(snakemake.input.normality), *shown)).write(snakemake.output.claims)

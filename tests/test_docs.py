@@ -80,10 +80,7 @@ def test_a_walkthrough_runs_as_printed(page, tmp_path):
         truth = {name: float(value) for name, value in re.findall(r"--true (\w+)=([\d.]+)", script)}
         first, both = (
             api.fit(config, "tanks", tmp_path / data).parameters
-            for config, data in (
-                (api.example("tanks"), "first.csv"),
-                (tmp_path / "config.yaml", "second.csv"),
-            )
+            for config, data in ((api.example("tanks"), "first.csv"), (tmp_path / "config.yaml", "second.csv"))
         )
         assert all(abs(both.value[name] - truth[name]) < 4 * both.standard_error[name] for name in both.index)
         assert (both.standard_error < 0.75 * first.standard_error).all()

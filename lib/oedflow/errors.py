@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OVERFLOW = "The information overflows. Check that the model is stable for this input."
+
 
 class UserError(Exception):
     """A mistake in a config, a table or a command. The message names the place and the remedy."""

@@ -29,7 +29,7 @@ PROBLEMS = {
             "outputs": {"level": {"mean": "lower", "noise": 0.1}},
         },
         {"samples": 180, "inputs": {"pump": {"range": [1, 6], "hold": 2}}},
-    ),
+    )
 }
 
 

@@ -23,10 +23,7 @@ def run():
 
     # The log det of a covariance from n normal draws in p dimensions has variance 2p/n.
     runs = 2 * len(model.parameters) / ERROR**2
-    for settings, target in (
-        (GridEstimator(method="grid"), 1000),
-        (ParticleEstimator(method="particle"), 100),
-    ):
+    for settings, target in ((GridEstimator(method="grid"), 1000), (ParticleEstimator(method="particle"), 100)):
 
         def estimate(settings=settings):
             return estimate_information(model, inputs, settings, rng, error=ERROR)

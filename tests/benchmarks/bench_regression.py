@@ -93,14 +93,7 @@ def commands(folder):
         y = 0.3 + 12 * np.exp(-3500 * (1 / t - 1 / 300)) * x**1.3 / (0.5 + z / 4 + x**1.3)
         y += 0.3 * np.sin(x + t / 10) + 0.2 * rng.standard_normal(rows)
         np.savetxt(folder / "data.csv", np.column_stack([x, z, t, y]), delimiter=",", header="x,z,T,y")
-        line = [
-            Path(sys.executable).with_name("oedflow"),
-            command,
-            "config.yaml",
-            "assay",
-            "data.csv",
-            *options,
-        ]
+        line = [Path(sys.executable).with_name("oedflow"), command, "config.yaml", "assay", "data.csv", *options]
         return seconds(partial(subprocess.run, line, cwd=folder, check=True, capture_output=True), 3, rows < 1000)
 
     start_up = timed("fit", 8, "--no-plot")

@@ -70,11 +70,7 @@ def test_a_job_survives_json(load):
     [
         ("seed: 1", "seed: 1\nseed: 2", r"line 2: seed: this key appears twice"),
         ("samples:", "sampels:", r"line 15: cases.main.sampels: unknown key. Did you mean 'samples'"),
-        (
-            "beta*square",
-            "beta*sqare",
-            r"line 11: models.plant.outputs.y.mean: unknown name 'sqare'.*'square'",
-        ),
+        ("beta*square", "beta*sqare", r"line 11: models.plant.outputs.y.mean: unknown name 'sqare'.*'square'"),
         ("beta*square", "max(beta, x)", r"outputs.y.*comma.*quotes"),
         ("noise: 0.1", "noise: 0,1", r"states.x.*decimals with a point"),
         ("beta*square", "beta*open(x)", r"'open' is not a function"),
@@ -110,11 +106,7 @@ def test_a_job_survives_json(load):
         ("1e3", "1e3\n    estimator: kalman", r"kalman needs a model that is linear"),
         ("+ u,", "+ u - sign(x),", r"x.next: derivatives miss a jump"),
         ("1e3", "1e3\n    estimator: ffbsi", r"only 'search: \{method: gpo\}'"),
-        (
-            "1e3",
-            "1e5\n    search: gpo\n    estimator: {method: ffbsi, particles: 1e6}",
-            r"would store 1600 GB",
-        ),
+        ("1e3", "1e5\n    search: gpo\n    estimator: {method: ffbsi, particles: 1e6}", r"would store 1600 GB"),
         ("seed: 1", "seed: !!python/object/apply:os.system [ls]", r"tags are not supported"),
         ("  plant:", "\tplant:", r"line 3: not valid YAML"),
     ],
@@ -160,21 +152,7 @@ def test_bombs_are_refused_in_little_time_and_memory_without_heavy_libraries(tmp
     assert run.stdout == "refused []\n", run.stderr
 
 
-SCRAPS = [
-    *":,{}[]-&*!|>#'\"\n \t\0é",
-    "",
-    "null",
-    "1e400",
-    "nan",
-    "-1",
-    "0",
-    "[]",
-    "{}",
-    "<<: ",
-    "? ",
-    "x",
-    "---",
-]
+SCRAPS = [*":,{}[]-&*!|>#'\"\n \t\0é", "", "null", "1e400", "nan", "-1", "0", "[]", "{}", "<<: ", "? ", "x", "---"]
 
 
 @settings(max_examples=400)

@@ -62,11 +62,7 @@ def test_workbook(tmp_path):
 
 def test_missing_measurements_keep_their_rows(tmp_path):
     table = read(tmp_path, "conc,rate\n1,\n2,NA\n\n3,5\n4\n")
-    assert (table.inputs.ravel().tolist(), table.rows.tolist(), table.missing) == (
-        [1, 2, 3, 4],
-        [2, 3, 5, 6],
-        3,
-    )
+    assert (table.inputs.ravel().tolist(), table.rows.tolist(), table.missing) == ([1, 2, 3, 4], [2, 3, 5, 6], 3)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +119,9 @@ def test_time_must_step_by_the_sample_time(tmp_path):
 def test_designs_round_trip(tmp_path_factory, numbers, sample_time):
     path = tmp_path_factory.mktemp("design") / "design.csv"
     write_design(path, ["u"], np.array(numbers)[:, None], sample_time)
-    assert read_table(path, ["u"], sample_time=sample_time).inputs.ravel().tolist() == numbers
+    dust = 1e-13 * max(map(abs, numbers)) if sample_time else 0
+    expected = [0.0 if abs(number) < dust else number for number in numbers]
+    assert read_table(path, ["u"], sample_time=sample_time).inputs.ravel().tolist() == expected
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

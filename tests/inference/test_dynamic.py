@@ -132,10 +132,7 @@ def test_score_takes_any_length_and_says_what_is_not_allowed(oedflow):
 
 def test_next_designs_around_the_fit_and_overwrites_nothing(oedflow, tmp_path):
     (tmp_path / "rig-next.csv").write_text("mine")
-    fitted, answer = (
-        oedflow("fit config.yaml rig data.csv --no-plot"),
-        oedflow("next config.yaml rig data.csv"),
-    )
+    fitted, answer = (oedflow("fit config.yaml rig data.csv --no-plot"), oedflow("next config.yaml rig data.csv"))
     following = answer["next_experiment"]
     assert following["parameters"] == answer["parameters"] == fitted["parameters"]
     assert following["standard_errors"]["phi"] < fitted["standard_errors"]["phi"] / 2

@@ -72,13 +72,7 @@ def test_efficiency_does_not_depend_on_units(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_unusable_matrices_lose(name):
     stack = np.array(
-        [
-            information_at(-1.0, 1.0),
-            np.zeros((3, 3)),
-            np.full((3, 3), np.nan),
-            np.diag([1, np.inf, 1]),
-            -np.eye(3),
-        ]
+        [information_at(-1.0, 1.0), np.zeros((3, 3)), np.full((3, 3), np.nan), np.diag([1, np.inf, 1]), -np.eye(3)]
     )
     assert (criterion_of(name).value(stack) == -np.inf).all()
     assert not criterion_of(name).gradient(stack).any()

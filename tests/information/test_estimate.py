@@ -69,8 +69,7 @@ def test_agrees_with_kalman_when_measurements_are_missing(text, method):
     inputs, outputs = white(200, hold=4), len(model_of(text).outputs)
     measured = np.random.default_rng(1).random((200, outputs)) < 0.8
     assert_agree(
-        estimate(text, inputs, method, measured=measured, error=0.007),
-        estimate(text, inputs, measured=measured),
+        estimate(text, inputs, method, measured=measured, error=0.007), estimate(text, inputs, measured=measured)
     )
 
 
@@ -109,10 +108,7 @@ def test_intervals_cover_the_truth(method):
 def test_likelihoods_agree_with_kalmans():
     experiment, rng = plan(model_of(UNKNOWN_START), white(80)), np.random.default_rng(0)
     data, thetas = experiment.draw_data(rng, 3), experiment.theta * rng.uniform(0.99, 1.01, (3, 2))
-    exact, on_grid = (
-        kalman.likelihoods(experiment, thetas, data),
-        grid.likelihoods(experiment, 0.9, thetas, data),
-    )
+    exact, on_grid = (kalman.likelihoods(experiment, thetas, data), grid.likelihoods(experiment, 0.9, thetas, data))
     np.testing.assert_allclose(on_grid.values, exact.values, atol=1e-4)
     np.testing.assert_allclose(on_grid.scores, exact.scores, rtol=1e-3)
     runs = [particle.Filters(experiment, 2048, 4).likelihoods(thetas, data, rng) for _ in range(20)]

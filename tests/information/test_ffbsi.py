@@ -63,11 +63,7 @@ def test_the_smoother_agrees_with_kalmans_whenever_it_stops_rejecting(problem, r
 @pytest.mark.parametrize("pairing", ["printed", "shifted"])
 @pytest.mark.parametrize("text", [TWO_STATES, TWO_STATES.replace(", initial_sd: 0.5", "")], ids=["random", "fixed"])
 def test_the_increments_sum_to_the_exact_score_from_either_kind_of_start(problem, text, pairing):
-    model, rng, settings = (
-        model_of(text),
-        np.random.default_rng(3),
-        FfbsiEstimator(method="ffbsi", pairing=pairing),
-    )
+    model, rng, settings = (model_of(text), np.random.default_rng(3), FfbsiEstimator(method="ffbsi", pairing=pairing))
     scores = [score_increments(model, INPUTS, problem[1], settings, rng).sum(axis=0) for _ in range(REPEATS)]
     assert_within_errors(
         scores, kalman.likelihoods(plan(model, INPUTS), model.nominal[None], problem[1][None]).scores[0]
@@ -80,11 +76,7 @@ def test_resampling_is_multinomial():
     draw = numba.njit(lambda *arguments: resampling.multinomial(*arguments))
     ancestors = np.empty(400_000, np.int64)
     draw(
-        np.cumsum(weights),
-        new_stream(np.random.default_rng(1)),
-        np.empty(400_000),
-        np.empty(101, np.int64),
-        ancestors,
+        np.cumsum(weights), new_stream(np.random.default_rng(1)), np.empty(400_000), np.empty(101, np.int64), ancestors
     )
     counts = np.bincount(ancestors, minlength=200)
     assert counts[0] == counts[-1] == 0
@@ -121,11 +113,7 @@ SOURCES = {
 )
 def test_means_agree_with_an_independent_implementation(text, source, printed, shifted, pairing):
     """Its figures are means of 8 runs, each with a standard deviation near 0.1, or 0.2 for the AR input."""
-    model, rng, settings = (
-        model_of(text),
-        np.random.default_rng(4),
-        FfbsiEstimator(method="ffbsi", pairing=pairing),
-    )
+    model, rng, settings = (model_of(text), np.random.default_rng(4), FfbsiEstimator(method="ffbsi", pairing=pairing))
     ours = Estimate.of([log_det(estimator6(model, SOURCES[source](rng), settings, rng)) for _ in range(12)])
     error = np.hypot(ours.se, (0.2 if source == "AR" else 0.1) / np.sqrt(8))
     assert ours.value == pytest.approx(printed if pairing == "printed" else shifted, abs=3 * error)

@@ -14,10 +14,7 @@ from oedflow.search.moves import propose
 
 @given(ANY_INPUT, ANY_INPUT, st.integers(1, 40), st.integers(0, 99))
 def test_repairs_signals_and_edits_obey_every_constraint(u, v, samples, seed):
-    job, rng = (
-        job_of(TWO_INPUTS, f"{{samples: {samples}, inputs: {{u: {u}, v: {v}}}}}"),
-        np.random.default_rng(seed),
-    )
+    job, rng = (job_of(TWO_INPUTS, f"{{samples: {samples}, inputs: {{u: {u}, v: {v}}}}}"), np.random.default_rng(seed))
     space = InputSpace.of(job)
     repaired, edits = space.nearest(4 * rng.standard_normal((samples, 2, 4))), np.empty((samples, 2, 64))
     propose(space.bounds, repaired[..., 0], new_stream(rng), edits)

@@ -30,10 +30,7 @@ FAMILIES = st.one_of(
 @given(FAMILIES, st.integers(1, 2), st.integers(1, 40), st.integers(0, 99))
 def test_every_realisation_obeys_its_constraints_exactly(kind_and_inputs, order, samples, seed):
     kind, inputs = kind_and_inputs
-    family, rng = (
-        Family(kind, order, {f"u{i}": spec for i, spec in enumerate(inputs)}, samples),
-        generator(seed),
-    )
+    family, rng = (Family(kind, order, {f"u{i}": spec for i, spec in enumerate(inputs)}, samples), generator(seed))
     realisation = family.draw(family.project(rng.normal(0.5, 1, family.dimension)), rng)
     assert realisation.shape == (samples, len(inputs))
     for values, spec in zip(realisation.T, inputs, strict=True):

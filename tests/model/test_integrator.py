@@ -57,11 +57,7 @@ def tank(_, x, u, drain, gain):
 
 @pytest.mark.parametrize(
     ("text", "rates", "pattern"),
-    [
-        (REACTOR, reactor, [300] * 4 + [312] * 8),
-        (ROBERTSON, robertson, [0, 0.02]),
-        (TANK, tank, [1.5, 1.5, 0, 0, 0]),
-    ],
+    [(REACTOR, reactor, [300] * 4 + [312] * 8), (ROBERTSON, robertson, [0, 0.02]), (TANK, tank, [1.5, 1.5, 0, 0, 0])],
     ids=["ignition", "very stiff", "kinks"],
 )
 def test_outputs_and_sensitivities_agree_with_scipy(text, rates, pattern):

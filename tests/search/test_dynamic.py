@@ -3,15 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 from constraints import ANY_INPUT, TWO_INPUTS, assert_obeys
-from models import (
-    BEST_KNOWN,
-    LINEAR,
-    QUADRATIC,
-    STATE_DEPENDENT_NOISE,
-    job_of,
-    model_of,
-    repeated,
-)
+from models import BEST_KNOWN, LINEAR, QUADRATIC, STATE_DEPENDENT_NOISE, job_of, model_of, repeated
 from oedflow.config.estimator import AutoEstimator
 from oedflow.config.tables import write_design
 from oedflow.errors import UserError
@@ -129,6 +121,17 @@ def test_inputs_on_which_the_model_fails_lose(noise):
     assert 0 < states[:, :-1].min() < 0.5
 
 
+@pytest.mark.parametrize("noise", ["", ", noise: 0.05"], ids=["noise-free", "noisy"])
+def test_a_design_does_not_end_on_the_way_to_a_blow_up(noise):
+    """Above x = 1 + √5 no admissible input brings the state back."""
+    model = f"""{{parameters: {{a: 0.5, b: 1}}, inputs: u, outputs: {{y: {{mean: x, noise: 1}}}},
+        states: {{x: {{next: a*x^2 + b*u{noise}}}}}}}"""
+    found = design(model, f"samples: 60, inputs: {{u: {{range: [-2, 2]}}}}, {QUICK}")
+    states = simulate(model_of(model), np.array([0.5, 1]), found.inputs).states
+    assert 1 < np.abs(states).max() < 1 + np.sqrt(5)
+    assert np.isfinite(found.summary["log_det"])
+
+
 def test_a_previous_experiment_is_complemented(tmp_path):
     write_design(tmp_path / "first.csv", ["u"], repeated([1], 400))
     case = f"samples: 100, inputs: {{u: {{levels: [-1, 1]}}}}, {QUICK}"
@@ -145,8 +148,7 @@ def test_a_previous_experiment_is_complemented(tmp_path):
 @pytest.mark.parametrize(("signal", "low", "high"), [("x", -1.5, 2.5), ("y", -np.inf, 2)])
 def test_limits_hold_in_fresh_simulations(signal, low, high):
     found = design(
-        UNCERTAIN,
-        f"samples: 100, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{{signal}: [{low}, {high}]}}, {QUICK}",
+        UNCERTAIN, f"samples: 100, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{{signal}: [{low}, {high}]}}, {QUICK}"
     )
     rng, runs = np.random.default_rng(5), 20_000
     phi, x, kept = rng.normal(0.8, 0.03, runs), np.zeros(runs), np.ones(runs, bool)
@@ -165,10 +167,7 @@ def test_without_randomness_a_limit_is_approached_and_never_crossed():
 
 def test_a_limit_that_cannot_be_met_is_named():
     with pytest.raises(UserError, match=r"limits.y: no input was found.*'y' goes above 2"):
-        design(
-            LINEAR,
-            f"samples: 40, inputs: {{u: {{range: [1, 2]}}}}, limits: {{x: [-1, 99], y: [-1, 2]}}, {QUICK}",
-        )
+        design(LINEAR, f"samples: 40, inputs: {{u: {{range: [1, 2]}}}}, limits: {{x: [-1, 99], y: [-1, 2]}}, {QUICK}")
 
 
 def test_a_design_for_an_uncertain_resonance_is_better_on_average():

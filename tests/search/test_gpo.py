@@ -99,10 +99,7 @@ def test_it_finishes_on_a_constant_score_and_on_repeated_points(value, levels):
 
 def test_it_turns_away_from_where_the_score_fails():
     optimum = maximise(
-        lambda point, rng: bowl(point, rng) if point[0] > 0.4 else -np.inf,
-        SIMPLEX,
-        settings(80),
-        generator(1),
+        lambda point, rng: bowl(point, rng) if point[0] > 0.4 else -np.inf, SIMPLEX, settings(80), generator(1)
     )
     assert np.abs(optimum.point - BEST).max() < 0.1
     assert np.isfinite(optimum.scores[20:]).mean() > np.isfinite(optimum.scores[:20]).mean()

@@ -48,14 +48,7 @@ def test_bayes_is_the_default_and_says_what_it_assumed():
 
 
 def test_every_option_counts():
-    options = [
-        "{}",
-        "{variance: 3}",
-        "{length: 0.05}",
-        "{variance: 3, length: 0.05}",
-        "robust",
-        "conditional",
-    ]
+    options = ["{}", "{variance: 3}", "{length: 0.05}", "{variance: 3, length: 0.05}", "robust", "conditional"]
     results = [advice(more=f"next: {option}") for option in options]
     assert len({result.runs.item() for result in results}) == len(options)
     assert results[3].summary["assumed"]["variance"] == {"y": pytest.approx(3)}
@@ -110,8 +103,7 @@ def test_several_factors_and_outputs():
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(
     rows=st.lists(
-        st.tuples(st.sampled_from([0, 0.1, 0.5, 1.1, 3]), st.sampled_from([0, 1, -5, 100, 101, 1e6])),
-        max_size=6,
+        st.tuples(st.sampled_from([0, 0.1, 0.5, 1.1, 3]), st.sampled_from([0, 1, -5, 100, 101, 1e6])), max_size=6
     ),
     rule=st.sampled_from(RULES),
     model=st.sampled_from([enzyme(), enzyme(noise=1e-6), bump(), curve("a: 0, k: 1, c: 0", "a*exp(-k*x) + c")]),

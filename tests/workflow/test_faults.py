@@ -101,10 +101,7 @@ def test_a_run_that_runs_out_of_space_resumes_to_the_same_results(uninterrupted,
     write_config(tmp_path, *CASES)
     room = len(uninterrupted["results/long/design.csv"]) - 1000
     cramped = oedflow(
-        tmp_path,
-        "run",
-        "config.yaml",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        tmp_path, "run", "config.yaml", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     )
     assert_refused(cramped, "Free some space")
     assert (tmp_path / "results/short/summary.json").exists()

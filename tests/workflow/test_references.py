@@ -57,13 +57,7 @@ def test_a_shifted_result_changes_the_figures_that_show_it(tmp_path):
     draw_figures(tmp_path)
     tables = {f"input_table1.{kind}" for kind in ("md", "csv", "tex")}
     images = {f"input_figure{number}.png" for number in (1, 2, 3)}
-    assert changed_figures(tmp_path) >= {
-        *tables,
-        *images,
-        "verdict.md",
-        "input_beyond.png",
-        "input_beyond.md",
-    }
+    assert changed_figures(tmp_path) >= {*tables, *images, "verdict.md", "input_beyond.png", "input_beyond.md"}
 
 
 @pytest.mark.parametrize(

@@ -99,9 +99,7 @@ def _propose_experiment(job: Job, model: Model, table: Table) -> Answer:
     answer = _dynamic_answer(fitted)
     warnings = answer.summary["warnings"] + design.summary["warnings"]
     return Answer(
-        answer.summary | {"warnings": warnings, "next_experiment": design.summary},
-        answer.figure,
-        design.inputs,
+        answer.summary | {"warnings": warnings, "next_experiment": design.summary}, answer.figure, design.inputs
     )
 
 

@@ -5,12 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from oedflow.config.base import Bounds, Count, File, Formula, Misplaced, Name, Section, as_list
-from oedflow.config.estimator import (
-    MAX_STORED_NUMBERS,
-    AutoEstimator,
-    Estimator,
-    FfbsiEstimator,
-)
+from oedflow.config.estimator import MAX_STORED_NUMBERS, AutoEstimator, Estimator, FfbsiEstimator
 from oedflow.config.gpo import GpoSearch
 from oedflow.config.inputs import InputSpec
 from oedflow.config.model import ModelSpec

@@ -51,7 +51,7 @@ def read_document(path: Path) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(
             f"{path}, line {line}: not valid YAML: {error.problem}. "
-            "Indent with spaces, close every bracket, and put a space after each colon."
+            "Close every bracket, and use ordinary spaces, not tabs or no-break ones, to indent and after each colon."
         ) from None
     except yaml.YAMLError:
         raise UserError(f"{path}: this is not a text file in UTF-8. Save it as one.") from None
@@ -75,8 +75,7 @@ class _Reader:
         self.values_read += 1
         if self.values_read > MAX_VALUES or len(keys) > MAX_DEPTH:
             raise self.refuse(
-                keys[:3],
-                f"the config expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels. Use fewer aliases",
+                keys[:3], f"the config expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels. Use fewer aliases"
             )
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise self.refuse(keys, "YAML tags are not supported. Remove the word that starts with !")

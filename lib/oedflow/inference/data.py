@@ -62,10 +62,7 @@ def gather(job: Job, model: Model, table: Table) -> Data:
 def check_measurements(model: Model, table: Table) -> None:
     is_no_count = model.is_count & ((table.outputs < 0) | (table.outputs % 1 > 0))
     for faults, reason in (
-        (
-            is_no_count,
-            "is not a count. Give a whole number of 0 or more, or model it with 'mean' and 'noise'",
-        ),
+        (is_no_count, "is not a count. Give a whole number of 0 or more, or model it with 'mean' and 'noise'"),
         (np.abs(table.outputs) > LARGEST_MEASUREMENT, "is too large to fit. Correct it, or change its unit"),
     ):
         for row, j in np.argwhere(faults)[:1]:

@@ -95,10 +95,7 @@ def simulate_fits(problem: DynamicProblem, inputs: Floats, information: Floats, 
     total = information + problem.previous_information
     if reason := matrices.describe_undetermined(total, model.parameters):
         raise ModelFailure(f"In it, {reason}.")
-    experiments = [
-        plan(model, inputs),
-        *(plan(model, t.inputs, measured=measured_in(t)) for t in problem.previous),
-    ]
+    experiments = [plan(model, inputs), *(plan(model, t.inputs, measured=measured_in(t)) for t in problem.previous)]
     likelihood = true_likelihood(experiments, [], problem.job.case.estimator, rng)
     at_once = max(8, NUMBERS_AT_ONCE // (sum(run.measured.size for run in experiments) * (1 + len(total))))
     found = []
@@ -117,7 +114,7 @@ def _disagreement(check: dict[str, Any]) -> str:
     narrowest, widest = check["spread_range"]
     failed = f", and {check['failed']} fits failed" if check["failed"] else ""
     return (
-        f"The predicted errors do not hold: simulated fits scatter {check['spread_ratio']['value']:.2f} times as "
-        f"widely overall, and {narrowest:.2f} to {widest:.2f} times depending on the direction; "
+        f"The predicted errors do not hold: simulated fits scatter {check['spread_ratio']['value']:.3g} times as "
+        f"widely overall, and {narrowest:.3g} to {widest:.3g} times depending on the direction; "
         f"{check['coverage']:.0%} of them lie in the predicted 95% ellipse{failed}. Trust the simulated errors."
     )

@@ -53,10 +53,7 @@ class RegressionLikelihood:
         terms = -np.log(sd) - (residuals**2 + self.measured * math.log(2 * math.pi)) / 2
         pulls = residuals
         if (is_count := self.model.is_count).any():
-            seen, rates = (
-                self.outputs[is_count],
-                np.where(mean[:, is_count] >= 0, sd[:, is_count] ** 2, np.nan),
-            )
+            seen, rates = (self.outputs[is_count], np.where(mean[:, is_count] >= 0, sd[:, is_count] ** 2, np.nan))
             poisson = seen * np.log(rates) - rates - np.vectorize(math.lgamma)(seen + 1)
             terms[:, is_count] = np.where(self.measured[is_count], poisson, 0)
         if self._with_noise:

@@ -13,18 +13,7 @@ from oedflow.information.densities import IMPOSSIBLE, add_log_densities
 from oedflow.information.resampling import accumulate, exponentiate, largest, multinomial
 from oedflow.model.elementary import finite_or_zero
 from oedflow.model.jit import hot, kernel
-from oedflow.model.lanes import (
-    LANES,
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    call,
-    fill_rows,
-    load_states,
-    new_frame,
-    new_result,
-)
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, load_states, new_frame, new_result
 from oedflow.model.model import Model
 from oedflow.model.noise import Stream, fill_normal, new_stream
 
@@ -45,12 +34,7 @@ def new_system(samples: int, states: int, particles: int) -> ParticleSystem:
 
 
 def bootstrap_filter(
-    model: Model,
-    theta: Floats,
-    inputs: Floats,
-    outputs: Floats,
-    system: ParticleSystem,
-    rng: np.random.Generator,
+    model: Model, theta: Floats, inputs: Floats, outputs: Floats, system: ParticleSystem, rng: np.random.Generator
 ) -> ParticleSystem:
     """Fill `system`, and return it."""
     completed = _filter(model.functions(), theta, inputs, outputs, new_stream(rng), system)

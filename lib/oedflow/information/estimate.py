@@ -8,7 +8,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.config.case import grid_applies
 from oedflow.config.estimator import AutoEstimator, Estimator
-from oedflow.errors import ModelFailure, Unreliable
+from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
 from oedflow.information import grid, kalman, particle, prediction
 from oedflow.information.experiment import Experiment
 from oedflow.information.planning import TOO_STIFF, plan
@@ -62,7 +62,7 @@ def estimate_information(
             reasons.append(str(reason))
             continue
         if not np.isfinite(result.matrix).all():
-            raise ModelFailure("The information overflows. Check that the model is stable for this input.")
+            raise ModelFailure(OVERFLOW)
         if METHODS[name].is_exact or experiment.stages_suffice:
             return result
         return replace(result, warnings=(*result.warnings, TOO_STIFF))

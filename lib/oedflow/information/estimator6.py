@@ -24,11 +24,7 @@ MEASUREMENT, TRANSITION = 0, 1
 
 
 def estimator6(
-    model: Model,
-    inputs: Floats,
-    settings: FfbsiEstimator,
-    rng: np.random.Generator,
-    outputs: Floats | None = None,
+    model: Model, inputs: Floats, settings: FfbsiEstimator, rng: np.random.Generator, outputs: Floats | None = None
 ) -> Floats:
     """The mean of (6) over `settings.repeats` runs, each on fresh data unless `outputs` are given."""
     estimates = []

@@ -7,17 +7,7 @@ from typing import NamedTuple
 
 from oedflow.arrays import Floats
 from oedflow.model.jit import helper, inline
-from oedflow.model.lanes import (
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    call,
-    is_zero,
-    lane_array,
-    new_frame,
-    new_result,
-)
+from oedflow.model.lanes import MEAN, SD, VALUE, Functions, call, is_zero, lane_array, new_frame, new_result
 
 
 class Filter(NamedTuple):
@@ -43,34 +33,14 @@ def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
     n, p = model.states, model.parameters
     return Filter(
         new_frame(model, theta),
-        lane_array(
-            (
-                p,
-                n,
-            )
-        ),
-        lane_array(
-            (
-                n * noisy,
-                n,
-            )
-        ),
+        lane_array((p, n)),
+        lane_array((n * noisy, n)),
         new_result(model, n),
         new_result(model, model.outputs),
-        lane_array(
-            (
-                2,
-                p,
-            )
-        ),
+        lane_array((2, p)),
         lane_array((n,)),
         lane_array((1,))[0],
-        lane_array(
-            (
-                max(n, p),
-                n,
-            )
-        ),
+        lane_array((max(n, p), n)),
     )
 
 

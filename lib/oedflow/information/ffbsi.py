@@ -15,18 +15,7 @@ from oedflow.information.bootstrap import ParticleSystem
 from oedflow.information.resampling import accumulate, bisect
 from oedflow.model.elementary import exp, finite_or_zero
 from oedflow.model.jit import helper, kernel
-from oedflow.model.lanes import (
-    LANES,
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    call,
-    fill_rows,
-    load_states,
-    new_frame,
-    new_result,
-)
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, load_states, new_frame, new_result
 from oedflow.model.model import Model
 from oedflow.model.noise import Stream, fill_uniform, new_stream
 
@@ -152,13 +141,7 @@ def _drop_accepted(waiting: Integers, chosen: Integers) -> int:
 
 @helper
 def _draw_exhaustively(
-    model: Functions,
-    frame: Floats,
-    move: Floats,
-    particles: Floats,
-    cumulative: Floats,
-    future: Floats,
-    stream: Stream,
+    model: Functions, frame: Floats, move: Floats, particles: Floats, cumulative: Floats, future: Floats, stream: Stream
 ) -> int:
     """Lines 22 to 24."""
     size = len(cumulative)

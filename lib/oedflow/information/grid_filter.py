@@ -12,18 +12,7 @@ from oedflow.information.grid_measurement import measure
 from oedflow.information.grid_points import MAX_POINTS, Points, find_span, lay_grid, prune, spread_mass
 from oedflow.model.elementary import finite_or_zero
 from oedflow.model.jit import helper, kernel
-from oedflow.model.lanes import (
-    LANES,
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    call,
-    fill_rows,
-    is_count,
-    new_frame,
-    new_result,
-)
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, is_count, new_frame, new_result
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
 
@@ -74,19 +63,7 @@ def filter_on_grid(
                     positions[0, lane] = drift[VALUE, lane]
             else:
                 find_span(
-                    model,
-                    frame,
-                    move,
-                    seen,
-                    sources,
-                    kept,
-                    duration,
-                    scale,
-                    stage == 0,
-                    low,
-                    high,
-                    needed,
-                    lanes,
+                    model, frame, move, seen, sources, kept, duration, scale, stage == 0, low, high, needed, lanes
                 )
                 size = lay_grid(low, high, needed, spacing, positions, likelihood, lanes)
                 work += spread_mass(sources, kept, positions, size, grid.mass, lanes)

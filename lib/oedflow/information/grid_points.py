@@ -83,13 +83,7 @@ def _precision(law: Floats, quantity: int, scale: float, lane: int) -> float:
 
 @helper
 def lay_grid(
-    low: Floats,
-    high: Floats,
-    needed: Floats,
-    spacing: float,
-    positions: Floats,
-    likelihood: Floats,
-    lanes: int,
+    low: Floats, high: Floats, needed: Floats, spacing: float, positions: Floats, likelihood: Floats, lanes: int
 ) -> int:
     size = 2
     for lane in range(lanes):

@@ -65,10 +65,7 @@ def filter_all(
     n, p, (samples, inputs, count) = model.states, model.parameters, batch.shape
     state = new_filter(model, thetas[0], task.noisy)
     sums, scratch = lane_array((p, p)), lane_array((1,))[0]
-    gathered, candidates = (
-        np.empty((0 if count == LANES else samples, inputs, LANES)),
-        np.empty(LANES, np.uint64),
-    )
+    gathered, candidates = (np.empty((0 if count == LANES else samples, inputs, LANES)), np.empty(LANES, np.uint64))
     for first in range(0, len(excess), LANES):
         lanes = min(LANES, len(excess) - first)
         for lane in range(lanes):
@@ -189,10 +186,7 @@ def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, l
     low_sigmas, high_sigmas = limit[LOW_SIGMAS], limit[HIGH_SIGMAS]
     for lane in range(lanes):
         sd = np.sqrt(variance[lane])
-        above, below = (
-            max(mean[lane] + high_sigmas * sd - high, 0.0),
-            max(low - mean[lane] + low_sigmas * sd, 0.0),
-        )
+        above, below = (max(mean[lane] + high_sigmas * sd - high, 0.0), max(low - mean[lane] + low_sigmas * sd, 0.0))
         excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2
 
 

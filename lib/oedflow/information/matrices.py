@@ -47,10 +47,7 @@ def describe_undetermined(matrix: Floats, parameters: list[str]) -> str | None:
     confounded = undetermined(matrix) & ~silent
     clauses = [
         template.format(_listed([name for name, chosen in zip(parameters, which, strict=True) if chosen]))
-        for which, template in (
-            (confounded, "{} cannot be told apart"),
-            (silent, "the outputs say nothing about {}"),
-        )
+        for which, template in ((confounded, "{} cannot be told apart"), (silent, "the outputs say nothing about {}"))
         if which.any()
     ]
     return ", and ".join(clauses) or None

@@ -12,7 +12,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.estimator import AutoEstimator, ParticleEstimator
-from oedflow.errors import Unreliable
+from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
 from oedflow.information.experiment import Experiment
 from oedflow.information.matrices import generalised_inverse
 from oedflow.information.memory import filter_memory
@@ -72,13 +72,7 @@ class Filters:
 
     def _arguments(self, theta: Floats, outputs: Floats) -> tuple[Functions, Floats, Floats, Floats, Floats]:
         experiment = self.experiment
-        return (
-            experiment.model.functions(FILTER_TOLERANCE),
-            experiment.stages,
-            theta,
-            experiment.inputs,
-            outputs,
-        )
+        return (experiment.model.functions(FILTER_TOLERANCE), experiment.stages, theta, experiment.inputs, outputs)
 
     @property
     def smaller(self) -> "Filters":
@@ -180,9 +174,12 @@ def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:
             gap = (full[0].scores[LONG] - full[1].scores[LONG]).reshape(-1, len(theta))
             matrices.append([_product(full, LONG), _product(full, SHORT), _product(small, LONG), gap.T @ gap / 2])
             inverse_sizes.append(full[0].inverse_sizes[experiment.measured].mean())
+    if not np.isfinite(matrices).all():
+        raise ModelFailure(OVERFLOW)
     return _Trial(np.array(matrices), np.array(inverse_sizes))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _product(pair: list[Filtered], memory: int) -> Floats:
     """An estimate of Σ E[s sᵀ]: the slopes' product, and that of what they leave of the scores."""
     left, right = (

@@ -15,17 +15,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.model.elementary import finite_or_zero
 from oedflow.model.jit import helper, kernel
-from oedflow.model.lanes import (
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    call,
-    fill_rows,
-    load_states,
-    new_frame,
-    new_result,
-)
+from oedflow.model.lanes import MEAN, SD, VALUE, Functions, call, fill_rows, load_states, new_frame, new_result
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
 

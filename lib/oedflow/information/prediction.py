@@ -35,13 +35,7 @@ def predict(experiment: Experiment, thetas: Floats, data: Floats, tolerance: flo
     model = experiment.model
     out = np.empty((2, *data.shape, 1 + len(model.parameters)))
     _predict(
-        model.functions(tolerance),
-        experiment.stages,
-        not model.is_deterministic,
-        thetas,
-        experiment.inputs,
-        data,
-        out,
+        model.functions(tolerance), experiment.stages, not model.is_deterministic, thetas, experiment.inputs, data, out
     )
     return out
 

@@ -28,10 +28,7 @@ class Process(Protocol):
     def describe(self, point: Floats) -> dict[str, Any]: ...
 
 
-KINDS: dict[str, Callable[[Mapping[str, InputSpec], int], list[Any]]] = {
-    "markov": markov_chains,
-    "ar": autoregressions,
-}
+KINDS: dict[str, Callable[[Mapping[str, InputSpec], int], list[Any]]] = {"markov": markov_chains, "ar": autoregressions}
 
 
 class Family:

@@ -96,11 +96,7 @@ def _integrate(frame_at: Any, result_at: Any, lanes: int, duration: float, conte
 @helper
 def _carve(context: Any, frame_rows: int, columns: int) -> tuple[Workspace, Floats, Floats, Floats]:
     """Divide up the context's scratch space. Allocating it would cost as much as a step."""
-    n, width, order = (
-        int(context[STATES]),
-        int(1 + context[STATES] + context[PARAMETERS]),
-        int(context[ORDER]),
-    )
+    n, width, order = (int(context[STATES]), int(1 + context[STATES] + context[PARAMETERS]), int(context[ORDER]))
     rest = numba.carray(context, (int(context[ROWS]), LANES))
     remaining, step, substep, error, rest = rest[1], rest[2], rest[3], rest[4], rest[5:]
     frame, rest = rest[:frame_rows], rest[frame_rows:]
@@ -109,18 +105,7 @@ def _carve(context: Any, frame_rows: int, columns: int) -> tuple[Workspace, Floa
     blocks = rest[: (5 + order) * columns * n].reshape(5 + order, columns, n, LANES)
     address = int(context[RATE_DERIVATIVES if columns > 1 else RATES])
     space = Workspace(
-        address,
-        frame,
-        laws[0],
-        laws[1],
-        blocks[0],
-        blocks[1],
-        blocks[2],
-        blocks[4],
-        blocks[5:],
-        factors,
-        step,
-        substep,
+        address, frame, laws[0], laws[1], blocks[0], blocks[1], blocks[2], blocks[4], blocks[5:], factors, step, substep
     )
     return space, blocks[3], remaining, error
 

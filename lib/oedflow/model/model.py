@@ -72,23 +72,12 @@ class Model:
         return self._evaluate(self._compiled.address("initial"), len(self.states), theta, *unused)
 
     def transition(
-        self,
-        theta: ArrayLike,
-        inputs: ArrayLike,
-        states: ArrayLike,
-        duration: float,
-        tolerance: float = TOLERANCE,
+        self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike, duration: float, tolerance: float = TOLERANCE
     ) -> Law:
         """Where the states go without noise; `duration` counts only in continuous time."""
         functions = self.functions(tolerance)
         return self._evaluate(
-            functions.transition_derivatives,
-            len(self.states),
-            theta,
-            inputs,
-            states,
-            duration,
-            functions.context,
+            functions.transition_derivatives, len(self.states), theta, inputs, states, duration, functions.context
         )
 
     def gradient_of(self, text: str, theta: ArrayLike) -> Floats:
@@ -145,14 +134,7 @@ class Model:
         )
         mean, sd = results[MEAN], results[SD]
         by_state, by_parameter = np.s_[..., 1 : 1 + n], np.s_[..., 1 + n :]
-        return Law(
-            mean[..., VALUE],
-            sd[..., VALUE],
-            mean[by_state],
-            sd[by_state],
-            mean[by_parameter],
-            sd[by_parameter],
-        )
+        return Law(mean[..., VALUE], sd[..., VALUE], mean[by_state], sd[by_state], mean[by_parameter], sd[by_parameter])
 
 
 @kernel

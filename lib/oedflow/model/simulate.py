@@ -96,13 +96,7 @@ def _raise_first_fault(model: Model, runs: Runs) -> None:
 
 @kernel
 def _simulate(
-    model: Functions,
-    stages: Floats,
-    thetas: Floats,
-    inputs: Floats,
-    stream: Stream,
-    states: Floats,
-    outputs: Floats,
+    model: Functions, stages: Floats, thetas: Floats, inputs: Floats, stream: Stream, states: Floats, outputs: Floats
 ) -> None:
     n = model.states
     frame, kicks = new_frame(model, thetas[0]), np.zeros(n * LANES)

@@ -74,11 +74,7 @@ def figure_claims(normality: Mapping[str, Any], inputs: Floats, search: Mapping[
     gain = Estimate.of(scores[starts:]) - Estimate.of(scores[:starts])
     return [
         Claim("Figure 1: the estimator's error is normal (Shapiro–Wilk)", "p", p_value),
-        Claim(
-            "Figure 2: the input has an offset (size of its mean)",
-            ">",
-            replace(offset, value=abs(offset.value)),
-        ),
+        Claim("Figure 2: the input has an offset (size of its mean)", ">", replace(offset, value=abs(offset.value))),
         Claim("Figure 3: the search scores higher than its random starts", ">", gain),
     ]
 

@@ -87,12 +87,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": _number,
-        "times": _times,
-        "named": _named,
-        "estimate": Estimate.from_json,
-    }
+    environment.filters |= {"number": _number, "times": _times, "named": _named, "estimate": Estimate.from_json}
     environment.globals |= {"GRID": GRID, "claim_rows": claim_rows, "tally": tally, "rules": _plain_rules()}
     return environment
 

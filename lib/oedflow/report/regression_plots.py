@@ -24,13 +24,7 @@ def fit_figure(view: dict[str, Any]) -> Figure:
             left.plot(along, measured, label="data", **_DOTS)
             left.set_ylim(left.get_ylim())
             left.fill_between(
-                view["grid"],
-                curve - error,
-                curve + error,
-                color=BLUE,
-                alpha=0.2,
-                lw=0,
-                label="±2 standard errors",
+                view["grid"], curve - error, curve + error, color=BLUE, alpha=0.2, lw=0, label="±2 standard errors"
             )
         else:
             left.plot(np.sort(fitted), np.sort(fitted), color=BLUE, label="fit")
@@ -65,10 +59,7 @@ def next_figure(view: dict[str, Any]) -> Figure:
             panel.axhline(0, color=GREY, lw=0.5)
             if len(sections) == 1:
                 panel.plot(
-                    view["inputs"][:, 0],
-                    view["outputs"][:, j] - view["fitted"][:, j],
-                    label="residuals",
-                    **_DOTS,
+                    view["inputs"][:, 0], view["outputs"][:, j] - view["fitted"][:, j], label="residuals", **_DOTS
                 )
             if section["error"] is not None:
                 panel.plot(section["grid"], section["error"][j], label="estimated model error", **style)

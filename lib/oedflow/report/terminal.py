@@ -65,10 +65,7 @@ def _next_runs(summary: dict[str, Any]) -> Iterator[str]:
     if runs := summary.get("next"):
         yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary['rule']})"
         yield from _aligned(
-            [
-                ["", *runs[0]],
-                *([str(n), *(f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1)),
-            ]
+            [["", *runs[0]], *([str(n), *(f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1))]
         )
 
 

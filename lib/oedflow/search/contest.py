@@ -77,10 +77,10 @@ def prepare(problem: DynamicProblem) -> Objective:
 
 
 def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floats) -> Objective | None:
-    """The objective with the limits that this input's noisy failures imply, or None if there are none."""
-    if problem.model.is_deterministic:
-        return None
-    implied = domain.implied_limits(problem.model, inputs, problem.rng("domain"))
+    """The objective with the limits that this input's failures imply, or None if there are none."""
+    implied = domain.limits_of_no_return(problem.model, inputs, problem.trial_inputs)
+    if np.isinf(implied).all() and not problem.model.is_deterministic:
+        implied = domain.limits_under_noise(problem.model, inputs, problem.rng("domain"))
     stated, n = limits.stated_limits(problem), len(implied)
     ends = np.column_stack([np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])])
     tightened = np.vstack([ends, stated[n:]])
@@ -88,7 +88,10 @@ def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floa
         return None
     sigmas = np.where(tightened != stated, domain.SIGMAS, limits.FIRST_SIGMAS)
     watched = limits.watching(objective, problem, tightened, sigmas)
-    return replace(watched, penalty=100 * watched.penalty)
+    assert watched.watch is not None
+    # A run balanced on the edge is very informative, and fails if a parameter is off by a hair.
+    root = problem.belief.root if problem.belief.root.any() else np.diag(domain.DOUBT * np.abs(problem.model.nominal))
+    return replace(watched, watch=watched.watch._replace(parameter_root=root), penalty=100 * watched.penalty)
 
 
 def tuned_signals(problem: DynamicProblem, objective: Objective) -> dict[str, Floats]:
@@ -123,7 +126,8 @@ def baselines(
 
 def refuse_if_undetermined(problem: DynamicProblem, inputs: Floats, truth: Information) -> None:
     total = len(inputs) * truth.matrix + problem.previous_information
-    if problem.criterion.value(total) == -math.inf:
+    needs_all = problem.criterion.name in ("D", "A", "E")
+    if problem.criterion.value(total) == -math.inf or (needs_all and matrices.undetermined(total).any()):
         reason = matrices.describe_undetermined(total, problem.model.parameters)
         raise UserError(
             f"cases.{problem.job.name}: with the best input found, {reason}. Make a parameter a constant, "

@@ -21,6 +21,7 @@ from oedflow.inputs.signals import assorted_signals
 from oedflow.model.lanes import MEAN
 from oedflow.model.model import Model
 from oedflow.model.simulate import simulate
+from oedflow.search.domain import followed_by, survives
 from oedflow.search.objective import Objective
 from oedflow.seeds import generator
 
@@ -67,11 +68,10 @@ class DynamicProblem:
     def trial_inputs(self) -> Floats:
         """Admissible sequences of many kinds on which the model runs, as a batch."""
         batch = assorted_signals(self.space, self.rng("trials"))
-        runs = [simulate(self.model, self.model.nominal, inputs, may_fail=True) for inputs in np.moveaxis(batch, 2, 0)]
-        usable = [not run.faults.any() for run in runs]
+        usable = [survives(self.model, inputs, inputs) for inputs in np.moveaxis(batch, 2, 0)]
         if not any(usable):
             try:
-                simulate(self.model, self.model.nominal, batch[..., 0])
+                simulate(self.model, self.model.nominal, followed_by(batch[..., 0], batch[..., 0]))
             except ModelFailure as failure:
                 raise UserError(f"The model fails on every input tried. {failure}") from None
         return batch[..., usable]

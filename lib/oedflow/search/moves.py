@@ -107,7 +107,7 @@ def _edit(
             last = samples
         for t in range(first, last):
             source = t + offset
-            new[t] = old[source - samples if source >= samples else max(source, 0)]
+            new[t] = old[source % samples if source >= samples else max(source, 0)]
     elif kind == REPEAT:  # Continue the pattern that precedes the stretch, or the one that follows it.
         if draws[3] < 0.6:
             for t in range(max(first, lag), last):

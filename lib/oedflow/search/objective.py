@@ -54,12 +54,14 @@ class Objective:
             return self.criteria[0].value(information)
         return np.array([criterion.value(total) for criterion, total in zip(self.criteria, information, strict=True)])
 
+    @np.errstate(over="ignore")
     def strain(self, batch: Floats) -> Floats:
         """The penalty that each candidate incurs."""
         if self.watch is None:
             return np.zeros(batch.shape[2])
         return self.penalty * (self.watcher or self.informer).run(batch).excess[0]
 
+    @np.errstate(over="ignore")
     def scores(self, batch: Floats) -> Floats:
         """-inf for a candidate on which the model fails."""
         outcome = self.informer.run(batch)

@@ -148,9 +148,7 @@ def _from_nominal_values(job: Job, model: Model, data: Data) -> Advice:
     summary = Information(information, "exact", warnings=(note,)).summary(model.parameters, model.nominal, len(made))
     summary |= {"standard_errors": dict.fromkeys(model.parameters, math.nan), **data.summary()}
     return Advice(
-        design[:wanted],
-        summary | {"next": _listed(model, design[:wanted]), "rule": "nominal"},
-        problem.region,
+        design[:wanted], summary | {"next": _listed(model, design[:wanted]), "rule": "nominal"}, problem.region
     )
 
 

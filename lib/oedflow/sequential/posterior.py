@@ -106,11 +106,7 @@ class _Sampler:
             for *pair, axis in zip(early, self._evaluate(more), (3, 3, 3, 1), strict=True)
         )
         joint = self._weigh(samples, log_likelihoods, [(first, 1), (second, 2)])
-        scales, weights, thetas = (
-            joint * evidence.scale(squares),
-            joint.sum(axis=(1, 2)),
-            self._complete(samples),
-        )
+        scales, weights, thetas = (joint * evidence.scale(squares), joint.sum(axis=(1, 2)), self._complete(samples))
         kernel = evidence.kernel((scales.sum(axis=3, keepdims=True) * evidence.ratios).sum(axis=(2, 3)))
         belief = Belief(self.fitted, scales.sum(axis=(1, 2, 3)), kernel, self._prior_sds)
         unit_kernel = evidence.kernel(np.ones((batch, len(evidence.lengths))))
@@ -155,10 +151,7 @@ class _Sampler:
         response = respond(self.setting.model, self.fitted, observed.points)
         g = evidence.rotate(observed.pick(response.gradient[:, free]) * sds[:, :, None])[:, :, None]
         z = evidence.rotate((observed.values - observed.pick(response.mean))[:, None])[:, :, None]
-        weighted, towards = (
-            g.mT * evidence.precisions[:, :, :, None],
-            (self._median - self.fitted[:, free]) / sds,
-        )
+        weighted, towards = (g.mT * evidence.precisions[:, :, :, None], (self._median - self.fitted[:, free]) / sds)
         information, score, identity = weighted @ g, (weighted @ z)[..., 0], np.eye(len(free))
         squares = (evidence.precisions * z[..., 0] ** 2).sum(axis=3, keepdims=True)
         scale = evidence.scale(squares, len(free))

@@ -45,7 +45,8 @@ def _ensemble(study: Comparison, ranking: list[str], added: int) -> dict[str, An
             {"worse": worse, "better": better, "gain": study.difference(worse, better, added).to_json()}
             for worse, better in pairs
         ],
-        "ranking_holds": study.ranking_share(ranking, added).to_json(),
+        # One target gives a share of 0 or 1, with no error to judge it by.
+        "ranking_holds": study.ranking_share(ranking, added).to_json() if len(study.floors) > 1 else None,
     }
 
 

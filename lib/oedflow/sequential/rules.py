@@ -45,8 +45,5 @@ RULES = {
 
 def first_best(scores: Floats) -> np.ndarray:
     """For each row, the first of the lowest scores. Symmetry makes ties that only rounding splits."""
-    lowest, highest = (
-        np.fmin.reduce(scores, axis=-1, keepdims=True),
-        np.fmax.reduce(scores, axis=-1, keepdims=True),
-    )
+    lowest, highest = (np.fmin.reduce(scores, axis=-1, keepdims=True), np.fmax.reduce(scores, axis=-1, keepdims=True))
     return (scores <= lowest + 1e-9 * (highest - lowest)).argmax(axis=-1)

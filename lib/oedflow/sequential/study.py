@@ -101,10 +101,7 @@ class Simulation:
         study, first, rule = self.job.study, len(self.job.study.start), RULES.get(name)
         # A rule that learns its kernel is judged without the one stated for the paper's rules.
         setting = replace(self.setting, stated=ModelError()) if rule and rule.projects else self.setting
-        rng, target = (
-            generator(self.job.seed, self.job.name, name, int(batch[0])),
-            batch // study.replications,
-        )
+        rng, target = (generator(self.job.seed, self.job.name, name, int(batch[0])), batch // study.replications)
         chosen = np.tile(self._space_filling(), (len(batch), 1))
         values, fitted = np.empty(chosen.shape), np.tile(self.model.nominal, (len(batch), 1))
         on_lattice, estimates = np.zeros((len(batch), len(self._lattice))), []
