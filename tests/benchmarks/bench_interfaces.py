@@ -31,8 +31,8 @@ COMMANDS = {
 
 def start_up(folder):
     Path(folder, "bad.yaml").write_text("models: {m: {parameters: {a: 1}, input: u}}")
-    yield Row("`oedflow --help`", seconds(lambda: measure(folder, "oedflow", "--help")))
-    yield Row("A refused config", seconds(lambda: measure(folder, "oedflow", "run", "bad.yaml", status=2)))
+    yield Row("oedflow --help", measure(folder, "oedflow", "--help").seconds)
+    yield Row("A refused config", measure(folder, "oedflow", "run", "bad.yaml", status=2).seconds)
 
 
 def features(folder, kind, samples, cold):
@@ -51,14 +51,12 @@ def features(folder, kind, samples, cold):
         cost = measure(folder, "oedflow", *arguments, cache=Path(folder, "cache") if cold else None)
         if feature == "design":
             api.simulate(config, "c", Path(folder, "results/c/design.csv")).to_csv(data, index=False)
-        notes.append(f"Python {seconds(calls[feature], repeats=1, warm_up=cold):.2f} s; {cost.megabytes:.0f} MB")
-        yield Row(f"`{arguments[0]}`, {kind}, {samples:,} rows", cost.seconds, note="; ".join(notes))
+        notes.append(f"Python {seconds(calls[feature], repeats=1, warm_up=cold):.2f} s")
+        yield Row(f"{arguments[0]}, {kind}, {samples:,} rows", cost.seconds, note="; ".join(notes))
     if cold:
         command = ["snakemake", "--snakefile", ROOT / "Snakefile", "--configfile", config, "--cores", "1"]
         cost, idle = measure(folder, *command, "--forceall"), measure(folder, *command)
-        yield Row(
-            f"`snakemake`, {kind}, {samples:,} rows", cost.seconds, note=f"{idle.seconds:.1f} s with nothing to do"
-        )
+        yield Row(f"snakemake, {kind}, {samples:,} rows", cost.seconds, note=f"{idle.seconds:.1f} s with nothing to do")
 
 
 def run():

@@ -60,4 +60,4 @@ def run():
             f"{big.seconds / small.seconds:.1f} times the {small.seconds:.1f} s of {usual:,}; "
             f"{big.megabytes:.0f} MB against {small.megabytes:.0f}"
         )
-        yield Row(f"`run` with {large:,} {name}", big.seconds, note=note)
+        yield Row(f"run with {large:,} {name}", big.seconds, note=note)

@@ -3,13 +3,19 @@
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
 BIN = Path(sys.executable).parent
+# A child's peak memory starts at its parent's, so a small process stands in between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 class Cost(NamedTuple):
@@ -21,16 +27,12 @@ class Cost(NamedTuple):
 def measure(folder, *command, status=0, cache=None):
     """`command` starts with a program of this environment. `cache` replaces the folder of compiled code."""
     environment = os.environ | ({"OEDFLOW_CACHE": str(cache)} if cache else {})
-    with Path(folder, "output.txt").open("w") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [BIN / command[0], *command[1:]], cwd=folder, env=environment, stdout=output, stderr=output
-        )
-        _, ending, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(ending)
-    if process.returncode != status:
-        raise RuntimeError(Path(folder, "output.txt").read_text()[-2000:])
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    arguments = [sys.executable, "-c", LAUNCHER, BIN / command[0], *command[1:]]
+    run = subprocess.run(arguments, cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    ending, seconds, megabytes = map(float, run.stdout.split())
+    if ending != status:
+        raise RuntimeError(run.stderr[-2000:])
+    return Cost(seconds, megabytes)
 
 
 def write_config(folder, model, cases):

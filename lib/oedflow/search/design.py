@@ -46,7 +46,7 @@ def design_dynamic(problem: DynamicProblem) -> Design:
     best = max(usual, key=lambda candidate: candidate.value, default=None)
     if best and best.value > chosen.value + contest.FINE:
         summary["warnings"].append(
-            f"A usual signal ({best.name}) is more informative than this input. The default search would not be."
+            f"A usual signal ({best.name}) is more informative than this input. The default search is never worse."
         )
     return Design(chosen.inputs, summary, best.inputs if best else chosen.inputs[:0])
 
