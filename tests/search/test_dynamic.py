@@ -191,3 +191,12 @@ def test_where_linearisation_misleads_the_true_information_is_searched(monkeypat
     unchallenged = design(STATE_DEPENDENT_NOISE, case).summary
     assert found["search"]["winner"] in ("gpo", "patterns")
     assert found["log_det"] - unchallenged["log_det"] > 4 * np.hypot(found["log_det_se"], unchallenged["log_det_se"])
+
+
+def test_a_usual_signal_wins_if_the_searched_sequence_fails(monkeypatch):
+    model = "{parameters: {b: 1}, inputs: u, states: {x: {next: b*sqrt(u)}}, outputs: {y: {mean: x, noise: 1}}}"
+    monkeypatch.setattr(dynamic, "optimise", lambda *_: [repeated([-1], 30)])
+    monkeypatch.setattr(contest, "avoiding_failure", lambda *_: None)
+    found = design(model, "samples: 30, inputs: {u: {range: [-1, 1]}}")
+    assert found.summary["search"]["winner"] != "sequence"
+    assert found.inputs.min() >= 0

@@ -1,12 +1,12 @@
 """The default design of a dynamic case: the linearised information proposes, and the true information decides."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.search import SequenceSearch
-from oedflow.errors import UserError
+from oedflow.errors import ModelFailure, UserError
 from oedflow.progress import LOG
 from oedflow.search import contest, limits
 from oedflow.search.contest import Candidate
@@ -26,48 +26,63 @@ UNCHALLENGED = (
 )
 
 
-def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate], list[str]]:
-    """The best input found, the usual signals, and any warning."""
-    rng, objective = problem.rng("search"), contest.prepare(problem)
-    round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
-    seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+@dataclass(frozen=True)
+class _Search:
+    """The linearised search of one problem, with the work that it may spend."""
 
-    def search(objective: Objective) -> tuple[list[Floats], list[Candidate], Objective]:
+    problem: DynamicProblem
+    seconds: float
+    in_full: bool
+    rng: np.random.Generator
+
+    def propose(self, objective: Objective) -> tuple[list[Floats], list[Candidate], Objective]:
+        """The best sequences, the usual signals, and the objective with the margins that they were found with."""
+        problem, share = self.problem, 1.0
         LOG.info("tuning the usual signals")
         tuned = contest.tuned_signals(problem, objective)
         usual, objective = contest.baselines(problem, objective, tuned)
         LOG.info("searching")
         signals = [rival.inputs for rival in usual] or list(tuned.values())
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
-        if not problem.job.case.limits:
-            return optimise(objective, starts, seconds, rng, in_full=settings.effort > 1), usual, objective
-        # The margins that suit a good design may not be those of a usual signal, so a short search finds them first.
-        draft = optimise(objective, starts, DRAFT_SHARE * seconds, rng)[0]
-        attempt = limits.bring_within(problem, objective, draft, improve, rng)
-        objective = replace(objective, watch=attempt.objective.watch)
-        starts = np.concatenate([starts, attempt.inputs[..., None]], axis=2)
-        return (
-            optimise(objective, starts, (1 - DRAFT_SHARE) * seconds, rng, in_full=settings.effort > 1),
-            usual,
-            objective,
-        )
+        if problem.job.case.limits:
+            # The margins that suit a good design may not be a usual signal's, so a short search finds them first.
+            draft = self.within_limits(objective, optimise(objective, starts, DRAFT_SHARE * self.seconds, self.rng)[0])
+            objective, share = replace(objective, watch=draft.objective.watch), 1 - DRAFT_SHARE
+            starts = np.concatenate([starts, draft.inputs[..., None]], axis=2)
+        return optimise(objective, starts, share * self.seconds, self.rng, self.in_full), usual, objective
 
-    def improve(stricter: Objective, sequence: Floats) -> Floats:
-        return refine(stricter, sequence, rounds_in(stricter, sequence, REPAIR_SHARE * seconds), WARM, rng)
+    def within_limits(self, objective: Objective, start: Floats) -> limits.Attempt:
+        def improve(stricter: Objective, sequence: Floats) -> Floats:
+            rounds = rounds_in(stricter, sequence, REPAIR_SHARE * self.seconds)
+            return refine(stricter, sequence, rounds, WARM, self.rng)
 
-    found, usual, objective = search(objective)
+        return limits.bring_within(self.problem, objective, start, improve, self.rng)
+
+
+def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate], list[str]]:
+    """The best input found, the usual signals, and any warning."""
+    objective = contest.prepare(problem)
+    round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
+    seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+    search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
+    found, usual, objective = search.propose(objective)
     if safer := contest.avoiding_failure(problem, objective, found[0]):
-        found, usual, objective = search(safer)
+        found, usual, objective = search.propose(safer)
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
     entries = found[: 1 if is_faithful else 2]
     if problem.job.case.limits:
         LOG.info("checking the limits")
-        attempt = limits.bring_within(problem, objective, found[0], improve, rng)
+        attempt = search.within_limits(objective, found[0])
         if not (attempt.result.holds or usual):
             raise UserError(limits.refusal(problem, attempt.result))
         entries = [attempt.inputs] if attempt.result.holds else []
     LOG.info("judging by the true information")
-    candidates = contest.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
+    try:
+        candidates = contest.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
+    except ModelFailure:
+        if not usual:
+            raise
+        candidates = usual
     best = max(candidates, key=lambda candidate: candidate.value)
     contest.refuse_if_undetermined(problem, best.inputs, best.truth)
     if not is_faithful and _disagree(problem, candidates, best):
