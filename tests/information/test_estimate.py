@@ -87,7 +87,7 @@ def test_agrees_with_kalman_in_continuous_time(method):
         models.COUNTS,
         models.STATE_DEPENDENT_NOISE.replace(", r: 0.3", "").replace("noise: r", "noise: 0.3"),
         models.SILENT_STATE,
-        models.TWO_STATES.replace(", r: 0.4", "").replace("noise: r", "noise: 0.4"),
+        models.TWO_STATES,
         NOISE_FREE,
     ],
     ids=["weak", "sharp", "counts", "state-dependent noise", "silent state", "random start", "noise-free"],

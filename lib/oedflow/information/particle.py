@@ -16,8 +16,9 @@ from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
 from oedflow.information.experiment import Experiment
 from oedflow.information.matrices import generalised_inverse
 from oedflow.information.memory import filter_memory
-from oedflow.information.particle_filter import LONG, SHORT, Filtered, filter_particles
+from oedflow.information.particle_filter import filter_particles
 from oedflow.information.particle_guide import solve_guide
+from oedflow.information.particle_measurement import LONG, SHORT, Filtered
 from oedflow.information.replicates import (
     USUAL_WORK,
     log_det_error,
@@ -37,6 +38,8 @@ FEWEST_EFFECTIVE = 40
 """The harmonic mean of the effective number of particles, below which the weights count as collapsed."""
 MOST_BIAS = 0.06
 """In log det, before it is subtracted. What remains is of second order."""
+OVERTIME = 5
+"""A figure to be reported may take this many times its work, while its error is over twice the target."""
 RUNS_PER_DATA_SET = 3
 WORK_PER_OPERATION = 6e-10
 
@@ -141,7 +144,8 @@ def calibrate(
         if better := _improved(filters, trial, error, work / cost / fewest, USUAL_WORK / cost / fewest):
             filters, trial = better, _trial(better, fewest // 4, rng)
             continue
-        wanted = min(int(runs * (1.1 * (achieved / error) ** 2 - 1)) + 1, 3 * runs, int(work / cost) - runs)
+        overtime = OVERTIME if work >= USUAL_WORK and achieved > 2 * error else 1
+        wanted = min(int(runs * (1.1 * (achieved / error) ** 2 - 1)) + 1, 3 * runs, int(overtime * work / cost) - runs)
         if runs >= fewest and (achieved <= error or wanted <= 0):
             break
         trial += _trial(filters, max(wanted, fewest - runs), rng)
@@ -181,11 +185,13 @@ def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _product(pair: list[Filtered], memory: int) -> Floats:
-    """An estimate of Σ E[s sᵀ]: the slopes' product, and that of what they leave of the scores."""
-    left, right = (
-        np.stack([run.slopes[memory], run.scores[memory] - run.slopes[memory] * run.residuals[..., None]])
-        for run in pair
-    )
+    """An estimate of Σ E[s sᵀ]: the product of the scores' coefficients, and that of the rest."""
+
+    def parts(run: Filtered) -> Floats:
+        rest = run.scores[memory] - (run.coefficients[memory] * run.polynomials[..., None]).sum(axis=0)
+        return np.concatenate([run.coefficients[memory], rest[None]])
+
+    left, right = map(parts, pair)
     product = np.tensordot(left, right, axes=([0, 1, 2], [0, 1, 2]))
     return np.asarray(product + product.T) / 2
 

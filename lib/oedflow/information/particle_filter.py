@@ -4,20 +4,17 @@ Each particle holds its state, the state's derivative by θ (steered as `particl
 of its score increments. A measurement's one-step score is the change that it makes in that sum's weighted
 mean. Old increments add noise and nothing else, so the sum is kept in three parts by age and the oldest is
 dropped in turn. Leaving the oldest part out shows whether the memory is long enough.
-
-As in the grid filter, each score is split into the part linear in the measurement and an uncorrelated rest.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.information.densities import IMPOSSIBLE, log_density, score
-from oedflow.information.resampling import accumulate, dot, exponentiate, systematic, total
+from oedflow.information.particle_measurement import AGES, WORK_ROWS, Filtered, differentiate, measure, store_outputs
+from oedflow.information.resampling import accumulate, dot, systematic
 from oedflow.model.elementary import finite_or_zero
-from oedflow.model.jit import hot, inline, kernel
+from oedflow.model.jit import hot, kernel
 from oedflow.model.lanes import (
     LANES,
     MEAN,
@@ -34,28 +31,9 @@ from oedflow.model.lanes import (
 from oedflow.model.noise import Stream, fill_normal
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
-LONG, SHORT = 0, 1
-AGES = 3
 PILOT_DRAWS = 8
 RESAMPLE_BELOW = 0.6
 """The effective share of the particles at which they are resampled."""
-
-
-class Filtered(NamedTuple):
-    """Arrays of shape (samples, outputs), zero where nothing is measured; the first two have more axes."""
-
-    slopes: Floats
-    """(2, samples, outputs, p): ∇μ/√V of the predicted mean μ and variance V, with a LONG and a SHORT memory."""
-    scores: Floats
-    """Shaped like `slopes`."""
-    residuals: Floats
-    """(y − μ)/√V."""
-    log_likelihood: Floats
-    """NaN where no particle explains the measurement."""
-    inverse_sizes: Floats
-    """One over the effective number of particles."""
-    draws: Floats
-    """From a pilot, (samples, n, PILOT_DRAWS) filtered states."""
 
 
 @kernel
@@ -76,9 +54,9 @@ def filter_particles(
     """
     n, p, (samples, measures) = model.states, guide.shape[2] - model.states, outputs.shape
     result = Filtered(
+        np.zeros((2, 2, samples, measures, p)),
         np.zeros((2, samples, measures, p)),
-        np.zeros((2, samples, measures, p)),
-        np.zeros((samples, measures)),
+        np.zeros((2, samples, measures)),
         np.zeros((samples, measures)),
         np.zeros((samples, measures)),
         np.zeros((0 if p else samples, n, PILOT_DRAWS)),
@@ -87,8 +65,8 @@ def filter_particles(
     move, seen = new_result(model, n), new_result(model, measures)
     # One array, so that resampling is one loop. Its rows: states, derivatives (p, n), sums (AGES, p).
     cloud, spare = np.zeros((n + p * n + AGES * p, size)), np.zeros((n + p * n + AGES * p, size))
-    laws, changes = np.empty((measures, 3, size)), np.empty((measures, 2, p, size))
-    weights, work = np.full(size, 1 / size), np.empty((3, size))
+    laws, changes = np.empty((measures, 3, size)), np.empty((measures, 3, p, size))
+    weights, work = np.full(size, 1 / size), np.empty((WORK_ROWS, size))
     ancestors, picks = np.zeros(size + 1, np.int64), np.zeros(PILOT_DRAWS + 1, np.int64)
     noise, scratch = np.zeros((n, LANES)), np.zeros((n + 1, LANES))
 
@@ -101,11 +79,13 @@ def filter_particles(
         for first in range(0, size, LANES):
             load_states(frame, cloud[:n], first)
             call(model.output_derivatives, frame, seen, LANES, 0.0, 0)
-            _store_outputs(model, seen, outputs[t], scratch, cloud, laws, changes, first)
+            store_outputs(model, seen, outputs[t], scratch, cloud, laws, changes, first)
         for j in range(measures):
             if not math.isnan(outputs[t, j]):
                 sums = cloud[n + p * n :]
-                _measure(laws[j], changes[j], outputs[t, j], sums, youngest, weights, work, result, t, j)
+                measure(
+                    laws[j], changes[j], outputs[t, j], is_count(model, j), sums, youngest, weights, work, result, t, j
+                )
         if (t + 1) % memory == 0:
             youngest = (youngest + 1) % AGES
             cloud[n + p * (n + youngest) : n + p * (n + youngest + 1)].fill(0.0)
@@ -139,101 +119,6 @@ def _gather(cloud: Floats, ancestors: Integers, out: Floats) -> None:
             out[row, k] = cloud[row, np.uint64(ancestors[k])]
 
 
-@inline
-def _differentiate(
-    law: Floats, moment: int, quantity: int, c: int, n: int, cloud: Floats, first: int, out: Floats, row: int
-) -> None:
-    """out[row] = the total derivative of a law's mean or sd by parameter c."""
-    lanes = out.shape[1]
-    for lane in range(lanes):
-        out[row, lane] = law[1 + n + c, moment, quantity, lane]
-    for j in range(n):
-        for lane in range(lanes):
-            out[row, lane] += (
-                law[1 + j, moment, quantity, lane] * cloud[np.uint64(n + c * n + j), np.uint64(first + lane)]
-            )
-
-
-_VARIANCE, _LOG_DENSITY = 1, 2
-_MEAN_CHANGE, _INCREMENT = 0, 1
-
-
-@hot
-def _store_outputs(
-    model: Functions,
-    seen: Floats,
-    values: Floats,
-    scratch: Floats,
-    cloud: Floats,
-    laws: Floats,
-    changes: Floats,
-    first: int,
-) -> None:
-    """For one block: each output's mean, variance and log density, and the derivatives of the first and last."""
-    lanes = scratch.shape[1]
-    for j in range(len(values)):
-        value, count = values[j], is_count(model, j)
-        if math.isnan(value):
-            continue
-        for lane in range(lanes):
-            k, mean, sd = np.uint64(first + lane), seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane]
-            laws[j, MEAN, k], laws[j, _VARIANCE, k] = finite_or_zero(mean), finite_or_zero(sd * sd)
-            laws[j, _LOG_DENSITY, k] = log_density(value, mean, sd, count)
-        for c in range(changes.shape[2]):
-            _differentiate(seen, MEAN, j, c, model.states, cloud, first, scratch, MEAN)
-            _differentiate(seen, SD, j, c, model.states, cloud, first, scratch, SD)
-            for lane in range(lanes):
-                k, sd = np.uint64(first + lane), seen[VALUE, SD, j, lane]
-                increment = score((value - seen[VALUE, MEAN, j, lane]) / sd, sd, scratch[MEAN, lane], scratch[SD, lane])
-                changes[j, _MEAN_CHANGE, c, k] = finite_or_zero(scratch[MEAN, lane])
-                changes[j, _INCREMENT, c, k] = finite_or_zero(increment)
-
-
-@hot
-def _measure(
-    law: Floats,
-    changes: Floats,
-    value: float,
-    sums: Floats,
-    youngest: int,
-    weights: Floats,
-    work: Floats,
-    result: Filtered,
-    t: int,
-    j: int,
-) -> None:
-    """Reweight by one measurement, and record what it tells."""
-    size, p = len(weights), changes.shape[1]
-    posterior, reweighting, leverage = work[0], work[1], work[2]
-    predicted = dot(weights, law[MEAN])
-    peak = exponentiate(law[_LOG_DENSITY], posterior)
-    evidence = dot(weights, posterior)
-    if peak <= IMPOSSIBLE or not evidence > 0:
-        result.log_likelihood[t, j], result.inverse_sizes[t, j] = math.nan, 1.0
-        return
-    for k in range(size):
-        posterior[k] *= weights[k] * (1 / evidence)
-        reweighting[k] = posterior[k] - weights[k]
-        leverage[k] = weights[k] * (law[MEAN, k] - predicted)
-    spread = math.sqrt(dot(weights, law[_VARIANCE]) + dot(leverage, law[MEAN]) - predicted * total(leverage))
-    result.residuals[t, j] = (value - predicted) / spread
-    result.log_likelihood[t, j] = peak + math.log(evidence)
-    result.inverse_sizes[t, j] = dot(posterior, posterior)
-    for c in range(p):
-        increments = changes[_INCREMENT, c]
-        slope, own = dot(weights, changes[_MEAN_CHANGE, c]), dot(posterior, increments)
-        for age in range(AGES):
-            part = sums[(youngest + AGES - age) % AGES * p + c]
-            slope, own = slope + dot(leverage, part), own + dot(reweighting, part)
-            memory = LONG if age == AGES - 1 else SHORT
-            result.slopes[memory, t, j, c], result.scores[memory, t, j, c] = slope / spread, own
-        newest = sums[youngest * p + c]
-        for k in range(size):
-            newest[k] += increments[k]
-    for k in range(size):
-        weights[k] = posterior[k]
-
-
 @hot
 def _kick(
     law: Floats,
@@ -253,8 +138,8 @@ def _kick(
     for c in range(p):
         newest = np.uint64(n + p * (n + youngest) + c)
         for i in range(n):  # The derivative with the noise held fixed.
-            _differentiate(law, MEAN, i, c, n, cloud, first, scratch, i)
-            _differentiate(law, SD, i, c, n, cloud, first, scratch, n)
+            differentiate(law, MEAN, i, c, n, cloud, first, scratch, i)
+            differentiate(law, SD, i, c, n, cloud, first, scratch, n)
             own = gain[i, i] * scale
             for lane in range(lanes):
                 widening = finite_or_zero(scratch[n, lane])
