@@ -14,6 +14,7 @@ from oedflow.inference.dynamic import climb
 from oedflow.information import matrices
 from oedflow.information.likelihood import true_likelihood
 from oedflow.information.planning import plan
+from oedflow.model.lanes import LANES
 from oedflow.progress import progress
 from oedflow.search import contest
 from oedflow.search.dynamic_problem import DynamicProblem, measured_in
@@ -97,10 +98,11 @@ def simulate_fits(problem: DynamicProblem, inputs: Floats, information: Floats, 
         raise ModelFailure(f"In it, {reason}.")
     experiments = [plan(model, inputs), *(plan(model, t.inputs, measured=measured_in(t)) for t in problem.previous)]
     likelihood = true_likelihood(experiments, [], problem.job.case.estimator, rng)
-    at_once = max(8, NUMBERS_AT_ONCE // (sum(run.measured.size for run in experiments) * (1 + len(total))))
+    numbers_per_fit = sum(run.measured.size for run in experiments) * (1 + len(total))
+    at_once = min(max(8, NUMBERS_AT_ONCE // numbers_per_fit), LANES)
     found = []
-    for first in progress(range(0, count, min(at_once, 64)), f"fitting the {purpose}"):
-        runs = min(at_once, 64, count - first)
+    for first in progress(range(0, count, at_once), f"fitting the {purpose}"):
+        runs = min(at_once, count - first)
         likelihood.data[:] = [experiment.draw_data(rng, runs) for experiment in experiments]
         maxima = climb(likelihood, np.tile(model.nominal, (runs, 1)), model, most_averaged=6)
         found.append(maxima.thetas[np.isfinite(maxima.log_likelihoods)])
