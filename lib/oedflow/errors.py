@@ -14,6 +14,10 @@ class ModelFailure(UserError):
     """The model cannot be evaluated for this input and these parameters. A search drops the candidate."""
 
 
+class Discontinuity(ModelFailure):
+    """A formula jumps, and the run meets that jump."""
+
+
 class Unreliable(ModelFailure):
     """An estimator cannot handle this experiment. The message says why."""
 

@@ -1,0 +1,1 @@
+"""A model's formulas as a graph of operations: their derivatives, rounding errors, kinks and jumps."""

@@ -1,0 +1,122 @@
+"""All of a model's formulas in one graph, and the rows that each of its compiled functions writes.
+
+The variables are the states, the inputs and the parameters, in that order.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from oedflow.config.model import ModelSpec
+from oedflow.formulas.derivatives import gradient, rounding_errors
+from oedflow.formulas.graph import Curve, Graph, Node
+from oedflow.formulas.singularities import denominators, singularities
+from oedflow.formulas.switches import Kind, Switch, switches
+
+_SMALLEST_COUNT_VARIANCE = 1e-12
+
+
+class Equations:
+    """`initial`, `dynamics` and `output` are laws: each quantity's mean, and then each one's standard deviation."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        curves = {
+            name: Curve(np.array(table.x), np.array(table.y), np.diff(table.y) / np.diff(table.x))
+            for name, table in spec.tables.items()
+        }
+        self.graph = graph = Graph([*spec.states, *spec.inputs, *spec.parameters], curves)
+        n, m, p = len(spec.states), len(spec.inputs), len(spec.parameters)
+        self.states, self.inputs, self.parameters = range(n), range(n, n + m), range(n + m, n + m + p)
+
+        def law(means: list[str | None], sds: list[str | None]) -> list[Node]:
+            # Only an output's noise can be missing. It is then unknown, and scaled by whoever estimates it.
+            return [graph.of(spec.expand(text or "1")) for text in means + sds]
+
+        states, outputs = spec.states.values(), spec.outputs.values()
+        self.initial = law([state.initial for state in states], [state.initial_sd for state in states])
+        self.dynamics = law([state.next or state.rate for state in states], [state.noise for state in states])
+        self.output = law([out.mean or out.counts for out in outputs], [out.noise for out in outputs])
+        self._counts = [j for j, output in enumerate(outputs) if output.counts is not None]
+        self._with_derivatives: dict[str, list[Node]] = {}
+
+    def rows(self, function: str) -> list[Node]:
+        """In the layout that `oedflow.model.lanes` describes, or for the integrator's own functions below."""
+        match function:
+            case "initial":
+                return self.with_derivatives("initial")
+            case "dynamics":
+                return self.dynamics
+            case "dynamics_derivatives":
+                return self.with_derivatives("dynamics")
+            case "output":
+                return self._output_values()
+            case "output_derivatives":
+                return self._output_values() + self.with_derivatives("output")[len(self.output) :]
+            case "rate_rounding":
+                errors = rounding_errors(self.graph, self._rates)
+                return [errors[rate] for rate in self._rates]
+        return self._follow(getattr(self, function))
+
+    def with_derivatives(self, law: str) -> list[Node]:
+        """The law, and then its derivatives by each state and each parameter."""
+        if law not in self._with_derivatives:
+            nodes = getattr(self, law)
+            gradients = [gradient(self.graph, node, [*self.states, *self.parameters]) for node in nodes]
+            self._with_derivatives[law] = nodes + [node for column in zip(*gradients, strict=True) for node in column]
+        return self._with_derivatives[law]
+
+    def divides(self, law: str) -> bool:
+        """By anything but a constant."""
+        return any(self.graph.variables[node] for node in denominators(self.graph, getattr(self, law)))
+
+    @cached_property
+    def rate_switches(self) -> list[Switch]:
+        return switches(self.graph, self._rates, self._moves)
+
+    @cached_property
+    def signal_switches(self) -> list[Switch]:
+        """Those of the outputs too, for following them between samples."""
+        of_outputs = switches(self.graph, self.output[: len(self.output) // 2], self._moves)
+        passable = [s._replace(kind=Kind.KINK) if s.kind in (Kind.JUMP, Kind.POLE) else s for s in of_outputs]
+        return list(dict.fromkeys(self.rate_switches + passable))
+
+    @cached_property
+    def jumps(self) -> list[Node]:
+        """Quantities at whose zero a formula jumps. A jump that the inputs alone decide needs no derivative."""
+
+        def matters(node: Node) -> bool:
+            own = self.graph.variables[node]
+            return self._moves(node) or not (own.isdisjoint(self.inputs) or own.isdisjoint(self.parameters))
+
+        return singularities(self.graph, self.dynamics + self.output, matters).jumps
+
+    @cached_property
+    def inputs_in_matrices(self) -> list[int]:
+        """The rows of the inputs on which the dynamics' Jacobian or their noise depends."""
+        slopes = [node for rate in self._rates for node in gradient(self.graph, rate, self.states)]
+        used = set().union(*(self.graph.variables[node] for node in slopes + self.dynamics[len(self.states) :]))
+        return [row for row in self.inputs if row in used]
+
+    @property
+    def _rates(self) -> list[Node]:
+        return self.dynamics[: len(self.states)]
+
+    def _moves(self, node: Node) -> bool:
+        return not self.graph.variables[node].isdisjoint(self.states)
+
+    def _output_values(self) -> list[Node]:
+        """A count's spread follows from its mean, so it has no derivative of its own to be counted twice."""
+        graph, values = self.graph, list(self.output)
+        for j in self._counts:
+            variance = graph.add(values[j], graph.constant(_SMALLEST_COUNT_VARIANCE))
+            values[len(values) // 2 + j] = graph.apply("sqrt", variance)
+        return values
+
+    def _follow(self, followed: list[Switch]) -> list[Node]:
+        """Each switch's argument, then its speed, then its rounding. The frame has the rates in further rows."""
+        graph, arguments = self.graph, [switch.argument for switch in followed]
+        rates = [graph.variable(self.parameters.stop + i) for i in self.states]
+        speeds = [graph.add(*map(graph.multiply, gradient(graph, node, self.states), rates)) for node in arguments]
+        errors = rounding_errors(graph, arguments)
+        sizes = [errors[s.argument] if s.kind <= Kind.JUMP else graph.zero for s in followed]
+        return arguments + speeds + sizes
