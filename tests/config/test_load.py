@@ -141,7 +141,7 @@ from oedflow.errors import UserError
 try:
     load_config(sys.argv[1])
 except UserError:
-    print("refused", sorted({"numpy", "numba", "sympy", "pandas"} & sys.modules.keys()))
+    print("refused", sorted({"numpy", "numba", "pandas"} & sys.modules.keys()))
 """
 
 

@@ -7,14 +7,13 @@ import pytest
 from oedflow import sources
 
 PROGRAM = """
-import sys
 from numba.core import event
 from oedflow.config.model import ModelSpec
 from oedflow.model.model import Model
 model = Model(ModelSpec.model_validate({"parameters": {"a": 2}, "inputs": "u", "outputs": {"y": {"mean": "a*u"}}}))
 with event.install_recorder("numba:run_pass") as passes:
     mean = model.observe(model.nominal, [3.0]).mean[0]
-print(mean, "compiled" if passes.buffer or "sympy" in sys.modules else "loaded")
+print(mean, "compiled" if passes.buffer else "loaded")
 """
 
 

@@ -174,24 +174,21 @@ def is_affine(tree: Tree, variables: Collection[str]) -> bool:
     return is_linear and all(is_affine(operand, variables) for operand in varying)
 
 
-def jumps(tree: Tree, variables: Collection[str]) -> bool:
-    """Whether it has a sign(x) of `variables`. One in a product with abs(x), as in sign(x)*sqrt(abs(x)), is no jump."""
-    if not isinstance(tree, tuple):
-        return False
-    if tree[0] == "sign":
-        return not names(tree).isdisjoint(variables)
-    factors = _factors(tree) if tree[0] == "*" else tree[1:]
-    return any(
-        jumps(factor, variables)
-        and not (tree[0] == "*" and factor[0] == "sign" and any(_holds(other, ("abs", factor[1])) for other in factors))
-        for factor in factors
-    )
-
-
-def _factors(tree: Tree) -> tuple[Any, ...]:
-    is_product = isinstance(tree, tuple) and tree[0] == "*"
-    return tuple(factor for operand in tree[1:] for factor in _factors(operand)) if is_product else (tree,)  # type: ignore[index]
-
-
-def _holds(tree: Tree, part: Tree) -> bool:
-    return tree == part or (isinstance(tree, tuple) and any(_holds(operand, part) for operand in tree[1:]))
+def as_text(tree: Tree, binding: int = 0) -> str:
+    """The formula of a tree, in brackets if it binds less tightly than `binding`."""
+    match tree:
+        case float():
+            own, text = 4 if tree >= 0 else 2, f"{tree:g}"
+        case str():
+            own, text = 4, tree
+        case ("+", *terms):
+            own, text = 1, " + ".join(as_text(term, 1) for term in terms).replace("+ -", "- ")
+        case ("*", -1.0, factor):
+            own, text = 2, f"-{as_text(factor, 2)}"
+        case ("*" | "/" as head, left, right):
+            own, text = 2, f"{as_text(left, 2)}{head}{as_text(right, 3)}"
+        case ("^", base, exponent):
+            own, text = 3, f"{as_text(base, 4)}^{as_text(exponent, 4)}"
+        case _:
+            own, text = 4, f"{tree[0]}({', '.join(map(as_text, tree[1:]))})"
+    return text if own >= binding else f"({text})"

@@ -25,7 +25,8 @@ Keys = tuple[str, ...]
 class Parameter(Section):
     value: Number
     bounds: Bounds = (-math.inf, math.inf)
-    sd: Positive | None = None
+    sd: Annotated[Number, Field(ge=0)] | None = None
+    """Without it the value is a guess, which may be a little off. With 0 it is exact for the purposes of design."""
 
     @model_validator(mode="before")
     @classmethod
@@ -108,15 +109,22 @@ class ModelSpec(Section):
         return self.expand(self.states[state].initial_sd) != 0.0
 
     @cached_property
+    def has_linear_states(self) -> bool:
+        """Whether, for a given input, the states' means are affine in the states and their noise is free of them."""
+        return self._is_linear("states")
+
+    @cached_property
     def is_linear_gaussian(self) -> bool:
-        """Whether, for a given input, means are affine in the states and noise does not depend on them."""
+        """Whether the same holds for the outputs too."""
+        return self.has_linear_states and self._is_linear("outputs")
+
+    def _is_linear(self, section: str) -> bool:
+        trees = [(key, self.expand(text)) for (own, _, key), text in self._formulas() if own == section]
         return all(
-            key != "counts"
-            and (
-                formula.names(tree).isdisjoint(self.states) if key == "noise" else formula.is_affine(tree, self.states)
-            )
-            for (*_, key), text in self._formulas()
-            for tree in [self.expand(text)]
+            formula.names(tree).isdisjoint(self.states)
+            if key == "noise"
+            else key != "counts" and formula.is_affine(tree, self.states)
+            for key, tree in trees
         )
 
     @cached_property
@@ -219,8 +227,6 @@ class ModelSpec(Section):
             section, _, key = keys
             try:
                 tree = self.expand(text, self.parameters if key.startswith("initial") else None)
-                if self.states and formula.jumps(tree, [*self.states, *self.parameters]):
-                    raise ValueError("derivatives miss a jump, so sign takes only inputs here. Use tanh(x/0.01), say")
                 if key in ("noise", "initial_sd"):
                     self._check_spread(tree, may_be_zero=section == "states")
             except Misplaced:

@@ -31,6 +31,12 @@ class Table:
     """Each row's number in the file."""
 
     @property
+    def counted(self) -> np.ndarray:
+        """Which outputs add to the information. A table without any measurement is a design, which measures all."""
+        measured = ~np.isnan(self.outputs)
+        return measured if measured.any() else ~measured
+
+    @property
     def missing(self) -> int:
         return int(np.isnan(self.outputs).sum())
 

@@ -57,7 +57,7 @@ def _filter(
     noise, draws = np.empty(size + size % 2), np.empty(size)
     ancestors, guide = np.zeros(size, np.int64), np.empty(GUIDE_CELLS_PER_PARTICLE * size + 1, np.int64)
 
-    call(model.initial, frame, start, 1, 0.0, 0)  # Line 1: every particle's ancestor has the initial law.
+    call(model.initial, frame, start, 1, 0.0)  # Line 1: every particle's ancestor has the initial law.
     _store_laws(start, 0, 1, laws, peaks)
     for t in range(samples):
         particles = system.particles[t]
@@ -70,9 +70,9 @@ def _filter(
         fill_rows(frame, n, inputs[t])
         for first in range(0, size, LANES):  # Line 7: weighting.
             lanes = load_states(frame, particles, first)
-            call(model.transition, frame, move, lanes, 1.0, 0)
+            call(model.transition, frame, move, lanes, 1.0)
             _store_laws(move, first, lanes, laws, peaks)
-            call(model.output, frame, seen, lanes, 0.0, 0)
+            call(model.output, frame, seen, lanes, 0.0)
             block = draws[first : first + lanes]
             for lane in range(lanes):
                 block[lane] = 0.0 if peaks[np.uint64(first + lane)] > 0 else IMPOSSIBLE

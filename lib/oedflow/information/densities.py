@@ -31,9 +31,8 @@ def score(residual: float, sd: float, mean_change: float, sd_change: float) -> f
 
 @hot
 def add_log_densities(model: Functions, seen: Floats, measurement: Floats, totals: Floats) -> None:
-    """Add the log density of one sample's measured outputs to each lane's total."""
+    """Add the log density of one sample's outputs to each lane's total."""
     for j in range(model.outputs):
         value, count = measurement[j], is_count(model, j)
-        if not math.isnan(value):
-            for lane in range(len(totals)):
-                totals[lane] += log_density(value, seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane], count)
+        for lane in range(len(totals)):
+            totals[lane] += log_density(value, seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane], count)

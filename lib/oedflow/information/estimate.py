@@ -1,7 +1,7 @@
 """The Fisher information of a dynamic experiment, by whichever method suits the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from oedflow.config.estimator import AutoEstimator, Estimator
 from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
 from oedflow.information import grid, kalman, particle, prediction
 from oedflow.information.experiment import Experiment
-from oedflow.information.planning import TOO_STIFF, plan
+from oedflow.information.planning import plan
 from oedflow.information.result import Information
 from oedflow.model.model import Model
 
@@ -63,9 +63,7 @@ def estimate_information(
             continue
         if not np.isfinite(result.matrix).all():
             raise ModelFailure(OVERFLOW)
-        if METHODS[name].is_exact or experiment.stages_suffice:
-            return result
-        return replace(result, warnings=(*result.warnings, TOO_STIFF))
+        return result
     raise Unreliable(
         f"Any estimate of the information would be unreliable: {'; and '.join(reasons)}. "
         "Check the noise levels, which are standard deviations."

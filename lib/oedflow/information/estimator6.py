@@ -3,7 +3,6 @@
 It is not consistent for the Fisher information, because those increments are correlated over time.
 """
 
-import math
 from functools import lru_cache
 from threading import get_ident
 
@@ -68,7 +67,7 @@ def _sum_scores(
     samples, count, n = trajectories.shape
     frame, values = new_frame(model, theta), np.empty((max(n, model.outputs), LANES))
     start, move, seen = new_result(model, n), new_result(model, n), new_result(model, model.outputs)
-    call(model.initial, frame, start, LANES, 0.0, 0)
+    call(model.initial, frame, start, LANES, 0.0)
     for first in range(0, count, LANES):
         lanes = min(LANES, count - first)
         for t in range(samples):
@@ -78,9 +77,9 @@ def _sum_scores(
             _add_scores(move if t else start, frame, start, t == 1, lanes, terms[TRANSITION, t])
             fill_rows(frame, n, inputs[t])
             fill_rows(values, 0, outputs[t])
-            call(model.output_derivatives, frame, seen, lanes, 0.0, 0)
+            call(model.output_derivatives, frame, seen, lanes, 0.0)
             _add_scores(seen, values, start, t == 0, lanes, terms[MEASUREMENT, t])
-            call(model.transition_derivatives, frame, move, lanes, 1.0, 0)
+            call(model.transition_derivatives, frame, move, lanes, 1.0)
 
 
 @helper
@@ -88,7 +87,7 @@ def _add_scores(law: Floats, values: Floats, start: Floats, from_start: bool, la
     """Add ∇ log density of `values`. A law `from_start` also depends on θ through a fixed initial state."""
     n, scores = start.shape[2], np.empty(lanes)
     for q in range(law.shape[2]):
-        if law[VALUE, SD, q, 0] == 0 or math.isnan(values[q, 0]):
+        if law[VALUE, SD, q, 0] == 0:
             continue
         for column in range(1 if from_start else 1 + n, len(law)):
             for lane in range(lanes):

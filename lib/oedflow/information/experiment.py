@@ -8,6 +8,8 @@ from oedflow.arrays import Floats
 from oedflow.model.model import Model
 from oedflow.model.simulate import Runs, simulate
 
+FIT_TOLERANCE = 1e-7
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -18,11 +20,19 @@ class Experiment:
     measured: np.ndarray
     """Shape (samples, outputs): which measurements are taken."""
     stages: Floats
-    stages_suffice: bool = True
+    tolerance: float = FIT_TOLERANCE
+    """The integrator's, at which the outputs and their derivatives are right to about 1e-4."""
+
+    @property
+    def fine_tolerance(self) -> float:
+        """For figures that are reported."""
+        return self.tolerance / 100
 
     def simulate(self, rng: np.random.Generator, runs: int) -> Runs:
-        return simulate(self.model, self.theta, self.inputs, rng, runs, stages=self.stages)
+        tolerance = None if self.model.has_process_noise else self.fine_tolerance
+        options = {"stages": self.stages, "tolerance": tolerance, "measured": self.measured}
+        return simulate(self.model, self.theta, self.inputs, rng, runs, **options)  # type: ignore[arg-type]
 
     def draw_data(self, rng: np.random.Generator, runs: int) -> Floats:
-        """Data sets (runs, samples, outputs), with NaN where nothing is measured."""
-        return np.where(self.measured, self.simulate(rng, runs).outputs, np.nan)
+        """Data sets (runs, samples, outputs). No filter reads an entry that is not `measured`."""
+        return self.simulate(rng, runs).outputs

@@ -6,8 +6,20 @@ The gain is not differentiated. With no noise on the states the gain is zero and
 from typing import NamedTuple
 
 from oedflow.arrays import Floats
-from oedflow.model.jit import helper, inline
-from oedflow.model.lanes import MEAN, SD, VALUE, Functions, call, is_zero, lane_array, new_frame, new_result
+from oedflow.model.jit import helper, hot, inline
+from oedflow.model.lanes import (
+    MEAN,
+    SD,
+    VALUE,
+    Functions,
+    call,
+    copy_rows,
+    is_zero,
+    lane_array,
+    new_frame,
+    new_move,
+    new_result,
+)
 
 
 class Filter(NamedTuple):
@@ -35,7 +47,7 @@ def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
         new_frame(model, theta),
         lane_array((p, n)),
         lane_array((n * noisy, n)),
-        new_result(model, n),
+        new_move(model),
         new_result(model, model.outputs),
         lane_array((2, p)),
         lane_array((n,)),
@@ -47,7 +59,7 @@ def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
 @helper
 def begin(model: Functions, state: Filter, lanes: int) -> None:
     n, start = model.states, new_result(model, model.states)
-    call(model.initial, state.frame, start, lanes, 0.0, 0)
+    call(model.initial, state.frame, start, lanes, 0.0)
     for i in range(n):
         for lane in range(lanes):
             state.frame[i, lane] = start[VALUE, MEAN, i, lane]
@@ -55,6 +67,25 @@ def begin(model: Functions, state: Filter, lanes: int) -> None:
                 state.tangent[c, i, lane] = start[1 + n + c, MEAN, i, lane]
             for j in range(len(state.covariance)):
                 state.covariance[j, i, lane] = start[VALUE, SD, i, lane] ** 2 * (i == j)
+
+
+@inline
+def observe(model: Functions, state: Filter, lanes: int) -> None:
+    """Fill `seen`."""
+    if call(model.output_derivatives, state.frame, state.seen, lanes, 0.0):
+        _ignore_fixed_states(state.seen, state.tangent, state.covariance, lanes)
+
+
+@hot
+def _ignore_fixed_states(law: Floats, tangent: Floats, covariance: Floats, lanes: int) -> None:
+    """An infinite slope, as at the root of 0, has no effect where neither parameters nor noise move the state."""
+    for i in range(tangent.shape[1]):
+        for lane in range(lanes):
+            is_fixed = len(covariance) == 0 or covariance[i, i, lane] == 0
+            for c in range(len(tangent)):
+                is_fixed &= tangent[c, i, lane] == 0
+            for quantity in range(law.shape[2] if is_fixed else 0):
+                law[1 + i, MEAN, quantity, lane] = law[1 + i, SD, quantity, lane] = 0.0
 
 
 @inline
@@ -110,10 +141,17 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
         state.scratch,
     )
     p, n = tangent.shape[:2]
-    call(model.transition_derivatives, frame, move, lanes, duration, model.context)
-    for i in range(n):
-        for lane in range(lanes):
-            frame[i, lane] = move[VALUE, MEAN, i, lane]
+    if model.transition_tangent[0] and not len(covariance):
+        for c in range(p):
+            copy_rows(tangent[c], move[1 + n + c, MEAN], lanes)
+        call(model.transition_tangent, frame, move, lanes, duration)
+        copy_rows(move[VALUE, MEAN], frame, lanes)
+        for c in range(p):
+            copy_rows(move[1 + n + c, MEAN], tangent[c], lanes)
+        return
+    if call(model.transition_derivatives, frame, move, lanes, duration):
+        _ignore_fixed_states(move, tangent, covariance, lanes)
+    copy_rows(move[VALUE, MEAN], frame, lanes)
     multiply_rows(move, tangent, scratch, lanes)
     for c in range(p):
         for i in range(n):
@@ -127,6 +165,9 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
                 for lane in range(lanes):
                     kick = own * move[VALUE, SD, i, lane] ** 2
                     covariance[i, k, lane] = kick + move[1, MEAN, i, lane] * scratch[0, k, lane]
+                for j in range(k + 1 - (i == k) if model.bands > 1 else 0):
+                    for lane in range(lanes):
+                        covariance[i, k, lane] += move[VALUE, SD + i - j, i, lane] * move[VALUE, SD + k - j, k, lane]
                 for j in range(1, n):
                     if not is_zero(move, i, j, lanes):
                         for lane in range(lanes):

@@ -163,7 +163,7 @@ def _draw_exhaustively(
 @helper
 def _transition_densities(model: Functions, frame: Floats, move: Floats, targets: Floats, densities: Floats) -> None:
     """f(target | frame's state) in each lane, without its 2π."""
-    call(model.transition, frame, move, len(densities), 1.0, 0)
+    call(model.transition, frame, move, len(densities), 1.0)
     for lane in range(len(densities)):
         densities[lane] = 1.0
     for i in range(model.states):

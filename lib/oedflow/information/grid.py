@@ -78,9 +78,9 @@ def _filter(experiment: Experiment, thetas: Floats, data: Floats, spacing: float
         block = slice(first, first + LANES)
         lanes = len(data[block])
         dual, matrix = np.zeros((1 + p, lanes)), np.zeros((p, p, lanes))
-        by_lane = np.moveaxis(data[block], 0, -1)
+        by_lane, measured = np.moveaxis(data[block], 0, -1), experiment.measured
         terms += filter_on_grid(
-            functions, experiment.stages, thetas[block], experiment.inputs, by_lane, spacing, dual, matrix
+            functions, experiment.stages, thetas[block], experiment.inputs, by_lane, measured, spacing, dual, matrix
         )
         duals.append(dual.T)
         matrices.append(matrix.T)

@@ -10,7 +10,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.information.grid_measurement import measure
 from oedflow.information.grid_points import MAX_POINTS, Points, find_span, lay_grid, prune, spread_mass
-from oedflow.model.elementary import finite_or_zero
+from oedflow.model.elementary import chained, finite_or_zero
 from oedflow.model.jit import helper, kernel
 from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, is_count, new_frame, new_result
 from oedflow.model.stages import DURATION, NOISE_SCALE
@@ -23,6 +23,7 @@ def filter_on_grid(
     thetas: Floats,
     inputs: Floats,
     data: Floats,
+    measured: np.ndarray,
     spacing: float,
     likelihood: Floats,
     information: Floats,
@@ -44,7 +45,7 @@ def filter_on_grid(
     positions, drift = np.empty((MAX_POINTS, LANES)), np.zeros((duals, LANES))
     low, high, needed = np.empty(LANES), np.empty(LANES), np.empty(LANES)
 
-    call(model.initial, frame, start, lanes, 0.0, 0)
+    call(model.initial, frame, start, lanes, 0.0)
     _store_law(start, 0, 1.0, drift, sources, 0, lanes)
     for c in range(duals):
         for lane in range(lanes):
@@ -68,15 +69,17 @@ def filter_on_grid(
                 size = lay_grid(low, high, needed, spacing, positions, likelihood, lanes)
                 work += spread_mass(sources, kept, positions, size, grid.mass, lanes)
             for output in range(model.outputs if stage == 0 else 0):
+                if not measured[t, output]:
+                    continue
                 for i in range(size):
                     _place(frame, positions, i, lanes)
-                    call(model.output_derivatives, frame, seen, lanes, 0.0, 0)
+                    call(model.output_derivatives, frame, seen, lanes, 0.0)
                     _store_law(seen, output, 1.0, drift, grid, i, lanes)
                 measure(grid, size, data[t, output], is_count(model, output), likelihood, information, lanes)
             kept = prune(grid.mass, positions, size, sources.mass, lanes)
             for i in range(kept):
                 _place(frame, positions, i, lanes)
-                call(model.transition_derivatives, frame, move, lanes, duration, model.context)
+                call(model.transition_derivatives, frame, move, lanes, duration)
                 _store_law(move, 0, scale, drift, sources, i, lanes)
         if np.isnan(likelihood[VALUE]).all():
             break
@@ -100,9 +103,9 @@ def _store_law(law: Floats, quantity: int, scale: float, drift: Floats, points: 
     for c in range(1, mean.shape[1]):
         for lane in range(lanes):
             mean[i, c, lane] = finite_or_zero(
-                law[1 + c, MEAN, quantity, lane] + law[1, MEAN, quantity, lane] * drift[c, lane]
+                law[1 + c, MEAN, quantity, lane] + chained(law[1, MEAN, quantity, lane], drift[c, lane])
             )
         for lane in range(lanes):
             sd[i, c, lane] = scale * finite_or_zero(
-                law[1 + c, SD, quantity, lane] + law[1, SD, quantity, lane] * drift[c, lane]
+                law[1 + c, SD, quantity, lane] + chained(law[1, SD, quantity, lane], drift[c, lane])
             )

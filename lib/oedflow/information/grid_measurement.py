@@ -21,14 +21,12 @@ from oedflow.model.lanes import LANES, VALUE
 def measure(
     grid: Points, size: int, values: Floats, count: bool, likelihood: Floats, information: Floats, lanes: int
 ) -> None:
-    """Condition on one output in the lanes where it was measured, and add its score and information."""
+    """Condition on one output, and add its score and information."""
     moments, slopes = _predict(grid, size, count, lanes)
     evidence = _condition(grid, size, values, count, lanes)
     p = len(information)
     parts = np.empty((3, p))
     for lane in range(lanes):
-        if math.isnan(values[lane]):
-            continue
         likelihood[VALUE, lane] += evidence[VALUE, lane]
         variance, sd = moments[1, lane], math.sqrt(moments[1, lane])
         z, skew = (values[lane] - moments[0, lane]) / sd, moments[2, lane] / variance / sd

@@ -61,8 +61,8 @@ def find_span(
     for probe in PROBES:
         for lane in range(lanes):
             frame[0, lane] = (low[lane] + high[lane] + (high[lane] - low[lane]) * probe / REACH) / 2
-        call(model.transition_derivatives, frame, move, lanes, duration, model.context)
-        call(model.output_derivatives, frame, seen, lanes, 0.0, 0)
+        call(model.transition_derivatives, frame, move, lanes, duration)
+        call(model.output_derivatives, frame, seen, lanes, 0.0)
         for lane in range(lanes):
             needed[lane] = _precision(move, 0, scale, lane)
         for output in range(model.outputs if measured else 0):

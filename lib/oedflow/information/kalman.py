@@ -15,7 +15,6 @@ from oedflow.information.experiment import Experiment
 from oedflow.information.linear_system import Affine, initial_law, output_laws, transition_laws
 from oedflow.information.result import Information, Likelihoods
 from oedflow.model.jit import helper, kernel
-from oedflow.model.model import Model
 
 ROWS_AT_ONCE = 500
 
@@ -32,19 +31,18 @@ class _Filter(NamedTuple):
 
 
 def information(experiment: Experiment) -> Information:
-    unseen = np.where(experiment.measured, 0.0, np.nan)
-    final = _run(experiment.model, experiment.theta, experiment.inputs, unseen, expected=True)
+    final = _run(experiment, experiment.theta, np.zeros(experiment.measured.shape), expected=True)
     return Information(final.information / len(experiment.inputs), "kalman")
 
 
 def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
-    model, inputs = experiment.model, experiment.inputs
-    finals = [_run(model, theta, inputs, outputs, expected=False) for theta, outputs in zip(thetas, data, strict=True)]
+    finals = [_run(experiment, theta, outputs, expected=False) for theta, outputs in zip(thetas, data, strict=True)]
     dual = np.array([final.log_likelihood for final in finals])
     return Likelihoods(dual[:, 0], dual[:, 1:], np.array([final.information for final in finals]))
 
 
-def _run(model: Model, theta: Floats, inputs: Floats, outputs: Floats, expected: bool) -> _Filter:
+def _run(experiment: Experiment, theta: Floats, outputs: Floats, expected: bool) -> _Filter:
+    model, inputs = experiment.model, experiment.inputs
     mean, covariance = map(np.ascontiguousarray, initial_law(model, theta))
     duals, n = mean.shape
     spread = np.zeros((duals, n, duals * n if expected else 0))
@@ -53,12 +51,12 @@ def _run(model: Model, theta: Floats, inputs: Floats, outputs: Floats, expected:
         rows = slice(first, first + ROWS_AT_ONCE)
         with np.errstate(all="ignore"):
             laws = output_laws(model, theta, inputs[rows]), transition_laws(model, theta, inputs[rows])
-        _filter(*laws, outputs[rows], state)
+        _filter(*laws, outputs[rows], experiment.measured[rows], state)
     return state
 
 
 @kernel
-def _filter(seen: Affine, move: Affine, outputs: Floats, state: _Filter) -> None:
+def _filter(seen: Affine, move: Affine, outputs: Floats, measured: np.ndarray, state: _Filter) -> None:
     duals, n, width = state.spread.shape
     row, moved_mean = np.empty((duals, 1, n)), np.empty((duals, n, 1))
     prediction, cross, projected = np.empty((duals, 1, 1)), np.empty((duals, 1, n)), np.empty((duals, 1, 1))
@@ -66,7 +64,7 @@ def _filter(seen: Affine, move: Affine, outputs: Floats, state: _Filter) -> None
     half_covariance, half_spread = np.empty((duals, n, n)), np.empty((duals, n, width))
     for t in range(len(outputs)):
         for j in range(outputs.shape[1]):
-            if math.isnan(outputs[t, j]):
+            if not measured[t, j]:
                 continue
             for c in range(duals):
                 for i in range(n):

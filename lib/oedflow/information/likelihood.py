@@ -14,8 +14,6 @@ from oedflow.information.estimate import methods_for
 from oedflow.information.experiment import Experiment
 from oedflow.information.result import Likelihoods
 
-FIT_TOLERANCE = 1e-7
-"""The integrator's. Its error must stay far below the noise of any measurement."""
 _CALIBRATION_WORK = 1.5
 _ROUGH = AutoEstimator(error=0.05)
 
@@ -59,13 +57,13 @@ def true_likelihood(
 
 def approximate_likelihood(experiments: list[Experiment], data: list[Floats]) -> Likelihood:
     """The extended Kalman filter's."""
-    filters: list[Filter] = [partial(prediction.likelihoods, run, tolerance=FIT_TOLERANCE) for run in experiments]
+    filters: list[Filter] = [partial(prediction.likelihoods, run) for run in experiments]
     return Likelihood("extended Kalman", filters, data)
 
 
 def _filter(method: str, experiment: Experiment, rng: np.random.Generator) -> Filter:
     if method == "sensitivities" or (method == "kalman" and experiment.model.is_deterministic):
-        return partial(prediction.likelihoods, experiment, tolerance=FIT_TOLERANCE)
+        return partial(prediction.likelihoods, experiment)
     if method == "kalman":
         return partial(kalman.likelihoods, experiment)
     if method == "grid":

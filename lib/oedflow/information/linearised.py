@@ -16,7 +16,7 @@ from oedflow.arrays import Floats
 from oedflow.information.linearised_filter import SCALE, Task, Watch, filter_all, first_snapshots
 from oedflow.model.lanes import LANES, Functions
 from oedflow.model.model import Model
-from oedflow.model.stages import stages_of
+from oedflow.model.stages import stages_of, stages_of_lengths
 
 TOLERANCE = 5e-3
 """The integrator's, for ranking candidates. Its true error is several times smaller."""
@@ -40,6 +40,13 @@ class Linearisation:
     thetas: Floats
     informs: bool = True
     watch: Watch | None = None
+    measured: np.ndarray | None = None
+    """Shape (samples, outputs). By default everything is."""
+    tolerance: float = TOLERANCE
+    stages: Floats | None = None
+    """By default, the fewest."""
+    divergence: Floats | None = None
+    """As in `Task`."""
 
     def run(self, batch: Floats, snapshots: Floats | None = None, record: bool = False) -> Outcome:
         """Run each of `thetas` on each candidate in `batch` (samples, inputs, candidates)."""
@@ -73,7 +80,22 @@ class Linearisation:
     @cached_property
     def _arguments(self) -> tuple[Functions, Task, Watch, Floats]:
         model, noisy = self.model, not self.model.is_deterministic
-        functions = model.functions(TOLERANCE)
-        task = Task(stages_of(model), noisy, model.spec.output_noise_varies, self.informs, self.watch is not None)
-        watch = self.watch or Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)))
+        watch = self.watch or Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
+        shares = np.diff(np.union1d(watch.probes, [0.0, 1.0]))
+        # The exact transition costs many steps' work whenever its duration, or an input in its matrix, changes.
+        stepwise = bool(model.spec.sample_time and (len(shares) > 1 or model.equations.inputs_in_matrices))
+        stages = stages_of_lengths(model, shares) if stepwise else stages_of(model)
+        measured = np.empty((0, 0), bool) if self.measured is None else np.ascontiguousarray(self.measured)
+        divergence = np.empty((0, 0)) if self.divergence is None else self.divergence
+        watches = self.watch is not None, len(watch.probes) > 0
+        task = Task(
+            stages if self.stages is None else self.stages,
+            noisy,
+            model.spec.output_noise_varies,
+            self.informs,
+            *watches,
+            measured,
+            divergence,
+        )
+        functions = model.functions(self.tolerance, stepwise)
         return functions, task, watch, first_snapshots(functions, noisy, self.thetas)

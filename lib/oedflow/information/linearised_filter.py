@@ -11,11 +11,13 @@ from oedflow.information.extended_filter import (
     condition,
     differentiate_output,
     new_filter,
+    observe,
     predict_output,
     propagate,
 )
+from oedflow.model.elementary import maximum
 from oedflow.model.jit import hot, inline, kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, lane_array
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, lane_array
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
 LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, SCALE = range(5)
@@ -28,6 +30,8 @@ class Watch(NamedTuple):
     """Shape (states + outputs, 5), with SCALE 0 for a signal without limits."""
     parameter_root: Floats
     """The lower Cholesky factor of the parameters' covariance."""
+    probes: Floats
+    """The shares of an interval at which the signals may peak, in ascending order."""
 
 
 class Task(NamedTuple):
@@ -36,6 +40,12 @@ class Task(NamedTuple):
     output_noise_varies: bool
     informs: bool
     watches: bool
+    watches_between: bool
+    """Whether the limits are also watched after every stage."""
+    measured: np.ndarray
+    """Shape (samples, outputs), or no rows if everything is."""
+    divergence: Floats
+    """Shape (p, n), or no rows. A sample counts 1/(1 + q²) times, where q is the sum of (this × the tangent)²."""
 
 
 @kernel
@@ -111,28 +121,35 @@ def _advance(
         for j in range(model.inputs):
             for lane in range(lanes):
                 state.frame[np.uint64(model.states + j), lane] = block[t, j, lane]
-        call(model.output_derivatives, state.frame, state.seen, lanes, 0.0, 0)
+        observe(model, state, lanes)
         if task.watches:
-            _watch_outputs(state, watch, scratch, excess, lanes)
+            _watch_outputs(state, watch, 1.0, scratch, excess, lanes)
         for j in range(model.outputs if task.informs else 0):
-            _inform(state, j, task.output_noise_varies, scratch, sums, lanes)
+            if not len(task.measured) or task.measured[t, j]:
+                _inform(state, j, task, scratch, sums, lanes)
         for stage in range(len(task.stages)):
             propagate(model, state, task.stages[stage, DURATION], task.stages[stage, NOISE_SCALE], lanes)
-        if task.watches:
-            _watch_states(state, watch, scratch, excess, lanes)
+            is_probed = task.watches_between and task.stages[stage, DURATION] > 0
+            if is_probed:
+                observe(model, state, lanes)
+                _watch_outputs(state, watch, 0.0, scratch, excess, lanes)
+            if is_probed or (task.watches and stage == len(task.stages) - 1):
+                _watch_states(state, watch, scratch, excess, lanes)
 
 
 @inline
-def _inform(state: Filter, output: int, noise_varies: bool, precision: Floats, sums: Floats, lanes: int) -> None:
+def _inform(state: Filter, output: int, task: Task, precision: Floats, sums: Floats, lanes: int) -> None:
     slopes, seen, variance = state.slopes, state.seen, state.variance
     predict_output(state, output, lanes)
     for lane in range(lanes):
         precision[lane] = 1 / variance[lane] if seen[VALUE, SD, output, lane] > 0 else np.nan
+    if len(task.divergence):
+        _discount(state.tangent, task.divergence, variance, precision, lanes)
     for c in range(len(sums)):
         for d in range(c + 1):
             for lane in range(lanes):
                 sums[c, d, lane] += slopes[MEAN, c, lane] * slopes[MEAN, d, lane] * precision[lane]
-    if noise_varies:
+    if task.output_noise_varies:
         differentiate_output(state, output, SD, lanes)
         for c in range(len(sums)):
             for d in range(c + 1):
@@ -143,10 +160,27 @@ def _inform(state: Filter, output: int, noise_varies: bool, precision: Floats, s
 
 
 @hot
-def _watch_outputs(state: Filter, watch: Watch, scratch: Floats, excess: Floats, lanes: int) -> None:
+def _discount(tangent: Floats, weights: Floats, spread: Floats, precision: Floats, lanes: int) -> None:
+    for lane in range(lanes):
+        spread[lane] = 0.0
+    for c in range(len(tangent)):
+        for i in range(tangent.shape[1]):
+            for lane in range(lanes):
+                spread[lane] += (weights[c, i] * tangent[c, i, lane]) ** 2
+    for lane in range(lanes):
+        precision[lane] /= 1 + spread[lane] ** 2
+
+
+@hot
+def _watch_outputs(
+    state: Filter, watch: Watch, noise_share: float, scratch: Floats, excess: Floats, lanes: int
+) -> None:
+    """Between samples nothing is measured, and the measurement's noise has no share."""
     n = state.tangent.shape[1]
     for j in range(state.seen.shape[2]):
         if watch.limits[n + j, SCALE] > 0:
+            for lane in range(lanes):
+                state.seen[VALUE, SD, j, lane] *= noise_share
             predict_output(state, j, lanes)
             _add_uncertainty(watch.parameter_root, state.slopes, scratch, state.variance, lanes)
             _add_excess(watch.limits[n + j], state.seen[VALUE, MEAN, j], state.variance, excess, lanes)
@@ -186,7 +220,8 @@ def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, l
     low_sigmas, high_sigmas = limit[LOW_SIGMAS], limit[HIGH_SIGMAS]
     for lane in range(lanes):
         sd = np.sqrt(variance[lane])
-        above, below = (max(mean[lane] + high_sigmas * sd - high, 0.0), max(low - mean[lane] + low_sigmas * sd, 0.0))
+        above = maximum(mean[lane] + high_sigmas * sd - high, 0.0)
+        below = maximum(low - mean[lane] + low_sigmas * sd, 0.0)
         excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2
 
 

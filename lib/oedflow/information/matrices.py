@@ -3,6 +3,7 @@
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.errors import ModelFailure
 
 SINGULAR = 1e-12
 """An eigenvalue of the scaled matrix below this is rounding error."""
@@ -59,9 +60,11 @@ def _listed(names: list[str]) -> str:
 
 def excess_over(matrix: Floats, other: Floats) -> Floats:
     """The part of `matrix` − `other` in the directions where it is positive, measured relative to `matrix`."""
+    if not np.isfinite(other).all():
+        raise ModelFailure("The linearised information overflows, or the model fails on the noise-free run.")
     scale, values, vectors = _spectrum(matrix)
     kept = values > SINGULAR
     root = scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
     whitener = vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
-    shares, axes = np.linalg.eigh(whitener.T @ np.nan_to_num(other) @ whitener)
+    shares, axes = np.linalg.eigh(whitener.T @ other @ whitener)
     return (root @ axes * np.maximum(1 - shares, 0)) @ (root @ axes).T

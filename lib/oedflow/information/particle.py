@@ -55,10 +55,10 @@ class Filters:
     def guide(self, theta: Floats, outputs: Floats, rng: np.random.Generator) -> Floats:
         n, steps = len(self.experiment.model.states), 1 + len(outputs) * len(self.experiment.stages)
         pilot = self.smaller.run(theta, outputs, np.zeros((steps, n, n)), rng)
-        return solve_guide(*self._arguments(theta, outputs), pilot.draws)
+        return solve_guide(*self._arguments(theta), pilot.draws)
 
     def run(self, theta: Floats, outputs: Floats, guide: Floats, rng: np.random.Generator) -> Filtered:
-        return filter_particles(*self._arguments(theta, outputs), guide, self.size, self.memory, new_stream(rng))
+        return filter_particles(*self._arguments(theta), outputs, guide, self.size, self.memory, new_stream(rng))
 
     def pair(self, theta: Floats, outputs: Floats, guide: Floats, rng: np.random.Generator) -> list[Filtered]:
         return [self.run(theta, outputs, guide, rng) for _ in range(2)]
@@ -73,9 +73,9 @@ class Filters:
             matrices.append(_product(pair, LONG))
         return Likelihoods(np.array(values), np.array(scores), np.array(matrices))
 
-    def _arguments(self, theta: Floats, outputs: Floats) -> tuple[Functions, Floats, Floats, Floats, Floats]:
-        experiment = self.experiment
-        return (experiment.model.functions(FILTER_TOLERANCE), experiment.stages, theta, experiment.inputs, outputs)
+    def _arguments(self, theta: Floats) -> tuple[Functions, Floats, Floats, Floats, np.ndarray]:
+        run = self.experiment
+        return run.model.functions(FILTER_TOLERANCE), run.stages, theta, run.inputs, run.measured
 
     @property
     def smaller(self) -> "Filters":
@@ -86,7 +86,7 @@ class Filters:
         """Of one run."""
         model, stages = self.experiment.model, len(self.experiment.stages)
         n, p = len(model.states), len(model.parameters)
-        move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 5)
+        move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 6 if model.is_integrated else 3)
         per_sample = stages * move + (n + 4) * p * len(model.outputs) + model.spec.size
         return WORK_PER_OPERATION * self.size * len(self.experiment.inputs) * per_sample
 

@@ -6,15 +6,13 @@ mean. Old increments add noise and nothing else, so the sum is kept in three par
 dropped in turn. Leaving the oldest part out shows whether the memory is long enough.
 """
 
-import math
-
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.information.particle_measurement import AGES, WORK_ROWS, Filtered, differentiate, measure, store_outputs
 from oedflow.information.resampling import accumulate, dot, systematic
 from oedflow.model.elementary import finite_or_zero
-from oedflow.model.jit import hot, kernel
+from oedflow.model.jit import hot, inline, kernel
 from oedflow.model.lanes import (
     LANES,
     MEAN,
@@ -26,6 +24,7 @@ from oedflow.model.lanes import (
     is_count,
     load_states,
     new_frame,
+    new_move,
     new_result,
 )
 from oedflow.model.noise import Stream, fill_normal
@@ -42,6 +41,7 @@ def filter_particles(
     stages: Floats,
     theta: Floats,
     inputs: Floats,
+    measured: np.ndarray,
     outputs: Floats,
     guide: Floats,
     size: int,
@@ -62,26 +62,26 @@ def filter_particles(
         np.zeros((0 if p else samples, n, PILOT_DRAWS)),
     )
     frame, start = new_frame(model, theta), new_result(model, n)
-    move, seen = new_result(model, n), new_result(model, measures)
+    move, seen = new_move(model), new_result(model, measures)
     # One array, so that resampling is one loop. Its rows: states, derivatives (p, n), sums (AGES, p).
     cloud, spare = np.zeros((n + p * n + AGES * p, size)), np.zeros((n + p * n + AGES * p, size))
     laws, changes = np.empty((measures, 3, size)), np.empty((measures, 3, p, size))
     weights, work = np.full(size, 1 / size), np.empty((WORK_ROWS, size))
     ancestors, picks = np.zeros(size + 1, np.int64), np.zeros(PILOT_DRAWS + 1, np.int64)
-    noise, scratch = np.zeros((n, LANES)), np.zeros((n + 1, LANES))
+    noise, scratch = np.zeros((n, LANES)), np.zeros((2 * n + 1, LANES))
 
     youngest = 0
-    call(model.initial, frame, start, LANES, 0.0, 0)
+    call(model.initial, frame, start, LANES, 0.0)
     for first in range(0, size, LANES):
         _kick(start, 1.0, guide[0], stream, noise, scratch, cloud, youngest, first)
     for t in range(samples):
         fill_rows(frame, n, inputs[t])
         for first in range(0, size, LANES):
             load_states(frame, cloud[:n], first)
-            call(model.output_derivatives, frame, seen, LANES, 0.0, 0)
-            store_outputs(model, seen, outputs[t], scratch, cloud, laws, changes, first)
+            call(model.output_derivatives, frame, seen, LANES, 0.0)
+            store_outputs(model, seen, outputs[t], measured[t], scratch, cloud, laws, changes, first)
         for j in range(measures):
-            if not math.isnan(outputs[t, j]):
+            if measured[t, j]:
                 sums = cloud[n + p * n :]
                 measure(
                     laws[j], changes[j], outputs[t, j], is_count(model, j), sums, youngest, weights, work, result, t, j
@@ -107,7 +107,7 @@ def filter_particles(
             for first in range(0, size, LANES):
                 load_states(frame, cloud[:n], first)
                 transition = model.transition_derivatives if p else model.transition
-                call(transition, frame, move, LANES, stages[stage, DURATION], model.context)
+                call(transition, frame, move, LANES, stages[stage, DURATION])
                 _kick(move, scale, gain, stream, noise, scratch, cloud, youngest, first)
     return result
 
@@ -135,30 +135,42 @@ def _kick(
     n, p, lanes = len(gain), gain.shape[1] - len(gain), noise.shape[1]
     for i in range(n):
         fill_normal(stream, noise[i])
+    bands = law.shape[1] - SD
     for c in range(p):
         newest = np.uint64(n + p * (n + youngest) + c)
         for i in range(n):  # The derivative with the noise held fixed.
             differentiate(law, MEAN, i, c, n, cloud, first, scratch, i)
-            differentiate(law, SD, i, c, n, cloud, first, scratch, n)
-            own = gain[i, i] * scale
-            for lane in range(lanes):
-                widening = finite_or_zero(scratch[n, lane])
-                scratch[i, lane] = finite_or_zero(scratch[i, lane]) + scale * widening * noise[i, lane]
-                # The shift depends on the noise through the sd, which adds its divergence to the score.
-                cloud[newest, np.uint64(first + lane)] -= own * widening
+            for band in range(min(bands, i + 1)):
+                differentiate(law, SD + band, i, c, n, cloud, first, scratch, n)
+                own = gain[i - band, i] * scale
+                for lane in range(lanes):
+                    widening = finite_or_zero(scratch[n, lane])
+                    scratch[i, lane] = finite_or_zero(scratch[i, lane]) + scale * widening * noise[i - band, lane]
+                    # The shift depends on the noise through the sd, which adds its divergence to the score.
+                    cloud[newest, np.uint64(first + lane)] -= own * widening
         for i in range(n):
-            offset = gain[i, n + c]
+            offset, shift, row = gain[i, n + c], scratch[n + 1 + i], np.uint64(n + c * n + i)
             for lane in range(lanes):
-                scratch[n, lane] = -offset
+                shift[lane] = -offset
             for j in range(n):
                 feedback = gain[i, j]
                 for lane in range(lanes if feedback else 0):
-                    scratch[n, lane] -= feedback * scratch[j, lane]
+                    shift[lane] -= feedback * scratch[j, lane]
             for lane in range(lanes):
-                k, shift = np.uint64(first + lane), scratch[n, lane]
-                cloud[np.uint64(n + c * n + i), k] = scratch[i, lane] + scale * law[VALUE, SD, i, lane] * shift
-                cloud[newest, k] -= noise[i, lane] * shift
+                k = np.uint64(first + lane)
+                cloud[row, k] = scratch[i, lane] + scale * law[VALUE, SD, i, lane] * shift[lane]
+                cloud[newest, k] -= noise[i, lane] * shift[lane]
+            _add_correlated(law, i, scratch[n + 1 :], cloud[row, first:])
     for i in range(n):
         for lane in range(lanes):
             kick = scale * law[VALUE, SD, i, lane] * noise[i, lane]
             cloud[i, np.uint64(first + lane)] = law[VALUE, MEAN, i, lane] + kick
+        _add_correlated(law, i, noise, cloud[i, first:])
+
+
+@inline
+def _add_correlated(law: Floats, i: int, noise: Floats, out: Floats) -> None:
+    """What the earlier states' noise adds to state i, in an exact transition."""
+    for band in range(1, min(law.shape[1] - SD, i + 1)):
+        for lane in range(noise.shape[1]):
+            out[lane] += law[VALUE, SD + band, i, lane] * noise[i - band, lane]

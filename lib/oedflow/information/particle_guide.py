@@ -8,20 +8,29 @@ plus the squared standardised change of the outputs. That is a linear-quadratic 
 for each data set along states from a pilot filter. A poor solution costs variance, not consistency.
 """
 
-import math
-
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.model.elementary import finite_or_zero
 from oedflow.model.jit import helper, kernel
-from oedflow.model.lanes import MEAN, SD, VALUE, Functions, call, fill_rows, load_states, new_frame, new_result
+from oedflow.model.lanes import (
+    MEAN,
+    SD,
+    VALUE,
+    Functions,
+    call,
+    fill_rows,
+    load_states,
+    new_frame,
+    new_move,
+    new_result,
+)
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
 
 @kernel
 def solve_guide(
-    model: Functions, stages: Floats, theta: Floats, inputs: Floats, outputs: Floats, states: Floats
+    model: Functions, stages: Floats, theta: Floats, inputs: Floats, measured: np.ndarray, states: Floats
 ) -> Floats:
     """The gains K in v = −K (D; I), where D is the state's derivative, by the Riccati recursion.
 
@@ -30,41 +39,45 @@ def solve_guide(
     """
     n, width, draws = model.states, model.states + model.parameters, states.shape[2]
     gains, cost = np.zeros((1 + len(inputs) * len(stages), n, width)), np.zeros((n, width))
-    frame, move, seen = new_frame(model, theta), new_result(model, n), new_result(model, model.outputs)
+    frame, move, seen = new_frame(model, theta), new_move(model), new_result(model, model.outputs)
     ahead = np.empty((n, width, draws))
     for t in range(len(inputs) - 1, -1, -1):
         fill_rows(frame, n, inputs[t])
         load_states(frame, states[t], 0)
         for stage in range(len(stages) - 1, -1, -1):
-            call(model.transition_derivatives, frame, move, draws, stages[stage, DURATION], model.context)
+            call(model.transition_derivatives, frame, move, draws, stages[stage, DURATION])
             _steer(move, stages[stage, NOISE_SCALE], draws, cost, gains[1 + t * len(stages) + stage])
             _pull_back(move, ahead, cost)
-        call(model.output_derivatives, frame, seen, draws, 0.0, 0)
+        call(model.output_derivatives, frame, seen, draws, 0.0)
         for j in range(model.outputs):
-            for i in range(0 if math.isnan(outputs[t, j]) else n):
+            for i in range(n if measured[t, j] else 0):
                 for c in range(width):
                     for k in range(draws):
                         change = seen[1 + i, MEAN, j, k] * seen[1 + c, MEAN, j, k] / seen[VALUE, SD, j, k] ** 2
                         cost[i, c] += finite_or_zero(change) / draws
     start = new_result(model, n)
-    call(model.initial, frame, start, draws, 0.0, 0)
+    call(model.initial, frame, start, draws, 0.0)
     _steer(start, 1.0, draws, cost, gains[0])
     return gains
 
 
 @helper
 def _steer(law: Floats, scale: float, draws: int, cost: Floats, gain: Floats) -> None:
-    """gain = (I + σ Π σ)⁻¹ σ cost, and the cost that remains with that shift."""
+    """gain = (I + σᵀ Π σ)⁻¹ σᵀ cost, and the cost that remains with that shift."""
     n, width = cost.shape
-    noise, system, weighted = np.zeros(n), np.empty((n, n)), np.empty((n, width))
+    noise, system, weighted = np.zeros((n, n)), np.eye(n), np.zeros((n, width))
     for i in range(n):
-        for k in range(draws):
-            noise[i] += finite_or_zero(law[VALUE, SD, i, k]) * scale / draws
+        for band in range(min(law.shape[1] - SD, i + 1)):
+            for k in range(draws):
+                noise[i, i - band] += finite_or_zero(law[VALUE, SD + band, i, k]) * scale / draws
+            for c in range(width):
+                weighted[i - band, c] += noise[i, i - band] * cost[i, c]
     for i in range(n):
         for c in range(width):
-            gain[i, c] = weighted[i, c] = noise[i] * cost[i, c]
+            gain[i, c] = weighted[i, c]
         for j in range(n):
-            system[i, j] = (i == j) + weighted[i, j] * noise[j]
+            for k in range(j, min(j + law.shape[1] - SD, n)):
+                system[i, j] += weighted[i, k] * noise[k, j]
     for pivot in range(n):  # Gauss-Jordan: the system is positive definite, so it needs no row swaps.
         for i in range(n):
             factor = system[i, pivot] / system[pivot, pivot] if i != pivot else 0.0

@@ -12,7 +12,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.information.densities import IMPOSSIBLE, log_density, score
 from oedflow.information.resampling import dot, exponentiate, total
-from oedflow.model.elementary import finite_or_zero
+from oedflow.model.elementary import chained, finite_or_zero
 from oedflow.model.jit import hot, inline
 from oedflow.model.lanes import MEAN, SD, VALUE, Functions, is_count
 
@@ -49,9 +49,8 @@ def differentiate(
         out[row, lane] = law[1 + n + c, moment, quantity, lane]
     for j in range(n):
         for lane in range(lanes):
-            out[row, lane] += (
-                law[1 + j, moment, quantity, lane] * cloud[np.uint64(n + c * n + j), np.uint64(first + lane)]
-            )
+            change = cloud[np.uint64(n + c * n + j), np.uint64(first + lane)]
+            out[row, lane] += chained(law[1 + j, moment, quantity, lane], change)
 
 
 @hot
@@ -59,6 +58,7 @@ def store_outputs(
     model: Functions,
     seen: Floats,
     values: Floats,
+    measured: np.ndarray,
     scratch: Floats,
     cloud: Floats,
     laws: Floats,
@@ -69,7 +69,7 @@ def store_outputs(
     lanes = scratch.shape[1]
     for j in range(len(values)):
         value, count = values[j], is_count(model, j)
-        if math.isnan(value):
+        if not measured[j]:
             continue
         for lane in range(lanes):
             k, mean, sd = np.uint64(first + lane), seen[VALUE, MEAN, j, lane], seen[VALUE, SD, j, lane]

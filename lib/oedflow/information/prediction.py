@@ -15,62 +15,62 @@ from oedflow.information.extended_filter import (
     condition,
     differentiate_output,
     new_filter,
+    observe,
     predict_output,
     propagate,
 )
 from oedflow.information.result import Information, Likelihoods
 from oedflow.model.jit import kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, fill_rows
 from oedflow.model.model import TOLERANCE, Model
 from oedflow.model.stages import DURATION, NOISE_SCALE, stages_of
 
 RELATIVE_STEP = 1e-5
 
 
-def predict(experiment: Experiment, thetas: Floats, data: Floats, tolerance: float = TOLERANCE) -> Floats:
+def predict(experiment: Experiment, thetas: Floats, data: Floats) -> Floats:
     """For each row of `thetas` and its data set: shape (2, sets, samples, outputs, 1 + p).
 
     The first axis is MEAN and SD, and the last the value and then its derivatives.
     """
-    model = experiment.model
-    out = np.empty((2, *data.shape, 1 + len(model.parameters)))
-    _predict(
-        model.functions(tolerance), experiment.stages, not model.is_deterministic, thetas, experiment.inputs, data, out
-    )
+    model, out = experiment.model, np.empty((2, *data.shape, 1 + thetas.shape[1]))
+    functions, noisy = model.functions(experiment.tolerance), not model.is_deterministic
+    _predict(functions, experiment.stages, noisy, thetas, experiment.inputs, data, experiment.measured, out)
     return out
 
 
-def sensitivities(model: Model, theta: Floats, inputs: Floats) -> Floats:
+def sensitivities(model: Model, theta: Floats, inputs: Floats, tolerance: float = TOLERANCE) -> Floats:
     """`predict` for the noise-free run: shape (2, samples, outputs, 1 + p)."""
-    unseen = np.full((1, len(inputs), len(model.outputs)), np.nan)
-    out = np.empty((2, *unseen.shape, 1 + len(theta)))
-    _predict(model.functions(), stages_of(model), False, theta[None], inputs, unseen, out)
+    unseen = np.zeros((len(inputs), len(model.outputs)), bool)
+    out = np.empty((2, 1, *unseen.shape, 1 + len(theta)))
+    _predict(model.functions(tolerance), stages_of(model), False, theta[None], inputs, 0.0 * unseen[None], unseen, out)
     return out[:, 0]
 
 
 def information(experiment: Experiment) -> Information:
-    laws = sensitivities(experiment.model, experiment.theta, experiment.inputs)[:, None]
-    total = _likelihoods(experiment.model, laws, np.where(experiment.measured, laws[MEAN, ..., VALUE], np.nan))
+    laws = sensitivities(experiment.model, experiment.theta, experiment.inputs, experiment.fine_tolerance)[:, None]
+    total = _likelihoods(experiment, laws, laws[MEAN, ..., VALUE])
     return Information(total.information[0] / len(experiment.inputs), "sensitivities")
 
 
-def likelihoods(experiment: Experiment, thetas: Floats, data: Floats, tolerance: float = TOLERANCE) -> Likelihoods:
+def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
     if experiment.model.is_deterministic:
-        return _likelihoods(experiment.model, predict(experiment, thetas, data, tolerance), data)
+        return _likelihoods(experiment, predict(experiment, thetas, data), data)
     # The filter's own derivatives leave out the gain's, which is all that a noise level changes.
     sets, p = thetas.shape
     steps = RELATIVE_STEP * np.maximum(
         np.abs(thetas), np.where(experiment.theta == 0, 1.0, 0.01 * np.abs(experiment.theta))
     )
     shifted = thetas[:, None] + steps[:, None] * np.eye(1 + p, p, -1)
-    values = predict(experiment, shifted.reshape(-1, p), np.repeat(data, 1 + p, axis=0), tolerance)[..., VALUE]
+    values = predict(experiment, shifted.reshape(-1, p), np.repeat(data, 1 + p, axis=0))[..., VALUE]
     laws = np.moveaxis(values.reshape(2, sets, 1 + p, *data.shape[1:]), 2, -1)
     laws[..., 1:] = (laws[..., 1:] - laws[..., :1]) / steps[:, None, None]
-    return _likelihoods(experiment.model, laws, data)
+    return _likelihoods(experiment, laws, data)
 
 
-def _likelihoods(model: Model, laws: Floats, data: Floats) -> Likelihoods:
-    measured, (mean, sd) = ~np.isnan(data), laws[..., VALUE]
+def _likelihoods(experiment: Experiment, laws: Floats, data: Floats) -> Likelihoods:
+    """A law that failed where there is a measurement gives NaN."""
+    model, measured, (mean, sd) = experiment.model, experiment.measured, laws[..., VALUE]
     with np.errstate(all="ignore"):
         residuals = np.where(measured, (data - mean) / sd, 0.0)
         relative = np.where(measured[..., None], laws[..., 1:] / sd[..., None], 0.0)
@@ -85,7 +85,14 @@ def _likelihoods(model: Model, laws: Floats, data: Floats) -> Likelihoods:
 
 @kernel
 def _predict(
-    model: Functions, stages: Floats, noisy: bool, thetas: Floats, inputs: Floats, data: Floats, out: Floats
+    model: Functions,
+    stages: Floats,
+    noisy: bool,
+    thetas: Floats,
+    inputs: Floats,
+    data: Floats,
+    measured: np.ndarray,
+    out: Floats,
 ) -> None:
     n, state, precision = model.states, new_filter(model, thetas[0], noisy), np.empty(LANES)
     for first in range(0, len(thetas), LANES):
@@ -97,21 +104,24 @@ def _predict(
         for t in range(len(inputs)):
             fill_rows(state.frame, n, inputs[t])
             for j in range(model.outputs):
-                call(model.output_derivatives, state.frame, state.seen, lanes, 0.0, 0)
+                if j == 0 or noisy:
+                    observe(model, state, lanes)
                 predict_output(state, j, lanes)
                 differentiate_output(state, j, SD, lanes)
                 for lane in range(lanes):
-                    mean, error = state.seen[VALUE, MEAN, j, lane], data[first + lane, t, j]
-                    out[MEAN, first + lane, t, j, VALUE] = mean
+                    mean = out[MEAN, first + lane, t, j, VALUE] = state.seen[VALUE, MEAN, j, lane]
                     out[SD, first + lane, t, j, VALUE] = math.copysign(
                         math.sqrt(state.variance[lane]), state.seen[VALUE, SD, j, lane]
                     )
                     for moment in range(2):
                         for c in range(model.parameters):
                             out[moment, first + lane, t, j, 1 + c] = state.slopes[moment, c, lane]
-                    precision[lane] = 0.0 if math.isnan(error) else 1 / state.variance[lane]
-                    for i in range(n if noisy and not math.isnan(error) else 0):
-                        state.frame[i, lane] += state.cross[i, lane] * precision[lane] * (error - mean)
-                condition(state, precision, lanes)
+                    precision[lane] = 1 / state.variance[lane]
+                    for i in range(n if noisy and measured[t, j] else 0):
+                        state.frame[i, lane] += (
+                            state.cross[i, lane] * precision[lane] * (data[first + lane, t, j] - mean)
+                        )
+                if measured[t, j]:
+                    condition(state, precision, lanes)
             for stage in range(len(stages)):
                 propagate(model, state, stages[stage, DURATION], stages[stage, NOISE_SCALE], lanes)

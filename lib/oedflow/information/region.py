@@ -11,7 +11,7 @@ from oedflow.config.inputs import InputSpec
 from oedflow.config.root import Job
 from oedflow.errors import UserError
 from oedflow.information.regression import curves
-from oedflow.information.uncertainty import parameter_draws, stated_sds
+from oedflow.information.uncertainty import Belief
 from oedflow.model.model import Model
 from oedflow.seeds import generator
 
@@ -145,15 +145,17 @@ class LimitedRegion(Region):
         super().__init__(inputs)
         self._model, self._outputs = model, [model.outputs.index(name) for name in limits]
         self._limits = np.array(list(limits.values())).T[:, :, None]
-        means = np.nan_to_num(curves(model, thetas, self.grid(500))[:, self._outputs])
-        self._sizes = np.maximum(np.abs(means).mean(axis=(0, 2)), 1e-300)[:, None]
+        means = curves(model, thetas, self.grid(500))[:, self._outputs]
+        sizes = np.abs(np.where(np.isfinite(means), means, 0.0)).mean(axis=(0, 2))
+        self._sizes = np.maximum(sizes, 1e-300)[:, None]
+        # Both take NaN for the extreme, so a draw at which the model is undefined is kept, and rules that run out.
         self._thetas = thetas[np.union1d(means.argmin(axis=0), means.argmax(axis=0))]
 
     def violation(self, points: Floats) -> Floats:
         return self.violations(points).max(axis=0)
 
     def violations(self, points: Floats) -> Floats:
-        """For each limited output and each point."""
+        """For each limited output and each point. NaN, where the model is undefined, is not admissible."""
         means = curves(self._model, self._thetas, points)[:, self._outputs]
         with np.errstate(invalid="ignore"):
             return np.maximum(self._limits[0] - means, means - self._limits[1]).max(axis=0) / self._sizes
@@ -179,18 +181,19 @@ class LimitedRegion(Region):
 
 
 def region_of(job: Job, model: Model, thetas: Floats | None = None) -> Region:
-    """The case's region. Its limits hold at `thetas`: by default, wherever the parameters' `sd` allows."""
+    """The case's region. Its limits hold at `thetas`: by default, wherever the parameters may be."""
     inputs = [job.case.inputs[name] for name in model.inputs]
     if not job.case.limits:
         return Region(inputs)
-    if thetas is None and stated_sds(model).any():
-        thetas = parameter_draws(model, LIMIT_DRAWS, generator(job.seed, job.name, "limits"))
-    region = LimitedRegion(inputs, model, job.case.limits, model.nominal[None] if thetas is None else thetas)
+    if thetas is None:
+        belief, rng = Belief.stated(model), generator(job.seed, job.name, "limits")
+        thetas = np.vstack([model.nominal, belief.limit_draws(0 if belief.is_exact else LIMIT_DRAWS, rng)])
+    region = LimitedRegion(inputs, model, job.case.limits, thetas)
     if not len(region.candidates(2000)):
         closest = np.nan_to_num(region.violations(region.grid(2000)), nan=np.inf).min(axis=1)
         raise UserError(
             f"cases.{job.name}.limits.{list(job.case.limits)[closest.argmax()]}: no run keeps this output "
-            "within its limits, along with the others. Widen the limits or the inputs."
+            f"within its limits, along with the others. Widen the limits or the inputs.{Belief.stated(model).caveat}"
         )
     return region
 

@@ -1,7 +1,9 @@
 """What runs on a model without states tell about its parameters. Runs are independent, so it all adds up."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,9 +11,28 @@ from oedflow.arrays import Floats
 from oedflow.config.formula import names
 from oedflow.errors import UserError
 from oedflow.information import matrices
+from oedflow.model.faults import describe_output_fault
 from oedflow.model.jit import kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, call
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Routine, call
 from oedflow.model.model import Model
+from oedflow.model.precision import explain_imprecision, imprecise
+
+
+class MeasuredRuns(NamedTuple):
+    points: Floats
+    measured: np.ndarray
+    """Shape (runs, outputs)."""
+
+    @classmethod
+    def complete(cls, model: Model, points: Floats) -> Self:
+        """Runs that measure every output."""
+        return cls(points, np.ones((len(points), len(model.outputs)), bool))
+
+    @classmethod
+    def joined(cls, parts: Sequence["MeasuredRuns"]) -> Self:
+        """Without those that measure nothing."""
+        points, measured = (np.concatenate(each) for each in zip(*parts, strict=True))
+        return cls(points[measured.any(axis=1)], measured[measured.any(axis=1)])
 
 
 @dataclass(frozen=True)
@@ -35,6 +56,10 @@ def curves(model: Model, thetas: Floats, points: Floats) -> Floats:
     return _evaluate(model, model.functions().output, thetas, points, 1, 1)[MEAN, :, VALUE]
 
 
+def has_unknown_noise(model: Model) -> np.ndarray:
+    return np.array([out.mean is not None and out.noise is None for out in model.spec.outputs.values()])
+
+
 def noise_has_parameters(model: Model) -> bool:
     noises = [model.spec.expand(output.noise or "1") for output in model.spec.outputs.values()]
     return any(names(noise) & set(model.parameters) for noise in noises)
@@ -49,16 +74,44 @@ def information_roots(response: Response, with_noise: bool = True) -> Floats:
         return np.concatenate([part * precision[:, None] for part in parts], axis=2)
 
 
-def total_information(model: Model, theta: Floats, points: Floats, source: str = "The design") -> Floats:
-    """The Fisher matrix of all the runs together. Noise that the config leaves out counts as 1."""
-    roots = information_roots(respond(model, theta[None], points))[0]
-    for run in np.flatnonzero(~np.isfinite(roots).all(axis=(0, 1)))[:1]:
-        raise UserError(
-            f"{source}: at {describe_point(model, points[run])} the model is undefined, or its noise is not "
-            "positive. Remove that run, or change the model."
-        )
-    flat = roots.reshape(len(theta), -1)
-    return flat @ flat.T
+def total_informations(
+    model: Model, thetas: Floats, runs: MeasuredRuns | Floats, noise: Floats | float = 1.0
+) -> Floats:
+    """For each of `thetas`, the Fisher matrix of all the runs together; NaN if the model is undefined at one.
+
+    `noise` multiplies each output's, which is 1 where the config leaves it out.
+    """
+    runs = runs if isinstance(runs, MeasuredRuns) else MeasuredRuns.complete(model, runs)
+    parts = np.array_split(thetas, min(len(thetas), 1 + thetas.size * runs.measured.size // 10**6))
+    roots = (_measured_roots(model, part, runs, noise).reshape(*part.shape, -1) for part in parts)
+    with np.errstate(all="ignore"):
+        totals = np.concatenate([flat @ flat.mT for flat in roots])
+    return np.where(np.isfinite(totals).all(axis=(1, 2), keepdims=True), totals, np.nan)
+
+
+def total_information(model: Model, theta: Floats, runs: MeasuredRuns | Floats, source: str = "The design") -> Floats:
+    """The same at one θ, where a failure is the fault of `source`."""
+    runs = runs if isinstance(runs, MeasuredRuns) else MeasuredRuns.complete(model, runs)
+    total = total_informations(model, theta[None], runs)[0]
+    if np.isnan(total).any():
+        sizes = np.abs(_measured_roots(model, theta[None], runs, 1.0)[0]).max(axis=0).T
+        run, row = np.unravel_index(sizes.argmax(), sizes.shape)  # The first NaN, or else what overflows.
+        cause = describe_output_fault(model, row % len(model.outputs), model.points(theta, runs.points[run]))
+        raise UserError(f"{source}: at {describe_point(model, runs.points[run])}, {cause}.")
+    return total
+
+
+def _measured_roots(model: Model, thetas: Floats, runs: MeasuredRuns, noise: Floats | float) -> Floats:
+    response = respond(model, thetas, runs.points)
+    roots = information_roots(replace(response, sd=response.sd * np.reshape(noise, (-1, 1))))
+    return np.where(np.tile(runs.measured.T, (2, 1)), roots, 0.0)
+
+
+def refuse_imprecise(model: Model, theta: Floats, points: Floats, source: str) -> None:
+    arguments = model.points(theta, points)
+    for run in np.flatnonzero(imprecise(model, "output", arguments))[:1]:
+        cause = explain_imprecision(model, "output", arguments[:, run])
+        raise UserError(f"{source}: at {describe_point(model, points[run])}, the model cannot be computed: {cause}.")
 
 
 def prediction_moment(model: Model, theta: Floats, nodes: Floats, weights: Floats) -> Floats:
@@ -78,16 +131,16 @@ def describe_point(model: Model, point: Floats) -> str:
     return ", ".join(f"{name} = {value:g}" for name, value in zip(model.inputs, point, strict=True))
 
 
-def _evaluate(model: Model, address: int, thetas: Floats, points: Floats, moments: int, columns: int) -> Floats:
+def _evaluate(model: Model, routine: Routine, thetas: Floats, points: Floats, moments: int, columns: int) -> Floats:
     results = np.empty((moments, len(thetas), columns, len(model.outputs), points.shape[-2]))
     if results.size:
         sets = np.array(points, dtype=float, ndmin=3, copy=None)
-        _evaluate_runs(address, np.asarray(thetas, dtype=float), sets, results)
+        _evaluate_runs(routine, np.asarray(thetas, dtype=float), sets, results)
     return results
 
 
 @kernel
-def _evaluate_runs(address: int, thetas: Floats, points: Floats, results: Floats) -> None:
+def _evaluate_runs(routine: Routine, thetas: Floats, points: Floats, results: Floats) -> None:
     """Fill the lanes with stretches of runs, so that a few runs at many thetas are as fast as the reverse."""
     moments, batch, columns, outputs, runs = results.shape
     inputs, p, sharing = points.shape[2], thetas.shape[1], batch // len(points)
@@ -106,7 +159,7 @@ def _evaluate_runs(address: int, thetas: Floats, points: Floats, results: Floats
                     value = thetas[first + member, j]
                     for k in range(count):
                         frame[inputs + j, np.uint64(member * count + k)] = value
-            call(address, frame, result, members * count, 0.0, 0)
+            call(routine, frame, result, members * count, 0.0)
             for moment in range(moments):
                 for member in range(members):
                     for column in range(columns):

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,52 +11,51 @@ from typing import Any
 import numba
 
 from oedflow.config.model import ModelSpec
-from oedflow.model import elementary
+from oedflow.formulas.equations import Equations
 from oedflow.model.cache import cached
+from oedflow.model.codegen import generate_source
 from oedflow.model.jit import OPTIONS, entry_name
-from oedflow.model.lanes import SIGNATURE
+from oedflow.model.lanes import SIGNATURE, Routine
 from oedflow.sources import fingerprint
 
-_NO_FILE = "<generated>"
 _MODELS: dict[str, "CompiledModel"] = {}
 
 
 class CompiledModel:
-    """The generated module of one model. Each of its functions is compiled when first asked for."""
+    """Each of a model's functions is generated and compiled when first asked for."""
 
     def __init__(self, name: str, spec: ModelSpec) -> None:
         self._name, self._spec = name, spec
         self._compiled: dict[str, Any] = {}
 
-    def address(self, function: str) -> int:
-        if function not in self._compiled:
-            self._compiled[function] = _compile(f"{self._name}-{function}", getattr(self._module, function))
-        return int(self._compiled[function].address)
-
     @cached_property
-    def _module(self) -> ModuleType:
-        return cached(self._name, self._load)
+    def equations(self) -> Equations:
+        return Equations(self._spec)
 
-    def _load(self, folder: Path | None) -> ModuleType:
-        path = None if folder is None else folder / f"{self._name}.py"
+    def routine(self, function: str) -> Routine:
+        if function not in self._compiled:
+            self._compiled[function] = cached(f"{self._name}_{function}", partial(self._compile, function))
+        return self._compiled[function].address, 0
+
+    def _compile(self, function: str, folder: Path | None) -> Any:
+        name = f"{self._name}_{function}"
+        path = None if folder is None else folder / f"{name}.py"
         if path is not None and path.exists():
             source = path.read_text()
         else:
-            from oedflow.model.codegen import generate_source  # sympy loads only for a new model.
-
-            source = generate_source(self._spec)
+            source = generate_source(self.equations, function)
             if path is not None:
                 path.write_text(source)
-        module = sys.modules[self._name] = ModuleType(self._name)
-        exec(compile(source, path or _NO_FILE, "exec"), module.__dict__)
-        return module
+        module = sys.modules[name] = ModuleType(name)
+        exec(compile(source, path or "<generated>", "exec"), module.__dict__)
+        # A fused multiply-add would make 1 - 0.1*x negative at x = 10.
+        return numba.cfunc(SIGNATURE, cache=bool(folder), **OPTIONS | {"fastmath": False})(getattr(module, function))
 
 
 def compile_model(spec: ModelSpec) -> CompiledModel:
     """Models that differ only in their parameters' values share their compiled code."""
     structure = spec.model_dump_json(exclude={"parameters", "sample_time"}) + repr(list(spec.parameters))
-    generator = fingerprint(Path(__file__)) + fingerprint(Path(elementary.__file__))
-    digest = hashlib.sha256((structure + generator).encode()).hexdigest()
+    digest = hashlib.sha256((structure + fingerprint(Path(__file__))).encode()).hexdigest()
     name = f"model_{digest[:20]}"
     return _MODELS.setdefault(name, CompiledModel(name, spec))
 
@@ -64,9 +63,4 @@ def compile_model(spec: ModelSpec) -> CompiledModel:
 @cache
 def compile_generic(function: Callable[..., None]) -> Any:
     """A function of the library that has a model function's signature."""
-    return _compile(entry_name(function), function)
-
-
-def _compile(entry: str, function: Callable[..., None]) -> Any:
-    on_disk = function.__code__.co_filename != _NO_FILE
-    return cached(entry, lambda folder: numba.cfunc(SIGNATURE, cache=on_disk and bool(folder), **OPTIONS)(function))
+    return cached(entry_name(function), lambda folder: numba.cfunc(SIGNATURE, cache=bool(folder), **OPTIONS)(function))

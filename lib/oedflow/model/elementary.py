@@ -78,15 +78,46 @@ def log(x: float) -> float:
 
 
 @inline
+def expm1(x: float) -> float:
+    scale, excess = _split_exp(maximum(x, -40.0))
+    return math.inf if x > 709.0 else scale * excess + (scale - 1)
+
+
+@inline
+def log1p(x: float) -> float:
+    """The quotient cancels the error made in adding 1."""
+    total = 1 + x
+    return x if (total == 1) | (x == math.inf) else log(total) * (x / (total - 1))
+
+
+@inline
 def tanh(x: float) -> float:
-    scale, excess = _split_exp(2 * minimum(abs(x), 20.0))
-    growth = scale * excess + (scale - 1)
+    growth = expm1(2 * minimum(abs(x), 20.0))
     return math.copysign(growth / (growth + 2), x)
 
 
 @inline
+def sigmoid(x: float) -> float:
+    tail = exp(-abs(x))
+    return (1.0 if x > 0 else tail) / (1 + tail)
+
+
+@inline
+def bell(x: float) -> float:
+    """The sigmoid's slope."""
+    tail = exp(-abs(x))
+    return tail / (1 + tail) ** 2
+
+
+@inline
+def softplus(x: float) -> float:
+    return maximum(x, 0.0) + log1p(exp(-abs(x)))
+
+
+@inline
 def power(base: float, exponent: float) -> float:
-    size = 1.0 if exponent == 0 else exp(exponent * log(abs(base)))
+    """Unlike C's, it keeps a NaN whatever the other operand is."""
+    size = 1.0 if (exponent == 0) & (base == base) else exp(exponent * log(abs(base)))
     half = exponent / 2
     signed = size if half == np.floor(half) else -size
     negative_base = signed if exponent == np.floor(exponent) else math.nan
@@ -94,8 +125,19 @@ def power(base: float, exponent: float) -> float:
 
 
 @inline
-def step(x: float) -> float:
-    return 1.0 if x > 0 else 0.0
+def sign(x: float) -> float:
+    return 1.0 if x > 0 else -1.0 if x < 0 else x
+
+
+@inline
+def chained(slope: float, change: float) -> float:
+    """Their product, where what does not change has no effect even through an infinite slope."""
+    return 0.0 if change == 0 else slope * change
+
+
+@inline
+def finite_size(x: float) -> float:
+    return finite_or_zero(abs(x))
 
 
 @inline
@@ -105,18 +147,20 @@ def finite_or_zero(x: float) -> float:
 
 @inline
 def _segment(x: float, knots: Floats) -> int:
-    index = 0
-    for knot in range(1, len(knots) - 1):
-        index += x >= knots[knot]
-    return index
+    index, span = 0, len(knots) - 1
+    while span > 1:
+        half = span // 2
+        index += half * (x >= knots[np.uint64(index + half)])
+        span -= half
+    return np.uint64(index)  # type: ignore[return-value]
 
 
 @inline
 def lookup(x: float, knots: Floats, values: Floats, slopes: Floats) -> float:
     index = _segment(x, knots)
-    return values[index] + slopes[index] * (minimum(maximum(x, knots[0]), knots[-1]) - knots[index])
+    return values[-1] if x >= knots[-1] else values[index] + slopes[index] * (maximum(x, knots[0]) - knots[index])
 
 
 @inline
-def lookup_slope(x: float, knots: Floats, slopes: Floats) -> float:
+def slope(x: float, knots: Floats, slopes: Floats) -> float:
     return slopes[_segment(x, knots)] if knots[0] <= x <= knots[-1] else 0.0

@@ -7,6 +7,9 @@ A *frame* holds the arguments, with shape (states + inputs + parameters, LANES).
 (1 + states + parameters, 2, quantities, LANES). Its first axis is the VALUE, then the derivatives by each
 state and each parameter; its second axis is MEAN or SD. Entries that are always zero are never written.
 
+A transition's noise may be correlated. The second axis of its result then goes on past SD with the further *bands* of
+the covariance's lower Cholesky factor L: entry [SD + k, i] is L[i, i − k].
+
 A short loop over a constant number of lanes is unrolled before it can be vectorised, so such loops take their
 length from an array or an argument.
 """
@@ -24,14 +27,22 @@ from oedflow.model.jit import helper, inline
 LANES = 64
 VALUE = 0
 MEAN, SD = 0, 1
+PROBE = 2.0**60
+"""A state at which to read the slopes of an affine function, so far out that they are not lost beside its offset."""
 
 _POINTER = types.CPointer(types.float64)
-SIGNATURE = types.void(_POINTER, _POINTER, types.int64, types.float64, _POINTER)
-"""(frame, result, lanes in use, duration, context). Only the integrator reads the last two."""
+SIGNATURE = types.int64(_POINTER, _POINTER, types.int64, types.float64, _POINTER)
+"""(frame, result, lanes in use, duration, context) → how many lanes plain floats did not suffice for.
+
+Only a transition in continuous time reads the duration and the context.
+"""
+
+Routine = tuple[int, int]
+"""The addresses of a function with that signature, and of its context."""
 
 
 class Functions(NamedTuple):
-    """A model's sizes, and the addresses of its functions without and with derivatives."""
+    """A model's sizes, and its functions without and with derivatives."""
 
     states: int
     inputs: int
@@ -39,25 +50,29 @@ class Functions(NamedTuple):
     outputs: int
     count_outputs: int
     """Bit j is set if output j is a Poisson count."""
-    initial: int
-    transition: int
-    transition_derivatives: int
-    output: int
-    output_derivatives: int
-    context: int
+    bands: int
+    initial: Routine
+    transition: Routine
+    transition_derivatives: Routine
+    transition_tangent: Routine
+    """It replaces the derivatives by the parameters that the result holds with those after the move, and gives no
+    others. That saves work in continuous time; in discrete time its address is 0."""
+    output: Routine
+    output_derivatives: Routine
 
 
 @intrinsic
-def call(_: Any, address: Any, frame: Any, result: Any, lanes: Any, duration: Any, context: Any) -> Any:
-    """Call the function of type SIGNATURE at `address` on two contiguous arrays."""
+def call(_: Any, routine: Any, frame: Any, result: Any, lanes: Any, duration: Any) -> Any:
+    """Call a routine on two contiguous arrays."""
 
-    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = [target.make_array(signature.args[i])(target, builder, values[i]).data for i in (1, 2)]
         argument_types = [target.get_value_type(argument) for argument in SIGNATURE.args]
-        function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), argument_types).as_pointer())
-        builder.call(function, [*pointers, values[3], values[4], builder.inttoptr(values[5], argument_types[4])])
+        address, context = (builder.extract_value(values[0], i) for i in (0, 1))
+        function = builder.inttoptr(address, ir.FunctionType(ir.IntType(64), argument_types).as_pointer())
+        return builder.call(function, [*pointers, values[3], values[4], builder.inttoptr(context, argument_types[4])])
 
-    return types.void(types.int64, frame, result, types.int64, types.float64, types.int64), generate
+    return types.int64(types.UniTuple(types.int64, 2), frame, result, types.int64, types.float64), generate
 
 
 @helper
@@ -69,6 +84,17 @@ def lane_array(shape: Any) -> Floats:
     memory = np.zeros(size + 8)
     start = -np.int64(memory.ctypes.data) % 64 // 8
     return memory[start : start + size].reshape((*shape, LANES))
+
+
+def aligned_rows(*shape: int) -> Floats:
+    """`lane_array`, from Python."""
+    return lane_array.py_func(shape)  # type: ignore[attr-defined]
+
+
+@helper
+def new_move(model: Functions) -> Floats:
+    """The result of a transition."""
+    return lane_array((1 + model.states + model.parameters, 1 + model.bands, model.states))
 
 
 @helper
@@ -90,6 +116,14 @@ def fill_rows(frame: Floats, first_row: int, values: Floats) -> None:
         row, value = np.uint64(first_row + i), values[i]
         for lane in range(frame.shape[1]):
             frame[row, lane] = value
+
+
+@inline
+def copy_rows(source: Floats, target: Floats, lanes: int) -> None:
+    """All of `source`, into the first rows of `target`."""
+    for row in range(len(source)):
+        for lane in range(lanes):
+            target[row, lane] = source[row, lane]
 
 
 @inline

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.errors import ModelFailure
+from oedflow.model import faults
+from oedflow.model.faults import LARGEST_VALUE
 from oedflow.model.jit import helper, kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, new_frame, new_result
-from oedflow.model.model import Model
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, lane_array, new_frame, new_result
+from oedflow.model.model import TOLERANCE, Model
 from oedflow.model.noise import Stream, fill_normal, new_stream
 from oedflow.model.stages import DURATION, NOISE_SCALE, stages_of
 
 NOISY_TOLERANCE = 1e-6
 """The integrator's tolerance where noise, or the spread of many runs, drowns any smaller error."""
-DEFAULT_SUBSTEPS = 32
-LARGEST_VALUE = 1e100
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,14 @@ class Runs:
     output_means: Floats
     output_sds: Floats
     outputs: Floats
+    extremes: Floats
+    """(2, 2, runs, samples, watched): until the next sample, the lowest and the highest value, each with its time."""
 
     @property
     def faults(self) -> np.ndarray:
-        """Along the last axis: which of the states, the outputs and the outputs' noise are invalid."""
-        too_large = [~(np.abs(values) < LARGEST_VALUE) for values in (self.states, self.outputs)]
-        return np.concatenate([*too_large, ~(self.output_sds > 0)], axis=2)
+        """Along the last axis: which of the states, and then of the outputs, are not valid."""
+        states, outputs = (np.abs(values) < LARGEST_VALUE for values in (self.states, self.outputs))
+        return ~np.concatenate([states, outputs & (self.output_sds > 0)], axis=2)
 
 
 def simulate(
@@ -42,25 +43,33 @@ def simulate(
     runs: int = 1,
     *,
     stages: Floats | None = None,
+    tolerance: float | None = None,
+    measured: np.ndarray | bool = True,
+    watched: tuple[int, ...] = (),
     may_fail: bool = False,
 ) -> Runs:
     """Run the model on `inputs` (samples, inputs), with no noise at all if there is no `rng`.
 
-    `theta` is one vector, or one row per run. A failed run raises ModelFailure, unless it `may_fail`.
+    `theta` is one vector, or one row per run. A failed run raises ModelFailure, unless it `may_fail`, or only an output
+    fails where it is not `measured`. Noise in a nonlinear differential equation needs the `stages` of a plan. With
+    states or outputs to be `watched` between samples, the stages are those of functions that are `stepwise`.
     """
     thetas = np.array(np.broadcast_to(theta, (runs, len(model.parameters))) if theta.ndim == 1 else theta)
     noisy = rng is not None and model.has_process_noise
-    if stages is None:
-        stages = stages_of(model, DEFAULT_SUBSTEPS if noisy else 1)
+    assert stages is not None or not (noisy and model.is_integrated)
+    tolerance = tolerance or (NOISY_TOLERANCE if noisy or len(thetas) > LANES else TOLERANCE)
     states = np.empty((len(thetas), len(inputs), len(model.states)))
     moments = np.empty((2, len(thetas), len(inputs), len(model.outputs)))
+    extremes = np.empty((2, 2, len(thetas), len(inputs), len(watched)))
     stream = np.empty(0, np.uint64) if rng is None else new_stream(rng)
-    functions = model.functions(NOISY_TOLERANCE) if noisy or len(thetas) > LANES else model.functions()
-    _simulate(functions, stages, thetas, inputs, stream, states, moments)
+    functions = model.functions(tolerance, bool(watched), watched)
+    _simulate(
+        functions, stages_of(model) if stages is None else stages, thetas, inputs, stream, states, moments, extremes
+    )
     means, sds = moments
-    result = Runs(states, means, sds, means if rng is None else draw_outputs(model, means, sds, rng))
+    result = Runs(states, means, sds, means if rng is None else draw_outputs(model, means, sds, rng), extremes)
     if not may_fail:
-        _raise_first_fault(model, result)
+        _raise_first_fault(model, result, thetas, inputs, measured, tolerance)
     return result
 
 
@@ -72,54 +81,76 @@ def draw_outputs(model: Model, means: Floats, sds: Floats, rng: np.random.Genera
     return outputs
 
 
-def _raise_first_fault(model: Model, runs: Runs) -> None:
-    faults, n = runs.faults, len(model.states)
-    if not faults.any():
+def _raise_first_fault(
+    model: Model, runs: Runs, thetas: Floats, inputs: Floats, measured: np.ndarray | bool, tolerance: float
+) -> None:
+    if model.equations.jumps:
+        faults.refuse_jumps(model, model.points(thetas[:, None], inputs, runs.states))
+    invalid, n = runs.faults, len(model.states)
+    invalid[..., n:] &= measured
+    if not invalid.any():
         return
-    sample, run, column = np.argwhere(faults.swapaxes(0, 1))[0]
-    output, cause = (column - n) % len(model.outputs), sample
-    mean = runs.output_means[run, sample, output]
-    if column < n:
-        fault, cause = f"state '{model.states[column]}' blows up or is not a number", max(sample - 1, 0)
-    elif not abs(mean) < LARGEST_VALUE:
-        fault = f"output '{model.outputs[output]}' blows up or is not a number"
-    elif model.is_count[output]:
-        fault = f"the mean count of '{model.outputs[output]}' is {mean:.3g}"
-    else:
-        fault = f"the noise of '{model.outputs[output]}' is not positive"
-    states = zip(model.states, runs.states[run, cause], strict=True)
-    raise ModelFailure(
-        f"At sample {sample}, {fault} (at sample {cause}: {', '.join(f'{name} = {x:.4g}' for name, x in states)}). "
-        "Narrow the inputs, check that the model is stable, or guard its roots, as in sqrt(max(x, 0))."
-    )
+    sample, run, column = np.argwhere(invalid.swapaxes(0, 1))[0]
+    if column >= n:
+        point = model.points(thetas[run], inputs[sample], runs.states[run, sample])
+        raise faults.output_failure(model, column - n, sample, point)
+    if not sample:
+        raise faults.start_failure(model, column, thetas[run])
+    arguments = thetas[run], inputs[sample - 1], runs.states[run, sample - 1]
+    space = model.retrace(*arguments, tolerance)
+    raise faults.move_failure(model, column, sample - 1, model.points(*arguments), space, slopes=False)
 
 
 @kernel
 def _simulate(
-    model: Functions, stages: Floats, thetas: Floats, inputs: Floats, stream: Stream, states: Floats, outputs: Floats
+    model: Functions,
+    stages: Floats,
+    thetas: Floats,
+    inputs: Floats,
+    stream: Stream,
+    states: Floats,
+    outputs: Floats,
+    extremes: Floats,
 ) -> None:
-    n = model.states
+    n, watched = model.states, extremes.shape[4]
     frame, kicks = new_frame(model, thetas[0]), np.zeros(n * LANES)
-    start, move, seen = new_result(model, n), new_result(model, n), new_result(model, model.outputs)
+    start, seen = new_result(model, n), new_result(model, model.outputs)
+    move = lane_array((1 + 2 * watched, 1 + model.bands, n))
+    found = move.reshape(-1, LANES)[2 * n : 2 * n + 4 * watched].reshape(2, 2, watched, LANES)
     for first in range(0, len(thetas), LANES):
         lanes = min(LANES, len(thetas) - first)
         for lane in range(lanes):
             for j in range(model.parameters):
                 frame[n + model.inputs + j, lane] = thetas[first + lane, j]
-        call(model.initial, frame, start, lanes, 0.0, 0)
+        call(model.initial, frame, start, lanes, 0.0)
         _kick(start, 1.0, stream, kicks, frame, lanes)
         for t in range(len(inputs)):
             fill_rows(frame, n, inputs[t])
-            call(model.output, frame, seen, lanes, 0.0, 0)
+            call(model.output, frame, seen, lanes, 0.0)
             for lane in range(lanes):
                 for i in range(n):
                     states[first + lane, t, i] = frame[i, lane]
                 for j in range(model.outputs):
                     outputs[MEAN, first + lane, t, j] = seen[VALUE, MEAN, j, lane]
                     outputs[SD, first + lane, t, j] = seen[VALUE, SD, j, lane]
+            elapsed = 0.0
             for stage in range(len(stages)):
-                call(model.transition, frame, move, lanes, stages[stage, DURATION], model.context)
+                call(model.transition, frame, move, lanes, stages[stage, DURATION])
                 _kick(move, stages[stage, NOISE_SCALE], stream, kicks, frame, lanes)
+                _widen(found, elapsed, extremes, first, t, lanes)
+                elapsed += stages[stage, DURATION]
+
+
+@helper
+def _widen(found: Floats, elapsed: float, extremes: Floats, first: int, t: int, lanes: int) -> None:
+    """Join one stage's extremes to those of its interval. NaN stays."""
+    for side in range(2):
+        for k in range(found.shape[2]):
+            for lane in range(lanes):
+                value, best = found[side, 0, k, lane], extremes[side, 0, first + lane, t, k]
+                if elapsed == 0 or value != value or (value > best if side else value < best):
+                    extremes[side, 0, first + lane, t, k] = value
+                    extremes[side, 1, first + lane, t, k] = elapsed + found[side, 1, k, lane]
 
 
 @helper
@@ -129,4 +160,7 @@ def _kick(law: Floats, scale: float, stream: Stream, kicks: Floats, frame: Float
         fill_normal(stream, kicks)
     for i in range(law.shape[2]):
         for lane in range(lanes):
-            frame[i, lane] = law[VALUE, MEAN, i, lane] + scale * law[VALUE, SD, i, lane] * kicks[i * LANES + lane]
+            frame[i, lane] = law[VALUE, MEAN, i, lane]
+        for band in range(min(law.shape[1] - SD, i + 1)):
+            for lane in range(lanes):
+                frame[i, lane] += scale * law[VALUE, SD + band, i, lane] * kicks[np.uint64((i - band) * LANES + lane)]

@@ -1,7 +1,8 @@
 """One sample interval as a list of stages, each a noise-free move followed by a Gaussian kick.
 
-A discrete-time model has one stage. A stochastic differential equation has several: its noise is spread over
-the interval by the trapezoidal rule. Simulation and every filter step through the same list.
+A discrete-time model has one stage, and so has a linear one, whose kick has the exact covariance. Any other stochastic
+differential equation has several, over which its noise is spread by the trapezoidal rule. Simulation and every filter
+step through the same list.
 """
 
 import numpy as np
@@ -14,9 +15,14 @@ DURATION, NOISE_SCALE = 0, 1
 
 def stages_of(model: Model, substeps: int = 1) -> Floats:
     """One row per stage: its DURATION, and the NOISE_SCALE that multiplies the states' `noise`."""
-    interval = model.spec.sample_time
-    if interval is None or not model.has_process_noise:
-        return np.array([[interval or 1.0, 1.0]])
-    durations = np.r_[0.0, np.full(substeps, interval / substeps)]
-    shares = np.r_[0.5, np.ones(substeps - 1), 0.5]
-    return np.column_stack([durations, np.sqrt(shares * interval / substeps)])
+    if model.is_integrated and model.has_process_noise:
+        return stages_of_lengths(model, np.full(substeps, 1 / substeps))
+    return np.array([[model.spec.sample_time or 1.0, 1.0]])
+
+
+def stages_of_lengths(model: Model, shares: Floats) -> Floats:
+    """For functions that are `stepwise`. The `shares` of the interval sum to 1."""
+    durations = shares * (model.spec.sample_time or 1.0)
+    if not model.has_process_noise:
+        return np.column_stack([durations, np.ones_like(durations)])
+    return np.column_stack([np.r_[0.0, durations], np.sqrt(np.convolve(durations, [0.5, 0.5]))])
