@@ -160,7 +160,8 @@ def test_limits_hold_in_fresh_simulations(signal, low, high):
 
 
 def test_without_randomness_a_limit_is_approached_and_never_crossed():
-    found = design(GAIN_AND_POLE, f"samples: 60, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{x: [0, 1]}}, {QUICK}")
+    exact = GAIN_AND_POLE.replace("0.5", "{value: 0.5, sd: 0}").replace("b: 1", "b: {value: 1, sd: 0}")
+    found = design(exact, f"samples: 60, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{x: [0, 1]}}, {QUICK}")
     states = simulate(model_of(GAIN_AND_POLE), np.array([0.5, 1]), np.vstack([found.inputs, [0]])).states
     assert states.min() >= 0 and 0.99 < states.max() <= 1
 

@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 
 from models import job_of
 from oedflow.errors import UserError
-from oedflow.information.regression import total_information
-from oedflow.information.uncertainty import parameter_draws
+from oedflow.information.regression import MeasuredRuns, total_information
+from oedflow.information.uncertainty import Belief
 from oedflow.model.model import Model
 from oedflow.search.regression import design_regression, problem_of, score_regression
 from oedflow.search.weights import Tangent
@@ -28,6 +28,11 @@ def design(model, case, **options):
     assert summary["efficiency_bound"] <= 1 + 1e-7
     assert len(runs) == job.case.samples
     return runs, summary
+
+
+def problem_after(job, earlier):
+    model = Model(job.model)
+    return problem_of(job, model, MeasuredRuns.complete(model, earlier), job.case.samples, Belief.stated(model))
 
 
 def support(summary):
@@ -56,7 +61,7 @@ def test_known_d_optimal_designs(model, high, expected):
 
 
 def test_features_far_smaller_than_the_range():
-    peak = design(curve("a: 1, m: 512.3, s: 0.2", "a*exp(-((x - m)/s)^2)"), case_on(200, 800, 3))[0]
+    peak = design(curve("a: 1, m: {value: 512.3, sd: 0}, s: 0.2", "a*exp(-((x - m)/s)^2)"), case_on(200, 800, 3))[0]
     assert peak[:, 0] == pytest.approx(512.3 + 0.2 * np.sqrt(0.75) * np.array([-1, 0, 1]), abs=1e-4)
     logistic = curve("lo: 0, hi: 100, E: 1e-7, n: 1.2", "lo + (hi - lo)/(1 + (E/x)^n)")
     doses = design(logistic, case_on(0, 1e-3, 4))[0][:, 0]
@@ -114,7 +119,7 @@ def test_exact_design_on_levels_is_the_best_of_all(criterion):
     job = job_of(COMPARTMENTS, f"{{samples: 5, criterion: {criterion}, inputs: {{x: {{levels: {levels}}}}}}}")
     model = Model(job.model)
     runs, summary = design_regression(job, model)
-    problem, even = problem_of(job, model, np.empty((0, 1)), 5), np.full(5, 0.2)
+    problem, even = problem_after(job, np.empty((0, 1))), np.full(5, 0.2)
     best = max(problem.true_value(np.array(x)[:, None], even) for x in combinations_with_replacement(levels, 5))
     assert problem.true_value(runs, even) == pytest.approx(best, abs=1e-9)
     assert summary["efficiency_bound"] <= 1
@@ -124,7 +129,7 @@ def test_exact_design_on_levels_is_the_best_of_all(criterion):
 def test_sensitivity_and_curvature_match_differences(criterion):
     model = curve("c: 21.8, a: {value: 0.06, sd: 0.01}, b: 4.298", "c*(exp(-a*x) - exp(-b*x))")
     job = job_of(model, case_on(0, 48, 9, f"criterion: {criterion}"))
-    problem = problem_of(job, Model(job.model), np.array([[3.0]]), 9)
+    problem = problem_after(job, np.array([[3.0]]))
     roots, weights = problem.roots(np.array([[0.2], [1], [6], [30]])), np.array([0.1, 0.2, 0.3, 0.4])
     here, *pairs = (
         Tangent.at(problem, problem.information(roots, weights + step), sharpest=3)
@@ -183,7 +188,7 @@ def test_previous_runs_count(tmp_path):
 
 
 def test_limits_restrict_the_region():
-    runs, _ = design(enzyme(), case_on(0, 1.1, 2, "limits: {y: [-inf, 150]}"))
+    runs, _ = design(enzyme("V: {value: 200, sd: 0}, K: {value: 0.1, sd: 0}"), case_on(0, 1.1, 2, "limits: {y: [-inf, 150]}"))
     assert runs[:, 0] == pytest.approx([0.1 * 0.3 / (0.2 + 0.3), 0.3], rel=1e-5)
     with pytest.raises(UserError, match=r"limits\.y: no run"):
         design(enzyme(), case_on(0, 1.1, 2, "limits: {y: [190, 300]}"))
@@ -193,7 +198,7 @@ def test_limits_hold_on_fresh_parameters():
     text = enzyme("V: {value: 200, sd: 10}, K: {value: 0.1, sd: 0.01}")
     runs, _ = design(text, case_on(0, 1.1, 4, "limits: {y: [80, 150]}"))
     model = Model(job_of(text, case_on(0, 1)).model)
-    means = model.observe(parameter_draws(model, 5000, np.random.default_rng(7))[:, None], runs).mean
+    means = model.observe(Belief.stated(model).draws(5000, np.random.default_rng(7))[:, None], runs).mean
     assert ((means >= 80) & (means <= 150)).all(axis=(1, 2)).mean() >= 0.99
 
 
@@ -203,7 +208,7 @@ def test_uncertain_parameters_give_a_design_that_is_better_on_average():
     designs = [design(source, case_on(0, 48))[0] for source in (text, COMPARTMENTS)]
     gains = [
         np.subtract(*(np.linalg.slogdet(total_information(model, theta, runs))[1] for runs in designs))
-        for theta in parameter_draws(model, 300, np.random.default_rng(3))
+        for theta in Belief.stated(model).draws(300, np.random.default_rng(3))
     ]
     assert np.mean(gains) > 3 * np.std(gains) / np.sqrt(300)
 
@@ -220,7 +225,7 @@ def test_more_choice_or_more_runs_never_hurt():
     ("model", "samples", "message"),
     [
         (curve("a: 1, b: 2", "a*b*x"), 4, "a and b cannot be told apart"),
-        (curve("a: 1, b: 2", "a + b*log(x)"), 4, "at x = 0 the model is infinite"),
+        (curve("a: 1, b: 2", "a + b*log(x)"), 4, r"at x = 0, output 'y' fails: log\(x\) is undefined"),
         (curve("a: 1, c: 0.3123", "a/(x - c)"), 4, r"near x = 0.312\d* the information grows"),
         (curve("a: 1, c: 0.3123", "a*sqrt(x - c)"), 4, r"near x = 0.312\d* the information grows"),
         (QUADRATIC, 2, "samples: 2 is too few"),

@@ -16,7 +16,7 @@ from oedflow.inference.noisy_scoring import ascend_noisily
 from oedflow.inference.scoring import Maxima, ascend
 from oedflow.information import prediction
 from oedflow.information.estimate import METHODS, methods_for
-from oedflow.information.experiment import Experiment
+from oedflow.information.experiment import FIT_TOLERANCE, Experiment
 from oedflow.information.likelihood import Likelihood, approximate_likelihood, true_likelihood
 from oedflow.information.planning import plan
 from oedflow.model.lanes import VALUE
@@ -52,15 +52,18 @@ class DynamicFit:
 
     def _misfits(self) -> Iterator[str]:
         for table, (mean, sd) in zip(self.tables, self.predictions, strict=True):
-            residuals = np.abs(table.outputs - mean) / sd
-            if (worst := np.nan_to_num(residuals).max()) > WILD:
+            residuals = np.where(table.counted, np.abs(table.outputs - mean) / sd, 0.0)
+            if np.isnan(residuals).any():
+                yield f"{table.path}: the residuals were not checked, because the extended Kalman filter fails."
+                continue
+            if (worst := residuals.max()) > WILD:
                 row, j = _suspect(table.outputs, residuals)
                 yield (
                     f"{table.path}, row {table.rows[row]}: '{self.model.outputs[j]}' is {table.outputs[row, j]:g}, "
                     f"and predictions miss by up to {worst:.3g} standard deviations. Check it, or leave it empty."
                 )
-            squares = residuals[~np.isnan(residuals)] ** 2
-            if len(squares) and squares.mean() > 1.3 + 4 * np.sqrt(2 / len(squares)):
+            squares = residuals[table.counted] ** 2
+            if squares.mean() > 1.3 + 4 * np.sqrt(2 / len(squares)):
                 yield (
                     f"{table.path}: the prediction errors are {np.sqrt(squares.mean()):.3g} times the size that the "
                     "model's noise explains, so the standard errors are too small. Make the noise a parameter, or "
@@ -98,24 +101,33 @@ def with_measurements(tables: list[Table]) -> list[Table]:
 
 def fit_dynamic(job: Job, model: Model, tables: list[Table]) -> DynamicFit:
     """Where the true likelihood is costly, the restarts use the extended Kalman filter's, and it only refines."""
-    rng, data = generator(job.seed, job.name, "fit"), [table.outputs[None] for table in tables]
+    rng, data, settings = generator(job.seed, job.name, "fit"), [t.outputs[None] for t in tables], job.case.estimator
     for table in tables:
         check_measurements(model, table)
-    stages = stages_of(model, _COARSE_SUBSTEPS)
-    experiments = [Experiment(model, model.nominal, t.inputs, ~np.isnan(t.outputs), stages) for t in tables]
-    if METHODS[methods_for(model, job.case.estimator)[0]].is_exact:
-        likelihood = true_likelihood(experiments, data, job.case.estimator, rng)
+    stages, is_exact = stages_of(model, _COARSE_SUBSTEPS), METHODS[methods_for(model, settings)[0]].is_exact
+    rough = [Experiment(model, model.nominal, table.inputs, table.counted, stages) for table in tables]
+    likelihood = true_likelihood(rough, data, settings, rng) if is_exact else approximate_likelihood(rough, data)
+    try:
         fit = maximise(likelihood, model, rng, EFFORT)
-    else:
-        fit = maximise(approximate_likelihood(experiments, data), model, rng, EFFORT)
+    except ModelFailure as failure:
         try:
-            experiments = [plan(model, run.inputs, fit.theta, run.measured) for run in experiments]
-            likelihood = true_likelihood(experiments, data, job.case.estimator, rng)
+            _planned(model, tables, model.nominal)
+        except ModelFailure as cause:
+            raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
+        raise failure from None
+    try:
+        experiments = _planned(model, tables, fit.theta)
+        if not is_exact or any(run.tolerance < FIT_TOLERANCE for run in experiments):
+            likelihood = true_likelihood(experiments, data, settings, rng)
             fit = _refined(fit, climb(likelihood, np.array([fit.theta, model.nominal]), model, most_averaged=40))
-        except ModelFailure as failure:
-            doubts = DynamicFit(model, tables, fit, "", _predictions(experiments, fit, data))._misfits()
-            raise UserError(" ".join([f"The fit failed. {failure}", *doubts])) from None
+    except ModelFailure as failure:
+        doubts = DynamicFit(model, tables, fit, "", _predictions(rough, fit, data))._misfits()
+        raise UserError(" ".join([f"The fit failed. {failure}", *doubts])) from None
     return DynamicFit(model, tables, fit, likelihood.method, _predictions(experiments, fit, data))
+
+
+def _planned(model: Model, tables: list[Table], theta: Floats) -> list[Experiment]:
+    return [plan(model, table.inputs, theta, table.counted) for table in tables]
 
 
 def climb(likelihood: Likelihood, starts: Floats, model: Model, most_averaged: int) -> Maxima:

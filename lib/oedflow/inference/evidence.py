@@ -17,7 +17,7 @@ from oedflow.information.planning import plan
 from oedflow.model.lanes import LANES
 from oedflow.progress import progress
 from oedflow.search import contest
-from oedflow.search.dynamic_problem import DynamicProblem, measured_in
+from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.rehearsal import response
 
 SIGNIFICANCE = 0.003
@@ -96,7 +96,7 @@ def simulate_fits(problem: DynamicProblem, inputs: Floats, information: Floats, 
     total = information + problem.previous_information
     if reason := matrices.describe_undetermined(total, model.parameters):
         raise ModelFailure(f"In it, {reason}.")
-    experiments = [plan(model, inputs), *(plan(model, t.inputs, measured=measured_in(t)) for t in problem.previous)]
+    experiments = [plan(model, inputs), *(plan(model, t.inputs, measured=t.counted) for t in problem.previous)]
     likelihood = true_likelihood(experiments, [], problem.job.case.estimator, rng)
     numbers_per_fit = sum(run.measured.size for run in experiments) * (1 + len(total))
     at_once = min(max(8, NUMBERS_AT_ONCE // numbers_per_fit), LANES)

@@ -17,6 +17,8 @@ CONFIRMATIONS = 3
 """The best optimum is trusted once this many starts have reached it."""
 _SAME_HEIGHT = 1e-4
 _NO_WORSE = 0.5
+_NOT_REJECTED = 1.92
+"""The fall in log likelihood at the ends of a 95% interval."""
 _HOPELESS = 10
 """A standard error this many times the estimate and the nominal value leaves a parameter undetermined."""
 
@@ -42,6 +44,8 @@ class Fit:
     confirmations: int
     rival: Floats | None = None
     """Other parameter values that fit just as well."""
+    unbounded: np.ndarray | bool = False
+    """The parameters that can grow without limit, for all that the data say."""
 
     @property
     def covariance(self) -> Floats:
@@ -53,7 +57,7 @@ class Fit:
         errors = matrices.standard_errors(self.information)
         on_bound = (self.theta[:, None] == model.bounds).any(axis=1)
         sizes = np.maximum(np.abs(self.theta), np.abs(model.nominal))
-        undetermined = np.isinf(errors) | (errors > np.ptp(model.bounds, axis=1))
+        undetermined = np.isinf(errors) | (errors > np.ptp(model.bounds, axis=1)) | self.unbounded
         undetermined |= (errors > _HOPELESS * sizes) & (model.nominal != 0)
         with np.errstate(invalid="ignore"):
             correlations = np.where(
@@ -122,7 +126,21 @@ def maximise(likelihoods: Likelihoods, model: Model, rng: np.random.Generator, e
     is_rival = np.einsum("bi,ij,bj->b", offsets, information[chosen], offsets) > 25
     is_rival &= converged & (heights > heights[chosen] - _NO_WORSE)
     rival = thetas[is_rival][heights[is_rival].argmax()] if is_rival.any() else None
-    return Fit(best, float(heights[chosen]), information[chosen], len(heights), confirmations, rival)
+    plausible = heights > heights[chosen] - _NOT_REJECTED
+    unbounded = _runs_away(best, information[chosen], thetas[plausible], information[plausible])
+    return Fit(best, float(heights[chosen]), information[chosen], len(heights), confirmations, rival, unbounded)
+
+
+def _runs_away(best: Floats, at_best: Floats, thetas: Floats, information: Floats) -> np.ndarray:
+    """Which parameters some start has carried far off along a ridge, where the standard error exceeds the way gone.
+
+    The curvature at the best point does not show such a ridge, and a second optimum has small errors of its own.
+    """
+    distances = np.abs(thetas - best)
+    is_far = distances > _HOPELESS * np.maximum(np.abs(best), matrices.standard_errors(at_best))
+    ends = is_far.any(axis=1)
+    errors = np.array([matrices.standard_errors(matrix) for matrix in information[ends]]).reshape(-1, len(best))
+    return np.asarray((is_far[ends] & (errors > distances[ends])).any(axis=0))
 
 
 def scattered(centres: Floats, bounds: Floats, rng: np.random.Generator, decades: float) -> Floats:

@@ -6,10 +6,10 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.inference.fitting import scattered
-from oedflow.inference.regression_likelihood import RegressionLikelihood, has_unknown_noise, noise_at
+from oedflow.inference.regression_likelihood import RegressionLikelihood, noise_at
 from oedflow.inference.scoring import ascend
 from oedflow.information import matrices
-from oedflow.information.regression import noise_has_parameters
+from oedflow.information.regression import MeasuredRuns, has_unknown_noise, noise_has_parameters
 from oedflow.seeds import generator
 
 FALSE_ALARM = 1e-4
@@ -42,8 +42,9 @@ def wild_measurements(likelihood: RegressionLikelihood, theta: Floats) -> list[t
 
 def _all_rejected(likelihood: RegressionLikelihood, outputs: Floats, suspects: Integers, theta: Floats) -> bool:
     model, others = likelihood.model, outputs.copy()
-    others.flat[suspects] = np.nan
-    rest = RegressionLikelihood(model, likelihood.inputs, others.T)
+    kept = likelihood.measured.copy()
+    others.flat[suspects], kept.flat[suspects] = np.nan, False
+    rest = RegressionLikelihood(model, MeasuredRuns(likelihood.inputs, kept.T), others.T)
     starts = scattered(np.tile(model.nominal, (8, 1)), model.bounds, generator(0, "suspects"), decades=1)
     maxima = ascend(rest, np.vstack([model.nominal, theta, starts]), model.bounds, 1e-4, iterations=50)
     refit, j = maxima.thetas[maxima.log_likelihoods.argmax()], suspects // outputs.shape[1]

@@ -8,18 +8,20 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.root import Job
-from oedflow.errors import UserError
+from oedflow.errors import ModelFailure, UserError
 from oedflow.inference.data import Data
 from oedflow.inference.fitting import Effort, Fit, maximise, scattered
 from oedflow.inference.outliers import FALSE_ALARM, wild_measurements
-from oedflow.inference.regression_likelihood import RegressionLikelihood, has_unknown_noise, noise_at
+from oedflow.inference.regression_likelihood import RegressionLikelihood, noise_at
 from oedflow.information import matrices
-from oedflow.information.regression import describe_point
+from oedflow.information.regression import MeasuredRuns, describe_point, has_unknown_noise, refuse_imprecise
+from oedflow.model.faults import describe_output_fault
 from oedflow.model.model import Model
 from oedflow.seeds import generator
 
 _PLAUSIBLE = 500
 _EFFORT = Effort(starts=32, rounds=6, tolerance=1e-15, iterations=300, least_rounds=3)
+_GUARDED_EFFORT = Effort(starts=16, rounds=3, tolerance=1e-7, iterations=150)
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,17 @@ def fit_regression(job: Job, model: Model, data: Data) -> RegressionFit:
             f"{data.files[0]}: {count} measurements cannot determine {len(model.parameters)} parameters. "
             "Make more runs; 'oedflow next' proposes them."
         )
-    likelihood = RegressionLikelihood(model, data.inputs, data.outputs)
+    runs, rng = MeasuredRuns(data.inputs, data.measured), generator(job.seed, job.name, "fit")
+    likelihood = RegressionLikelihood(model, runs, data.outputs)
     _refuse_undefined_rows(likelihood, data)
-    fit = maximise(likelihood, model, generator(job.seed, job.name, "fit"), _EFFORT)
+    fit = maximise(likelihood, model, rng, _EFFORT)
+    if likelihood.is_imprecise(np.array([fit.theta, fit.theta if fit.rival is None else fit.rival])).any():
+        # Rounding error has fitted the noise, and beaten the starts that stayed where the model can be computed.
+        try:
+            fit = maximise(RegressionLikelihood(model, runs, data.outputs, guarded=True), model, rng, _GUARDED_EFFORT)
+        except ModelFailure:
+            refuse_imprecise(model, fit.theta, data.inputs, str(data.files[0]))
+            raise
     noise, freedom, roots = noise_at(likelihood, fit.theta)
     fit = replace(fit, information=roots @ roots.T)
     warnings = [
@@ -101,7 +111,8 @@ def _refuse_undefined_rows(likelihood: RegressionLikelihood, data: Data) -> None
     with np.errstate(all="ignore"):
         residuals = likelihood.standardised(np.vstack([model.nominal, thetas]), np.ones(1))[2]
     for row in np.flatnonzero(~np.isfinite(residuals).all(axis=1).any(axis=0))[:1]:
+        output, point = np.isfinite(residuals[0, :, row]).argmin(), model.points(model.nominal, data.inputs[row])
         raise UserError(
-            f"{data.place(row)}: at {describe_point(model, data.inputs[row])} the model is undefined, or its "
-            "noise is zero. Remove the row, or change the model."
+            f"{data.place(row)}: at {describe_point(model, data.inputs[row])}, "
+            f"{describe_output_fault(model, int(output), point)}. Otherwise, remove the row."
         )

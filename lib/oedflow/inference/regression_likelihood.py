@@ -7,20 +7,24 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.information import matrices
-from oedflow.information.regression import information_roots, noise_has_parameters, respond
+from oedflow.information.regression import (
+    MeasuredRuns,
+    has_unknown_noise,
+    information_roots,
+    noise_has_parameters,
+    respond,
+)
 from oedflow.model.model import Model
-
-
-def has_unknown_noise(model: Model) -> np.ndarray:
-    return np.array([out.mean is not None and out.noise is None for out in model.spec.outputs.values()])
+from oedflow.model.precision import imprecise
 
 
 class RegressionLikelihood:
     """Noise that the config leaves out is set, for each θ, to the value that fits best."""
 
-    def __init__(self, model: Model, inputs: Floats, outputs: Floats) -> None:
-        self.model, self.inputs = model, inputs
-        self.measured, self.outputs = ~np.isnan(outputs.T), np.nan_to_num(outputs.T)
+    def __init__(self, model: Model, runs: MeasuredRuns, outputs: Floats, guarded: bool = False) -> None:
+        """If it is `guarded`, a θ at which the model is mostly rounding error counts as undefined, which is slow."""
+        self.model, self.inputs, self._guarded = model, runs.points, guarded
+        self.measured, self.outputs = runs.measured.T, np.where(runs.measured, outputs, 0.0).T
         self.counts = self.measured.sum(axis=1)
         self._unknown, self._with_noise = has_unknown_noise(model), noise_has_parameters(model)
         # An exact fit would have infinite likelihood, and which of two is better would be down to rounding.
@@ -31,6 +35,9 @@ class RegressionLikelihood:
         chunks = np.array_split(thetas, min(len(thetas), 1 + thetas.size * self.outputs.size // 10**6))
         values, scores, information = map(np.concatenate, zip(*map(self._evaluate, chunks), strict=True))
         return values, scores, information
+
+    def is_imprecise(self, thetas: Floats) -> np.ndarray:
+        return np.asarray(imprecise(self.model, "output", self.model.points(thetas[:, None], self.inputs)).any(axis=1))
 
     def standardised(self, thetas: Floats, noise: Floats | None = None) -> tuple[Floats, Floats, Floats, Floats]:
         """Means, sds, residuals over their sd, and the information's roots; zero where unmeasured."""
@@ -58,6 +65,8 @@ class RegressionLikelihood:
             terms[:, is_count] = np.where(self.measured[is_count], poisson, 0)
         if self._with_noise:
             pulls = np.concatenate([residuals, (residuals**2 - 1) / math.sqrt(2)], axis=1)
+        if self._guarded:
+            terms[self.is_imprecise(thetas)] = np.nan
         flat = roots.reshape(*thetas.shape, -1)
         return terms.sum(axis=(1, 2)), np.matvec(flat, pulls.reshape(len(thetas), -1)), flat @ flat.mT
 

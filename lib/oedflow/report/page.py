@@ -23,7 +23,7 @@ from oedflow.report.tables import Rows
 from oedflow.report.verdict import claim_rows, tally
 
 TEMPLATES = Path(__file__).parent / "templates"
-PACKAGES = ("oedflow", "numpy", "scipy", "numba", "sympy", "george", "snakemake")
+PACKAGES = ("oedflow", "numpy", "scipy", "numba", "george", "snakemake")
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,11 @@ def _facts(summary: dict[str, Any]) -> Iterator[str]:
     for baseline in summary.get("baselines", []):
         ratio = baseline["efficiency"]
         if math.isfinite(ratio):
-            yield f"Against {baseline['name']}: {ratio:.3g} times as informative"
+            average = baseline.get("average_efficiency", math.nan)
+            doubt = f", and {average:.3g} on average over the doubt" if math.isfinite(average) else ""
+            yield f"Against {baseline['name']}: {ratio:.3g} times as informative{doubt}"
         else:
-            yield f"Against {baseline['name']}: that design cannot determine the parameters"
+            yield f"Against {baseline['name']}: no number of such runs matches it"
     if "limits" in summary:
         yield f"Limits kept in {summary['limits']['kept']:.1%} of simulated runs"
     for key, label in (("plot", "Plot"), ("design", "Next experiment")):

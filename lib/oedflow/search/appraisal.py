@@ -1,60 +1,81 @@
 """The summary of a dynamic input: its information, its gain over the usual signals, and how that gain holds up."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information.result import Information
-from oedflow.search import limits
+from oedflow.search import fragility, limits
+from oedflow.search.caution import kept
 from oedflow.search.contest import Candidate
 from oedflow.search.dynamic_problem import DynamicProblem
-from oedflow.search.rehearsal import signal_names
-from oedflow.search.robustness import gains, moved_one_at_a_time
+from oedflow.search.robustness import equivalent_lengths, geometric_mean, moved_one_at_a_time, robustness
+
+FRESH_DRAWS = 64
 
 
-def appraise(problem: DynamicProblem, chosen: Candidate, usual: list[Candidate]) -> dict[str, Any]:
-    """The information comes from fresh random numbers, so the search's luck is not in it."""
-    model, inputs = problem.model, chosen.inputs
+def appraise(
+    problem: DynamicProblem, chosen: Candidate, usual: list[Candidate]
+) -> tuple[dict[str, Any], list[Candidate]]:
+    """The summary, and the usual signals in its order.
+
+    The information comes from fresh random numbers, so the search's luck is not in it.
+    """
+    model, inputs, belief = problem.model, chosen.inputs, problem.belief
     truth = problem.truth(inputs, "report")
     summary = truth.summary(model.parameters, model.nominal, len(inputs), problem.previous_information)
-    ranked = sorted(usual, key=lambda candidate: -candidate.value)
+    ranked = sorted(usual, key=lambda rival: _gain(problem, chosen, rival))
     summary |= {
         "criterion": problem.job.case.criterion.name,
-        "baselines": [
-            {
-                "name": rival.name,
-                "log_det": rival.truth.log_det,
-                "log_det_se": rival.truth.log_det_se,
-                "efficiency": _ratio(chosen.value, rival.value),
-            }
-            for rival in ranked
-        ],
+        "baselines": [_baseline(problem, chosen, rival) for rival in ranked],
+        **fragility.record(model, belief),
     }
+    summary["warnings"] += fragility.warnings(model, belief, kept(problem, inputs, belief.guesses, truth))
     if ranked:
-        summary["robustness"] = _robustness(problem, inputs, truth, ranked[0])
+        thetas = moved_one_at_a_time(model, np.linalg.norm(belief.root, axis=1))
+        summary["robustness"] = robustness(model, thetas, _gains(problem, thetas, chosen, ranked[0]), ranked[0].name)
     if problem.job.case.limits:
         result = limits.check(problem, inputs, problem.rng("reported limits"))
         summary["limits"] = {"stated": problem.job.case.limits, "kept": 1 - result.rate}
         if result.rate > limits.PROMISED_RATE:
-            name = signal_names(model)[result.rates.argmax()]
             summary["warnings"].append(
-                f"This input breaks a limit in {result.rate:.1%} of runs, most often on '{name}'."
+                f"This input breaks a limit in {result.rate:.1%} of runs: {result.fault(problem)}."
             )
-    return summary
+    return summary, ranked
 
 
-def _ratio(value: float, rival: float) -> float:
-    return math.exp(min(value - rival, 700)) if rival > -math.inf else math.inf
+def _baseline(problem: DynamicProblem, chosen: Candidate, rival: Candidate) -> dict[str, Any]:
+    entry = {
+        "name": rival.name,
+        "log_det": rival.truth.log_det,
+        "log_det_se": rival.truth.log_det_se,
+        "efficiency": _gain(problem, chosen, rival),
+    }
+    if problem.belief.is_averaged:
+        thetas = problem.belief.draws(FRESH_DRAWS, problem.rng("fresh draws"))
+        entry["average_efficiency"] = geometric_mean(_gains(problem, thetas, chosen, rival))
+    return entry
 
 
-def _robustness(problem: DynamicProblem, inputs: Floats, truth: Information, rival: Candidate) -> dict[str, Any]:
-    """The linearised efficiency against the best usual signal, with one parameter wrong at a time."""
-    thetas = moved_one_at_a_time(problem.model, np.linalg.norm(problem.belief.root, axis=1))
-    objective = problem.objective(thetas)
-    values = [
-        objective.values(objective.information(sequence[..., None]) + problem.overlooked(sequence, its_truth))[:, 0]
-        for sequence, its_truth in ((inputs, truth), (rival.inputs, rival.truth))
+def _gain(problem: DynamicProblem, chosen: Candidate, rival: Candidate) -> float:
+    """At the nominal values, by estimates of the true information that share their random numbers."""
+    totals = (len(each.inputs) * each.truth.matrix[None] for each in (chosen, rival))
+    gain = equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0]
+    return np.inf if np.isnan(gain) else float(gain)
+
+
+def _gains(problem: DynamicProblem, thetas: Floats, chosen: Candidate, rival: Candidate) -> Floats:
+    """At other values. The linearisation says how the gain changes from the true one at the nominal values."""
+    objective, earlier = (
+        problem.objective(np.vstack([problem.model.nominal, thetas]), precise=True),
+        problem.overlooked_before,
+    )
+    totals = [
+        objective.informer.run(each.inputs[..., None]).information[:, 0]
+        + problem.overlooked(each.inputs, each.truth)
+        - earlier
+        for each in (chosen, rival)
     ]
-    return gains(problem.model, thetas, np.array(values), rival.name)
+    gains = equivalent_lengths(objective.criterion, objective.base + earlier, *totals)
+    truth = _gain(problem, chosen, rival)
+    return gains[1:] * (truth / gains[0] if 0 < truth < np.inf and 0 < gains[0] < np.inf else 1.0)

@@ -43,8 +43,8 @@ class ShortRuns:
     """Shortened. It tells which inputs strain the limits."""
 
     def estimate(self, inputs: Floats, purpose: str, error: float = _ANY_ERROR) -> tuple[Floats, float]:
-        """The total information, NaN for an input that fails or breaks a limit, and the work that it took."""
-        problem, unusable = self.problem, np.full_like(self.problem.previous_information, np.nan)
+        """The total information, none for an input that fails or breaks a limit, and the work that it took."""
+        problem, unusable = self.problem, np.zeros_like(self.problem.previous_information)
         if self.objective.strain(inputs[..., None])[0] > contest.FINE:
             return unusable, 0.0
         try:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
+from typing import NoReturn
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.errors import ModelFailure, Unreliable, UserError
+from oedflow.errors import Discontinuity, ModelFailure, UserError
 from oedflow.information import matrices
+from oedflow.information.planning import plan
 from oedflow.information.result import Information
 from oedflow.inputs.signals import SIGNALS, Shape
 from oedflow.search import domain, limits
@@ -21,6 +23,8 @@ from oedflow.search.tuning import tune
 CLOSE = 0.1
 """A candidate within this of the best criterion, when linearised, is judged to the finer error."""
 FINE = 0.01
+FLAT = 0.01
+"""A signal whose sd is below this share of its range is a constant."""
 RIDGE = 1e-10
 """This share of a trial input's information lets the search rank candidates that are singular."""
 
@@ -43,6 +47,8 @@ def judge(problem: DynamicProblem, objective: Objective, entries: Iterable[tuple
         try:
             truth = problem.truth(inputs, "contest", FINE if score > best - CLOSE else ROUGH)
             candidates.append(Candidate(name, inputs, truth, problem.true_value(inputs, truth)))
+        except Discontinuity:
+            raise
         except ModelFailure as error:
             failure = failure or error
     if failure and not candidates:
@@ -56,24 +62,25 @@ def prepare(problem: DynamicProblem) -> Objective:
     totals = objective.information(trials)
     usable = np.isfinite(totals).all(axis=(0, 2, 3))
     if not usable.any():
-        raise UserError(
-            f"cases.{problem.job.name}: the model fails on every input tried, for some parameter values that "
-            "their sd allows. Give those parameters bounds, or a smaller sd."
-        )
+        problem.truth(trials[..., 0], "trial", 0.1)  # If the nominal values fail too, this says why.
+        _refuse_draws(problem, objective.thetas[~np.isfinite(totals[:, 0]).all(axis=(1, 2))][0], trials[..., 0])
     typical = np.median(np.diagonal(totals[:, usable], axis1=2, axis2=3), axis=1)
     objective = objective.knowing(RIDGE * typical[..., None] * np.eye(typical.shape[1]))
-    objective = limits.watching(objective, problem, limits.stated_limits(problem))
-    if problem.model.is_deterministic:
-        return objective
-    failures = []
-    for k in np.argsort(-objective.scores(trials), kind="stable"):
-        try:
-            return objective.knowing(problem.overlooked(trials[..., k], problem.truth(trials[..., k], "trial", 0.1)))
-        except Unreliable:
-            raise
-        except ModelFailure as failure:
-            failures.append(failure)
-    raise failures[0]
+    return limits.watching(objective, problem, limits.stated_limits(problem)).knowing(problem.usually_overlooked)
+
+
+def _refuse_draws(problem: DynamicProblem, theta: Floats, inputs: Floats) -> NoReturn:
+    model, cause = problem.model, "Its information overflows."
+    try:
+        for measured, earlier in [(None, inputs), *((table.counted, table.inputs) for table in problem.previous)]:
+            plan(model, earlier, theta, measured)
+    except ModelFailure as failure:
+        cause = str(failure)
+    values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.parameters, theta, strict=True))
+    raise UserError(
+        f"cases.{problem.job.name}: the model fails on every input tried, for some parameter values that their sd "
+        f"allows, such as {values}. Give those parameters bounds, or a smaller sd. {cause}"
+    )
 
 
 def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floats) -> Objective | None:
@@ -90,7 +97,9 @@ def avoiding_failure(problem: DynamicProblem, objective: Objective, inputs: Floa
     watched = limits.watching(objective, problem, tightened, sigmas)
     assert watched.watch is not None
     # A run balanced on the edge is very informative, and fails if a parameter is off by a hair.
-    root = problem.belief.root if problem.belief.root.any() else np.diag(domain.DOUBT * np.abs(problem.model.nominal))
+    root = (
+        np.diag(domain.DOUBT * np.abs(problem.model.nominal)) if problem.belief.is_exact else problem.belief.spread_root
+    )
     return replace(watched, watch=watched.watch._replace(parameter_root=root), penalty=100 * watched.penalty)
 
 
@@ -119,9 +128,22 @@ def baselines(
             entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
             if score > best:
                 best, objective = score, replace(objective, watch=attempt.objective.watch)
-    with suppress(ModelFailure):
-        return judge(problem, objective, entries.items()), objective
-    return [], objective
+    try:
+        return _named_truly(problem, judge(problem, objective, entries.items())), objective
+    except Discontinuity:
+        raise
+    except ModelFailure:  # They fail, so there is nothing to compare with. The design's own failure would say why.
+        return [], objective
+
+
+def _named_truly(problem: DynamicProblem, usual: list[Candidate]) -> list[Candidate]:
+    """Tuning may flatten a signal. The best of the flat ones is then a constant, and the others are left out."""
+    free, widths = problem.space.bounds.free, np.ptp(problem.space.bounds.usual, axis=1)
+    is_flat = [(each.inputs.std(axis=0)[free] <= FLAT * widths[free]).all() for each in usual]
+    flat = sorted(compress(usual, is_flat), key=lambda each: -each.value)[:1]
+    return [each for each, drop in zip(usual, is_flat, strict=True) if not drop] + [
+        replace(each, name="constant") for each in flat
+    ]
 
 
 def refuse_if_undetermined(problem: DynamicProblem, inputs: Floats, truth: Information) -> None:

@@ -1,6 +1,6 @@
 """The design of one case, by whichever search it asks for, and the score of a design that someone else made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from oedflow.information import matrices
 from oedflow.inputs.admissible import InputSpace
 from oedflow.search import contest
 from oedflow.search.appraisal import appraise
+from oedflow.search.caution import more_cautious
 from oedflow.search.contest import Candidate
 from oedflow.search.dynamic import search_sequences
 from oedflow.search.dynamic_problem import DynamicProblem
@@ -32,23 +33,26 @@ class Design:
 def design_dynamic(problem: DynamicProblem) -> Design:
     search = problem.job.case.search
     if isinstance(search, SequenceSearch):
-        chosen, usual, warnings = search_sequences(problem, search)
+        problem, chosen, usual, warnings = search_sequences(problem, search)
         record: dict[str, Any] = {"search": {"method": "sequence", "winner": chosen.name}}
     else:
         from oedflow.search.family_design import describe_search, search_by_gpo
 
         inputs, found = search_by_gpo(problem, search)
+        if (cautious := more_cautious(problem, inputs)) and cautious.belief.doubts.any():
+            problem = replace(problem, belief=cautious.belief)
+            inputs, found = search_by_gpo(problem, search)
         chosen, usual = _beside_the_usual(problem, "gpo", inputs)
         contest.refuse_if_undetermined(problem, inputs, chosen.truth)
         record, warnings = describe_search(problem, inputs, found), []
-    summary = appraise(problem, chosen, usual) | record
+    summary, ranked = appraise(problem, chosen, usual)
     summary["warnings"] += warnings
     best = max(usual, key=lambda candidate: candidate.value, default=None)
     if best and best.value > chosen.value + contest.FINE:
         summary["warnings"].append(
             f"A usual signal ({best.name}) is more informative than this input. The default search is never worse."
         )
-    return Design(chosen.inputs, summary, best.inputs if best else chosen.inputs[:0])
+    return Design(chosen.inputs, summary | record, ranked[0].inputs if ranked else chosen.inputs[:0])
 
 
 def score_dynamic(job: Job, table: Table) -> dict[str, Any]:
@@ -57,7 +61,7 @@ def score_dynamic(job: Job, table: Table) -> dict[str, Any]:
         raise UserError(f"{table.path}: there are no samples below the header. Add some.")
     problem = DynamicProblem.of(job, InputSpace.of(job, like=table.inputs))
     try:
-        summary = appraise(problem, *_beside_the_usual(problem, "given", table.inputs))
+        summary, _ = appraise(problem, *_beside_the_usual(problem, "given", table.inputs))
     except ModelFailure as failure:
         raise UserError(f"{table.path}: {failure}") from None
     total = len(table.inputs) * np.array(summary["information"]) + problem.previous_information
@@ -72,4 +76,8 @@ def _beside_the_usual(problem: DynamicProblem, name: str, inputs: Floats) -> tup
     truth = problem.truth(inputs, "contest", contest.FINE)
     chosen = Candidate(name, inputs, truth, problem.true_value(inputs, truth))
     objective = contest.prepare(problem)
-    return chosen, contest.baselines(problem, objective, contest.tuned_signals(problem, objective))[0]
+    tuned = contest.tuned_signals(problem, objective)
+    if cautious := more_cautious(problem, max(tuned.values(), key=objective.score)):
+        objective = contest.prepare(cautious)  # A usual signal that was tuned onto an edge is no fair rival.
+        tuned = contest.tuned_signals(cautious, objective)
+    return chosen, contest.baselines(problem, objective, tuned)[0]

@@ -11,7 +11,8 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.model.model import Model
-from oedflow.model.simulate import simulate
+from oedflow.model.simulate import NOISY_TOLERANCE, simulate
+from oedflow.model.stages import stages_of
 
 AFTERMATH = 20
 """Enough samples for a blow-up to overflow, and too few for mere instability to."""
@@ -19,8 +20,9 @@ RUNS = 512
 SIGMAS = 5.5
 """A failure spoils an estimate, so it must be far rarer than a broken limit."""
 DOUBT = 0.002
-"""The relative sd that the margin to such a limit allows for, if no parameter states one."""
+"""The relative sd that the margin to such a limit allows for, if every parameter is stated to be exact."""
 _EDGE = 0.05
+_SUBSTEPS = 32
 
 
 def followed_by(inputs: Floats, others: Floats) -> Floats:
@@ -29,7 +31,8 @@ def followed_by(inputs: Floats, others: Floats) -> Floats:
 
 def survives(model: Model, inputs: Floats, aftermath: Floats) -> bool:
     """Whether the noise-free run is valid, and stays so for a while if `aftermath` follows it."""
-    return not simulate(model, model.nominal, followed_by(inputs, aftermath), may_fail=True).faults.any()
+    run = simulate(model, model.nominal, followed_by(inputs, aftermath), tolerance=NOISY_TOLERANCE, may_fail=True)
+    return not run.faults.any()
 
 
 def limits_of_no_return(model: Model, inputs: Floats, rescues: Floats) -> Floats:
@@ -50,7 +53,7 @@ def limits_of_no_return(model: Model, inputs: Floats, rescues: Floats) -> Floats
 
 def limits_under_noise(model: Model, inputs: Floats, rng: np.random.Generator) -> Floats:
     """For each state, the low and high edge at which noisy runs of this input fail; infinite where none shows."""
-    runs = simulate(model, model.nominal, inputs, rng, RUNS, may_fail=True)
+    runs = simulate(model, model.nominal, inputs, rng, RUNS, stages=stages_of(model, _SUBSTEPS), may_fail=True)
     limits = np.full((len(model.states), 2), [-math.inf, math.inf])
     valid = np.logical_and.accumulate(~runs.faults.any(axis=2), axis=1)
     failed = np.flatnonzero(~valid[:, -1] & valid[:, 0])

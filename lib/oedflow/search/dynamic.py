@@ -1,14 +1,16 @@
 """The default design of a dynamic case: the linearised information proposes, and the true information decides."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.config.search import SequenceSearch
-from oedflow.errors import ModelFailure, UserError
+from oedflow.errors import Discontinuity, ModelFailure, UserError
 from oedflow.progress import LOG
 from oedflow.search import contest, limits
+from oedflow.search.caution import more_cautious
 from oedflow.search.contest import Candidate
 from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.objective import Objective
@@ -59,15 +61,33 @@ class _Search:
         return limits.bring_within(self.problem, objective, start, improve, self.rng)
 
 
-def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple[Candidate, list[Candidate], list[str]]:
-    """The best input found, the usual signals, and any warning."""
-    objective = contest.prepare(problem)
-    round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
-    seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
-    search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
-    found, usual, objective = search.propose(objective)
-    if safer := contest.avoiding_failure(problem, objective, found[0]):
-        found, usual, objective = search.propose(safer)
+class Outcome(NamedTuple):
+    problem: DynamicProblem
+    """As it was solved, which may be more cautious than as it was stated."""
+    best: Candidate
+    usual: list[Candidate]
+    warnings: list[str]
+
+
+def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> Outcome:
+    while True:
+        objective = contest.prepare(problem)
+        round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
+        seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+        search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
+        found, usual, objective = search.propose(objective)
+        if safer := contest.avoiding_failure(problem, objective, found[0]):
+            found, usual, objective = search.propose(safer)
+        if not (cautious := more_cautious(problem, found[0])):
+            return Outcome(problem, *_decide(search, objective, found, usual, settings.effort))
+        LOG.info("that input hangs on exact values, so searching again with some doubt in them")
+        problem = cautious
+
+
+def _decide(
+    search: _Search, objective: Objective, found: list[Floats], usual: list[Candidate], effort: float
+) -> tuple[Candidate, list[Candidate], list[str]]:
+    problem = search.problem
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
     entries = found[: 1 if is_faithful else 2]
     if problem.job.case.limits:
@@ -79,8 +99,8 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
     LOG.info("judging by the true information")
     try:
         candidates = contest.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
-    except ModelFailure:
-        if not usual:
+    except ModelFailure as failure:
+        if not usual or isinstance(failure, Discontinuity):
             raise
         candidates = usual
     best = max(candidates, key=lambda candidate: candidate.value)
@@ -89,7 +109,7 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
         LOG.info("linearisation misleads here, so searching on the true information too")
         from oedflow.search.challengers import challengers
 
-        rivals = challengers(problem, objective, best, settings.effort)
+        rivals = challengers(problem, objective, best, effort)
         if rivals is None:
             return best, usual, [UNCHALLENGED]
         best = max([best, *rivals], key=lambda candidate: candidate.value)
@@ -98,6 +118,6 @@ def search_sequences(problem: DynamicProblem, settings: SequenceSearch) -> tuple
 
 def _disagree(problem: DynamicProblem, candidates: list[Candidate], best: Candidate) -> bool:
     """Whether the linearisation, with what it overlooks for the best candidate, misjudges the other good ones."""
-    objective = problem.objective().knowing(problem.overlooked(best.inputs, best.truth))
+    objective = problem.averaged.knowing(problem.overlooked(best.inputs, best.truth))
     errors = [entry.value - objective.score(entry.inputs) for entry in candidates if entry.value > best.value - 1]
-    return bool(np.ptp(errors) > DISAGREEMENT)
+    return not (errors and np.isfinite(errors).all() and np.ptp(errors) <= DISAGREEMENT)

@@ -9,16 +9,16 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.config.root import Job
 from oedflow.config.tables import Table, read_table
-from oedflow.errors import ModelFailure, UserError
+from oedflow.errors import Discontinuity, ModelFailure, Unreliable, UserError
 from oedflow.information import matrices, prediction
 from oedflow.information.criteria import Criterion, build_criterion
 from oedflow.information.estimate import estimate_information
-from oedflow.information.linearised import Linearisation
+from oedflow.information.linearised import TOLERANCE, Linearisation
 from oedflow.information.result import Information
 from oedflow.information.uncertainty import Belief
 from oedflow.inputs.admissible import InputSpace
 from oedflow.inputs.signals import assorted_signals
-from oedflow.model.lanes import MEAN
+from oedflow.model.lanes import MEAN, SD, VALUE
 from oedflow.model.model import Model
 from oedflow.model.simulate import simulate
 from oedflow.search.domain import followed_by, survives
@@ -29,6 +29,8 @@ DRAWS = 24
 """How many parameter vectors the criterion is averaged over, where they are uncertain."""
 ROUGH = 0.03
 """An error in log det that is enough for steering."""
+PRECISE = 1e-6
+"""The integrator's tolerance for comparisons that are reported."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class DynamicProblem:
     space: InputSpace
     belief: Belief
     previous: list[Table]
+    divergence: Floats | None = None
+    """Where `oedflow.search.caution` has the search discount samples at which runs have diverged."""
 
     @classmethod
     def of(cls, job: Job, space: InputSpace | None = None) -> Self:
@@ -58,7 +62,7 @@ class DynamicProblem:
         for table in self.previous:
             settings, rng = self.job.case.estimator, self.rng("previous")
             try:
-                each = estimate_information(self.model, table.inputs, settings, rng, measured=measured_in(table))
+                each = estimate_information(self.model, table.inputs, settings, rng, measured=table.counted)
             except ModelFailure as failure:
                 raise UserError(f"{table.path}: {failure}") from None
             total += len(table.inputs) * each.matrix
@@ -74,6 +78,13 @@ class DynamicProblem:
                 simulate(self.model, self.model.nominal, followed_by(batch[..., 0], batch[..., 0]))
             except ModelFailure as failure:
                 raise UserError(f"The model fails on every input tried. {failure}") from None
+        for inputs in np.moveaxis(batch, 2, 0) if self.model.equations.jumps else ():
+            try:
+                simulate(self.model, self.model.nominal, inputs)
+            except Discontinuity:  # The search would avoid the jump without a word, as it does any other failure.
+                raise
+            except ModelFailure:
+                continue
         return batch[..., usable]
 
     def criterion_at(self, theta: Floats) -> Criterion:
@@ -85,47 +96,78 @@ class DynamicProblem:
 
     @cached_property
     def _prediction_moment(self) -> Floats:
-        """For criterion I: the mean of g gᵀ over the trial inputs, for the noise-free outputs' gradients g."""
+        """For criterion I: the mean of g gᵀ over the trial inputs, for the outputs' gradients g over their noise."""
         theta = self.model.nominal
-        slopes = np.concatenate(
-            [
-                prediction.sensitivities(self.model, theta, u)[MEAN, ..., 1:]
-                for u in np.moveaxis(self.trial_inputs, 2, 0)
-            ]
-        ).reshape(-1, len(theta))
+        laws = np.hstack([prediction.sensitivities(self.model, theta, u) for u in np.moveaxis(self.trial_inputs, 2, 0)])
+        noises = np.sqrt(np.mean(laws[SD, ..., VALUE] ** 2, axis=0))
+        slopes = (laws[MEAN, ..., 1:] / noises[:, None]).reshape(-1, len(theta))
         return slopes.T @ slopes / len(slopes)
 
-    def objective(self, thetas: Floats | None = None) -> Objective:
-        """Without limits, and with the previous experiments' linearised information as its base."""
-        model, p = self.model, len(self.model.parameters)
+    def objective(self, thetas: Floats | None = None, precise: bool = False) -> Objective:
+        """Without limits, and with the previous experiments' linearised information as its base.
+
+        For given `thetas` it is the plain information, and otherwise what the design is to maximise.
+        """
+        model, p, tolerance = self.model, len(self.model.parameters), PRECISE if precise else TOLERANCE
+        divergence = self.divergence if thetas is None else None
         if thetas is None:
-            thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.root.any() else model.nominal[None]
+            thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.is_averaged else model.nominal[None]
         varies = self.criterion.name == "c"
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
         base = np.zeros((len(thetas), p, p))
         for table in self.previous:
-            earlier = Linearisation(model, thetas).run(table.inputs[..., None]).information[:, 0]
-            base += earlier * measured_in(table).mean()
-        return Objective(model, self.space, thetas, criteria, base)
+            earlier = Linearisation(model, thetas, measured=table.counted, tolerance=PRECISE)
+            base += earlier.run(table.inputs[..., None]).information[:, 0]
+        return Objective(model, self.space, thetas, criteria, base, tolerance=tolerance, divergence=divergence)
+
+    @cached_property
+    def averaged(self) -> Objective:
+        return self.objective(precise=True)
+
+    @cached_property
+    def at_nominal(self) -> Objective:
+        return self.objective(self.model.nominal[None], precise=True)
+
+    @cached_property
+    def overlooked_before(self) -> Floats:
+        """The total information that linearisation misses in the previous experiments, such as that on noise levels."""
+        return self._missed(self.previous_information, self.at_nominal.base[0])
 
     def overlooked(self, inputs: Floats, truth: Information) -> Floats:
-        """The total information that linearisation misses for this input, such as that on noise levels."""
-        nominal = self.objective(self.model.nominal[None])
-        linear = nominal.information(inputs[..., None])[0, 0]
-        total = len(inputs) * truth.matrix + self.previous_information
-        return np.zeros_like(total) if self.model.is_deterministic else matrices.excess_over(total, linear)
+        """The same for those and this input together."""
+        if self.model.is_deterministic:
+            return self.overlooked_before
+        linear = self.at_nominal.informer.run(inputs[..., None]).information[0, 0]
+        return self.overlooked_before + self._missed(len(inputs) * truth.matrix, linear)
+
+    @cached_property
+    def usually_overlooked(self) -> Floats:
+        """For the most informative trial input that the true information can be estimated for."""
+        if self.model.is_deterministic:
+            return self.overlooked_before
+        failures, trials, objective = [], self.trial_inputs, self.objective(self.model.nominal[None])
+        totals = objective.information(trials)[0]
+        ridge = 1e-10 * np.diag(np.diagonal(totals[np.isfinite(totals).all(axis=(1, 2))], axis1=1, axis2=2).sum(axis=0))
+        for k in np.argsort(-self.criterion.value(totals + ridge), kind="stable"):
+            try:
+                return self.overlooked(trials[..., k], self.truth(trials[..., k], "trial", 0.1))
+            except (Unreliable, Discontinuity):
+                raise
+            except ModelFailure as failure:
+                failures.append(failure)
+        raise failures[0]
+
+    def _missed(self, true: Floats, linear: Floats) -> Floats:
+        return np.zeros_like(true) if self.model.is_deterministic else matrices.excess_over(true, linear)
 
     def true_value(self, inputs: Floats, truth: Information) -> float:
         """The criterion of all experiments together. Linearisation gives its change over uncertain parameters."""
         value = float(self.criterion.value(len(inputs) * truth.matrix + self.previous_information))
-        if not self.belief.root.any() or value == -np.inf:
+        if not (self.belief.is_averaged or self.divergence is not None) or value == -np.inf:
             return value
         extra = self.overlooked(inputs, truth)
-        averaged, nominal = (
-            objective.knowing(extra).score(inputs)
-            for objective in (self.objective(), self.objective(self.model.nominal[None]))
-        )
-        return value + averaged - nominal
+        averaged, nominal = (objective.knowing(extra).score(inputs) for objective in (self.averaged, self.at_nominal))
+        return value + averaged - nominal if nominal > -np.inf else -np.inf
 
 
 def read_previous(job: Job) -> list[Table]:
@@ -135,9 +177,3 @@ def read_previous(job: Job) -> list[Table]:
         for path in job.case.previous
     ]
     return [table for table in tables if len(table.inputs)]
-
-
-def measured_in(table: Table) -> np.ndarray:
-    """A table without any measurement is a design, which measures everything."""
-    measured = ~np.isnan(table.outputs)
-    return measured if measured.any() else ~measured

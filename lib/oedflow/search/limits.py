@@ -1,4 +1,4 @@
-"""Keeping states and outputs within their limits in at least 99% of runs.
+"""Keeping states and outputs within their limits at all times, in at least 99% of runs.
 
 The search keeps each signal some number of linearised standard deviations inside its limits. Simulations of the
 model itself, with its noise and its uncertain parameters, then say whether that number is too small or too large.
@@ -13,9 +13,11 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.information.linearised_filter import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, Watch
+from oedflow.model.simulate import NOISY_TOLERANCE, simulate
 from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.objective import Objective
-from oedflow.search.rehearsal import rehearsals, signal_names, signals
+from oedflow.search.probes import find_probes
+from oedflow.search.rehearsal import envelopes, signal_names, signals
 
 RUNS = 4000
 PROMISED_RATE = 0.01
@@ -30,23 +32,40 @@ SOFT_PENALTY, FIRM_PENALTY = 300.0, 3000.0
 ATTEMPTS = 8
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _ROUNDING = 1e-9
+_OUTWARD = np.reshape([-1.0, 1.0], (2, 1, 1, 1))
+_MOST_WIDENING = 1.4
+_SETTLED = 0.05
 
 
 @dataclass(frozen=True)
 class Check:
-    """Simulations of one input. Each array has an entry for every state and then every output."""
+    """Simulations of one input. Each array has a row for every limited signal, and a column for its two limits."""
 
+    watched: tuple[int, ...]
     rate: float
     """The share of runs that break any limit, or fail."""
+    failed: float
     rates: Floats
     usage: Floats
-    """Shape (signals, 2): the share of the room from the noise-free run to each limit that nearly all runs keep to."""
+    """The share of the room from the noise-free run to the limit that nearly all runs keep to."""
+    excess: Floats
+    """How far past the limit nearly all runs stay."""
     extremes: Floats
-    """Shape (signals, 2): the lowest and highest value met."""
 
     @property
     def holds(self) -> bool:
         return self.rate <= ACCEPTED_RATE
+
+    def worst(self, problem: DynamicProblem) -> str:
+        return signal_names(problem.model)[self.watched[self.rates.max(axis=1).argmax()]]
+
+    def fault(self, problem: DynamicProblem) -> str:
+        if self.failed > self.rates.max():
+            return "the model fails"
+        row, side = np.unravel_index(self.rates.argmax(), self.rates.shape)
+        name, extreme = self.worst(problem), self.extremes[row, side]
+        beyond = f"above {{:g}}, up to {extreme:.4g}" if side else f"below {{:g}}, down to {extreme:.4g}"
+        return f"'{name}' goes {beyond.format(problem.job.case.limits[name][side])}"
 
 
 def stated_limits(problem: DynamicProblem) -> Floats:
@@ -58,40 +77,48 @@ def watching(
     objective: Objective, problem: DynamicProblem, limits: Floats, sigmas: Floats | float = FIRST_SIGMAS
 ) -> Objective:
     """The objective with a soft penalty on these limits."""
-    limited = np.isfinite(limits).any(axis=1)
-    if not limited.any():
+    model, watched = problem.model, np.isfinite(limits).any(axis=1)
+    if not watched.any():
         return objective
-    runs = np.concatenate([signals(problem.model, inputs) for inputs in np.moveaxis(problem.trial_inputs, 2, 0)])
+    trials = np.moveaxis(problem.trial_inputs, 2, 0)
+    runs = np.concatenate([signals(simulate(model, model.nominal, u, tolerance=NOISY_TOLERANCE)) for u in trials])
     widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0)
     scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
-    table[:, SCALE], table[:, _SIGMAS] = np.where(limited, scales, 0.0), sigmas
-    watch = Watch(table, problem.belief.root)
+    table[:, SCALE], table[:, _SIGMAS] = np.where(watched, scales, 0.0), sigmas
+    watch = Watch(table, problem.belief.spread_root, find_probes(model, problem.trial_inputs, stated_limits(problem)))
     return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
 
 
 def check(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, runs: int = RUNS) -> Check:
-    limits, nominal = stated_limits(problem), signals(problem.model, inputs)
-    slack = _ROUNDING * np.nan_to_num(np.abs(nominal)).max(axis=(0, 1))
-    low, high = limits[:, 0] - slack, limits[:, 1] + slack
-    broken, usage, extremes = [], [], []
-    model, limited_outputs = problem.model, problem.job.case.limits.keys() & set(problem.model.outputs)
-    is_random = problem.belief.root.any() or limited_outputs or not model.is_deterministic
-    for batch in rehearsals(problem, inputs, rng, runs if is_random else 1):
-        broken.append(~((batch >= low) & (batch <= high)).all(axis=1))
-        extremes += [np.fmin.reduce(batch, axis=(0, 1)), np.fmax.reduce(batch, axis=(0, 1))]
-        deviations = batch - nominal
-        with np.errstate(invalid="ignore", divide="ignore"):
-            sides = [-deviations / np.maximum(nominal - low, 0), deviations / np.maximum(high - nominal, 0)]
-        usage.append(np.nan_to_num(np.fmax.reduce(sides, axis=2)).transpose(1, 2, 0))
-    outcomes, shares = np.concatenate(broken), np.concatenate(usage).clip(0, 1e9)
-    binding = max(1, int(np.sum(np.quantile(shares, 1 - AIMED_RATE, axis=0) > 0.8)))
+    model, stated = problem.model, stated_limits(problem)
+    watched = tuple(np.flatnonzero(np.isfinite(stated).any(axis=1)).tolist()) or (0,)
+    is_random = not (problem.belief.is_exact and model.is_deterministic) or max(watched) >= len(model.states)
+    thetas = problem.belief.limit_draws(runs if is_random else 1, rng)
+    # Everything is turned outward, so that on both sides a larger value is worse. Shapes are (2, runs, ..., watched).
+    nominal = _OUTWARD * next(envelopes(model, inputs, watched, model.nominal[None]))
+    limits = _OUTWARD * stated[list(watched)].T[:, None, None] + _ROUNDING * np.abs(nominal).max(axis=(0, 1, 2))
+    room, peaks, shares = np.maximum(limits - nominal, 1e-100), [], []
+    for batch in envelopes(model, inputs, watched, thetas, rng):
+        batch *= _OUTWARD
+        peaks.append(batch.max(axis=2))
+        shares.append(((batch - nominal) / room).max(axis=2))
+    peak, share = np.concatenate(peaks, axis=1), np.concatenate(shares, axis=1).clip(0, 1e9)
+    finished = ~np.isnan(share).any(axis=(0, 2))
+    if not finished.any():
+        return Check(watched, 1.0, 1.0, *np.zeros((4, len(watched), 2)))
+    peak, share = peak[:, finished], share[:, finished]
+    excess = peak - limits[:, 0]
+    level = 1 - AIMED_RATE / max(1, int(np.sum(np.quantile(share, 1 - AIMED_RATE, axis=1) > 0.8)))
     return Check(
-        float(outcomes.any(axis=1).mean()),
-        outcomes.mean(axis=0) * np.isfinite(limits).any(axis=1),
-        np.quantile(shares, 1 - AIMED_RATE / binding, axis=0),
-        np.column_stack([np.fmin.reduce(extremes), np.fmax.reduce(extremes)]),
+        watched,
+        rate=1 - float((excess <= 0).all(axis=(0, 2)).sum()) / len(finished),
+        failed=1 - float(finished.mean()),
+        rates=(excess > 0).sum(axis=1).T / len(finished),
+        usage=np.quantile(share, level, axis=1).T,
+        excess=np.quantile(excess.clip(min=0), level, axis=1).T,
+        extremes=(_OUTWARD[:, 0, 0] * peak.max(axis=1)).T,
     )
 
 
@@ -120,8 +147,11 @@ def bring_within(
         if (result.holds and not is_cautious) or (number >= 2 and any(entry.result.holds for entry in attempts)):
             break
         assert objective.watch is not None
-        table = objective.watch.limits.copy()
-        table[:, _SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, 1.4), 1.0)
+        table, rows = objective.watch.limits.copy(), np.array(result.watched)[:, None]
+        table[rows, _SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, _MOST_WIDENING), 1.0)
+        if objective.strain(sequence[..., None])[0] < _SETTLED:
+            # The search keeps what it sees, so this is a peak between its probes, which no number of sds may cover.
+            table[rows, [LOW, HIGH]] += np.where(result.usage > _MOST_WIDENING, result.excess, 0.0) * [1, -1]
         penalty = objective.penalty * (1 if result.holds else 4)
         objective = replace(objective, watch=objective.watch._replace(limits=table), penalty=penalty)
     if passed := [entry for entry in attempts if entry.result.holds]:
@@ -130,16 +160,9 @@ def bring_within(
 
 
 def refusal(problem: DynamicProblem, result: Check) -> str:
-    worst = int(result.rates.argmax())
-    name, (low, high), (least, most) = (
-        signal_names(problem.model)[worst],
-        stated_limits(problem)[worst],
-        result.extremes[worst],
-    )
-    side = f"above {high:g}, up to {most:.4g}" if most - high > low - least else f"below {low:g}, down to {least:.4g}"
-    fault = f"'{name}' goes {side}" if most > high or least < low else "the model fails"
     return (
-        f"cases.{problem.job.name}.limits.{name}: no input was found that keeps this limit in {1 - PROMISED_RATE:.0%} "
-        f"of runs. With the best one, {fault}, in {result.rates[worst]:.1%} of them. Widen the limit, or change "
-        "the inputs' bounds, the initial state or the parameters' sd."
+        f"cases.{problem.job.name}.limits.{result.worst(problem)}: no input was found that keeps this limit in "
+        f"{1 - PROMISED_RATE:.0%} of runs. With the best one, {result.fault(problem)}, in {result.rate:.1%} of them. "
+        "Widen the limit, or change the inputs' bounds, the initial state or the parameters' sd."
+        f"{problem.belief.caveat}"
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.information.criteria import Criterion
-from oedflow.information.linearised import Linearisation
+from oedflow.information.linearised import TOLERANCE, Linearisation
 from oedflow.information.linearised_filter import Watch
 from oedflow.inputs.admissible import InputSpace
 from oedflow.model.model import Model
@@ -31,18 +31,27 @@ class Objective:
     watch: Watch | None = None
     penalty: float = 0.0
     """On the sum of squared excesses over the watched limits."""
+    tolerance: float = TOLERANCE
+    divergence: Floats | None = None
+    """The weights by which `Linearisation` discounts samples where runs have diverged."""
 
     @cached_property
     def informer(self) -> Linearisation:
-        """Without noise or doubt, the run that gives the information also watches the limits."""
-        is_certain = len(self.thetas) == 1 and self.model.is_deterministic
-        return Linearisation(self.model, self.thetas, watch=self.watch if is_certain else None)
+        """Without noise or an average, the run that gives the information also watches the limits."""
+        is_nominal = len(self.thetas) == 1 and self.model.is_deterministic
+        watch = self.watch if is_nominal else None
+        return Linearisation(self.model, self.thetas, watch=watch, tolerance=self.tolerance, divergence=self.divergence)
 
     @cached_property
     def watcher(self) -> Linearisation | None:
         if self.watch is None or self.informer.watch:
             return None
         return Linearisation(self.model, self.model.nominal[None], informs=False, watch=self.watch)
+
+    @property
+    def criterion(self) -> Criterion:
+        """With targets for each of `thetas`."""
+        return replace(self.criteria[0], targets=np.array([criterion.targets for criterion in self.criteria]))
 
     def information(self, batch: Floats) -> Floats:
         """In total with the base, with shape (`thetas`, candidates, p, p)."""
@@ -56,17 +65,20 @@ class Objective:
 
     @np.errstate(over="ignore")
     def strain(self, batch: Floats) -> Floats:
-        """The penalty that each candidate incurs."""
+        """The penalty that each candidate incurs, which is infinite if the model fails on it."""
         if self.watch is None:
             return np.zeros(batch.shape[2])
-        return self.penalty * (self.watcher or self.informer).run(batch).excess[0]
+        return self._penalty_on((self.watcher or self.informer).run(batch).excess[0])
+
+    def _penalty_on(self, excess: Floats) -> Floats:
+        return np.multiply(self.penalty, excess, out=np.full_like(excess, np.inf), where=np.isfinite(excess))
 
     @np.errstate(over="ignore")
     def scores(self, batch: Floats) -> Floats:
         """-inf for a candidate on which the model fails."""
         outcome = self.informer.run(batch)
-        strain = self.strain(batch) if self.watcher else self.penalty * outcome.excess[0]
-        return np.fmax(self.values(outcome.information + self.base[:, None]).mean(axis=0) - strain, -np.inf)
+        strain = self.strain(batch) if self.watcher else self._penalty_on(outcome.excess[0])
+        return self.values(outcome.information + self.base[:, None]).mean(axis=0) - strain
 
     def score(self, sequence: Floats) -> float:
         return float(self.scores(sequence[..., None])[0])
@@ -82,7 +94,7 @@ class Objective:
         rough = self.criteria[k].value(self.informer.singly[k].run(batch).information[0] + self.base[k]) - strain
         shortlist, scores = np.argsort(-rough, kind="stable")[:SHORTLIST], np.full(len(rough), -np.inf)
         scores[shortlist] = self.values(self.information(batch[..., shortlist])).mean(axis=0) - strain[shortlist]
-        return np.fmax(scores, -np.inf)
+        return scores
 
     def work(self, sequence: Floats) -> float:
         """Of `leading_scores` on a full batch of sequences like this one."""

@@ -81,7 +81,7 @@ def _plain_patterns(space: InputSpace) -> list[Floats]:
 def _promising(criterion: Criterion, tried: list[tuple[Floats, Floats]], count: int) -> list[Floats]:
     """Each is the pattern that adds most to the best mixture of those before it, or else comes closest."""
     lengths = np.array([len(pattern) for pattern, _ in tried])
-    totals = np.nan_to_num([total for _, total in tried]) * (1 - LENGTH_COST * lengths)[:, None, None]
+    totals = np.array([total for _, total in tried]) * (1 - LENGTH_COST * lengths)[:, None, None]
     chosen = [int(criterion.value(totals + 1e-3 * totals.mean(axis=0)).argmax())]
     while len(chosen) < min(count, len(tried)):
         mixed = np.tensordot(_mixture(criterion, totals[chosen]), totals[chosen], 1)
@@ -97,8 +97,8 @@ def _identity(pattern: Floats) -> bytes:
 
 
 def _mixture(criterion: Criterion, totals: Floats) -> Floats:
-    """The best shares, by the multiplicative algorithm. A pattern without a finite matrix gets none."""
-    totals, shares = np.nan_to_num(totals), np.full(len(totals), 1 / len(totals))
+    """The best shares, by the multiplicative algorithm."""
+    shares = np.full(len(totals), 1 / len(totals))
     for _ in range(_MIXING_STEPS):
         gains = np.einsum("ij,kij->k", criterion.gradient(np.tensordot(shares, totals, 1)), totals)
         shares *= np.maximum(gains, 1e-3)

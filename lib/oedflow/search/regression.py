@@ -1,6 +1,8 @@
 """Starting designs for models without states, and the score of anyone's design."""
 
 import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,32 +14,68 @@ from oedflow.config.tables import Table, read_table
 from oedflow.errors import UserError
 from oedflow.information import matrices, regression
 from oedflow.information.region import Region, region_of
+from oedflow.information.regression import MeasuredRuns
 from oedflow.information.result import Information
-from oedflow.information.uncertainty import parameter_draws, stated_sds
+from oedflow.information.uncertainty import Belief, stated_sds
 from oedflow.model.model import Model
-from oedflow.search.exchange import exact_design
-from oedflow.search.regression_outlook import response, robustness
+from oedflow.search import fragility
+from oedflow.search.exchange import efficient_rounding, exact_design
+from oedflow.search.regression_outlook import Outlook, response
 from oedflow.search.regression_problem import Problem
+from oedflow.search.robustness import geometric_mean, moved_one_at_a_time, robustness
 from oedflow.search.support import Optimum, optimal_design
 from oedflow.seeds import generator
 
 DRAWS = 64
 CERTIFIED = 0.999
 RIVAL = "evenly spaced"
+_REFINEMENTS = 3
+
+
+@dataclass(frozen=True)
+class Design:
+    """A design, with what it was made for."""
+
+    runs: Floats
+    problem: Problem
+    optimum: Optimum
+    belief: Belief
 
 
 def design_regression(job: Job, model: Model) -> tuple[Floats, dict[str, Any]]:
     """The runs (samples, inputs) and their summary."""
     previous = previous_runs(job, model)
-    problem = problem_of(job, model, previous, job.case.samples)
-    optimum = optimal_design(problem)
-    runs = exact_design(problem, optimum, job.case.samples, generator(job.seed, job.name, "exchange"))
-    if _value(problem, runs) == -np.inf:
+    found = best_runs(job, model, previous, job.case.samples, "exchange")
+    if _value(found.problem, found.runs) == -np.inf:
         raise UserError(
-            f"cases.{job.name}.samples: {len(runs)} is too few runs to determine what the criterion asks "
+            f"cases.{job.name}.samples: {len(found.runs)} is too few runs to determine what the criterion asks "
             f"for. Raise it; {len(model.parameters)} runs suffice."
         )
-    return runs, _summary(job, problem, optimum, runs, previous) | response(model, problem.region, runs)
+    return found.runs, _summary(job, found, previous) | response(model, found.problem.region, found.runs)
+
+
+def best_runs(job: Job, model: Model, previous: MeasuredRuns, samples: int, purpose: str) -> Design:
+    """For the stated values or, if that design is fragile, for as much doubt in them as so few runs can serve."""
+
+    def design_for(belief: Belief) -> Design:
+        problem = problem_of(job, model, previous, samples, belief)
+        optimum = optimal_design(problem)
+        return Design(
+            exact_design(problem, optimum, samples, generator(job.seed, job.name, purpose)), problem, optimum, belief
+        )
+
+    plain = design_for(Belief.stated(model))
+    outlook, doubts = Outlook(job, plain.problem, previous), plain.belief.guesses
+    for _ in range(fragility.NARROWINGS):
+        if not fragility.is_fragile(shares := outlook.kept(plain.runs, doubts)):
+            break
+        with suppress(UserError):  # Some of the values may be outside the model's domain.
+            averaged = design_for(replace(plain.belief, doubts=doubts))
+            shares = outlook.kept(averaged.runs, doubts)
+            if shares.min() >= fragility.HOPELESS and _value(averaged.problem, averaged.runs) > -np.inf:
+                return averaged
+        doubts = np.where(shares <= max(shares.min(), fragility.HOPELESS), doubts / 2, doubts)
+    return plain
 
 
 def score_regression(job: Job, model: Model, design: Table) -> dict[str, Any]:
@@ -45,9 +83,14 @@ def score_regression(job: Job, model: Model, design: Table) -> dict[str, Any]:
     if not len(design.inputs):
         raise UserError(f"{design.path}: there are no runs below the header. Add some.")
     regression.total_information(model, model.nominal, design.inputs, str(design.path))
-    previous = previous_runs(job, model)
-    problem = problem_of(job, model, previous, len(design.inputs))
-    summary = _summary(job, problem, optimal_design(problem), design.inputs, previous)
+    regression.refuse_imprecise(model, model.nominal, design.inputs, str(design.path))
+    previous, belief = previous_runs(job, model), Belief.stated(model)
+    problem = problem_of(job, model, previous, len(design.inputs), belief)
+    found = Design(design.inputs, problem, optimal_design(problem), belief)
+    best = np.repeat(found.optimum.points, efficient_rounding(found.optimum.weights, len(design.inputs)), axis=0)
+    if fragility.is_fragile(Outlook(job, problem, previous).kept(best, belief.guesses)):
+        found = replace(best_runs(job, model, previous, len(design.inputs), "exchange"), runs=design.inputs)
+    summary = _summary(job, found, previous)
     if (outside := ~problem.region.contains(design.inputs)).any():
         summary["warnings"].append(
             f"The case's inputs or limits do not allow {outside.sum()} of the runs, first in row "
@@ -56,21 +99,18 @@ def score_regression(job: Job, model: Model, design: Table) -> dict[str, Any]:
     return summary
 
 
-def previous_runs(job: Job, model: Model) -> Floats:
+def previous_runs(job: Job, model: Model) -> MeasuredRuns:
     tables = [read_table(path, model.inputs, model.outputs, outputs_optional=True) for path in job.case.previous]
-    return np.concatenate([np.empty((0, len(model.inputs))), *map(runs_that_count, tables)])
+    parts = [MeasuredRuns(table.inputs, table.counted) for table in tables]
+    for table, runs in zip(tables, parts, strict=True):
+        regression.total_information(model, model.nominal, runs, str(table.path))
+        regression.refuse_imprecise(model, model.nominal, runs.points, str(table.path))
+    return MeasuredRuns.joined([MeasuredRuns.complete(model, np.empty((0, len(model.inputs)))), *parts])
 
 
-def runs_that_count(table: Table) -> Floats:
-    """All rows of a table without measurements; otherwise those that gave one."""
-    measured = ~np.isnan(table.outputs).all(axis=1)
-    return table.inputs[measured] if measured.any() else table.inputs
-
-
-def problem_of(job: Job, model: Model, previous: Floats, samples: int) -> Problem:
-    thetas = model.nominal[None]
-    if stated_sds(model).any():
-        thetas = parameter_draws(model, DRAWS, generator(job.seed, job.name, "parameters"))
+def problem_of(job: Job, model: Model, previous: MeasuredRuns, samples: float, belief: Belief) -> Problem:
+    rng = generator(job.seed, job.name, "parameters")
+    thetas = belief.draws(DRAWS, rng) if belief.is_averaged else model.nominal[None]
     return Problem(job, model, region_of(job, model), thetas, previous, samples)
 
 
@@ -110,44 +150,61 @@ def _value(problem: Problem, runs: Floats) -> float:
     return problem.true_value(points, counts / len(runs))
 
 
-def _summary(job: Job, problem: Problem, optimum: Optimum, runs: Floats, previous: Floats) -> dict[str, Any]:
+def _least_efficiency(job: Job, found: Design, previous: MeasuredRuns) -> float:
+    """With previous runs the bound is a tangent, which is tight only near the number of runs that it was made for."""
+    points, counts = np.unique(found.runs, axis=0, return_counts=True)
+    share = best = found.optimum.least_efficiency(_value(found.problem, found.runs))
+    for _ in range(_REFINEMENTS if len(previous.points) and best < 0.98 else 0):
+        samples = max(share, 0.01) * len(found.runs)
+        problem = problem_of(job, found.problem.model, previous, samples, found.belief)
+        share = optimal_design(problem).least_efficiency(problem.true_value(points, counts / samples))
+        share *= samples / len(found.runs)
+        best = max(best, share)
+    return max(best, 0.0)
+
+
+def _summary(job: Job, found: Design, previous: MeasuredRuns) -> dict[str, Any]:
+    problem, optimum, runs = found.problem, found.optimum, found.runs
     model, theta, samples = problem.model, problem.model.nominal, len(runs)
     total, earlier = (regression.total_information(model, theta, points) for points in (runs, previous))
     certified = min(1.0, math.exp(problem.true_value(optimum.points, optimum.weights) - optimum.upper_bound))
-    information = Information(total / samples, "exact", warnings=_warnings(problem, total + earlier, certified))
-    even = _best_even_design(problem, samples)
-    value = _value(problem, runs)
+    outlook, even, belief = Outlook(job, problem, previous), _best_even_design(problem, samples), found.belief
+    warnings = _warnings(problem, total + earlier, certified)
+    warnings += fragility.warnings(model, belief, outlook.kept(runs, belief.guesses))
+    order, baseline = np.lexsort(optimum.points.T[::-1]), regression.total_information(model, theta, even)
+    gains = {"efficiency": float(outlook.gains(theta[None], runs, even)[0])}
+    if belief.is_averaged:
+        gains["average_efficiency"] = geometric_mean(outlook.gains(problem.thetas, runs, even))
+    thetas = moved_one_at_a_time(model, stated_sds(model))
+    information = Information(total / samples, "exact", warnings=tuple(warnings))
     return information.summary(model.parameters, theta, samples, earlier) | {
         "criterion": job.case.criterion.name,
-        "efficiency_bound": math.exp(value - optimum.upper_bound),
+        "efficiency_bound": _least_efficiency(job, found, previous),
         "optimum": {
-            "support": [
-                dict(zip(model.inputs, optimum.points[i].tolist(), strict=True))
-                for i in np.lexsort(optimum.points.T[::-1])
-            ],
-            "weights": optimum.weights[np.lexsort(optimum.points.T[::-1])].tolist(),
+            "support": [dict(zip(model.inputs, point, strict=True)) for point in optimum.points[order].tolist()],
+            "weights": optimum.weights[order].tolist(),
             "efficiency_bound": certified,
         },
-        "baselines": [
-            {
-                "name": RIVAL,
-                "log_det": matrices.log_det(regression.total_information(model, theta, even) / samples),
-                "efficiency": math.exp(value - _value(problem, even)),
-            }
-        ],
-        "robustness": robustness(job, model, problem.region, (runs, even), previous, RIVAL),
+        "baselines": [{"name": RIVAL, "log_det": matrices.log_det(baseline / samples), **gains}],
+        "robustness": robustness(model, thetas, outlook.gains(thetas, runs, even), RIVAL),
+        **fragility.record(model, belief),
     }
 
 
-def _warnings(problem: Problem, total: Floats, certified: float) -> tuple[str, ...]:
+def _warnings(problem: Problem, total: Floats, certified: float) -> list[str]:
     model, warnings = problem.model, []
-    if unstated := [name for name, out in model.spec.outputs.items() if out.mean and not out.noise]:
+    if unstated := np.array(model.outputs)[regression.has_unknown_noise(model)].tolist():
         warnings.append(f"The standard errors are for a noise of 1 on {', '.join(unstated)}, as none is stated.")
+    if unstated and len(model.outputs) > 1:
+        warnings.append(
+            "The runs and their efficiency take each output's noise to be the same share of its spread over the "
+            "region. State every noise, to weigh the outputs rightly."
+        )
     if len(problem.undefined):
         where = regression.describe_point(model, problem.undefined[0])
-        warnings.append(f"Runs where the model is undefined, such as {where}, were left out.")
+        warnings.append(f"Runs where the model is undefined or lost in rounding, such as {where}, were left out.")
     if fault := matrices.describe_undetermined(total, model.parameters):
         warnings.append(f"With these runs, {fault}.")
     if certified < CERTIFIED:
         warnings.append(f"The optimal weights could be certified only as {certified:.1%} efficient.")
-    return tuple(warnings)
+    return warnings

@@ -1,6 +1,7 @@
 """What to expect of a regression design: its response, and its gain if the nominal values are wrong."""
 
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from oedflow.arrays import Floats
 from oedflow.config.root import Job
 from oedflow.errors import UserError
 from oedflow.information import regression
-from oedflow.information.criteria import build_criterion
+from oedflow.information.criteria import Criterion
 from oedflow.information.region import Region
-from oedflow.information.uncertainty import stated_sds
+from oedflow.information.regression import MeasuredRuns
 from oedflow.model.model import Model
-from oedflow.search.robustness import gains, moved_one_at_a_time
+from oedflow.search import fragility
+from oedflow.search.regression_problem import Problem
+from oedflow.search.robustness import equivalent_lengths
 
 MOST_CURVES = 6
 CURVE_POINTS = 101
@@ -43,29 +46,43 @@ def response(model: Model, region: Region, runs: Floats) -> dict[str, Any]:
     }
 
 
-def robustness(
-    job: Job, model: Model, region: Region, designs: tuple[Floats, Floats], previous: Floats, rival: str
-) -> dict[str, Any]:
-    """`designs` are the design and its rival. Where the model is undefined, so is the gain."""
+@dataclass(frozen=True)
+class Outlook:
+    """Designs at any parameter values, with the previous runs. Where the model is undefined, so is the result."""
 
-    def moment(theta: Floats) -> Floats:
-        nodes, weights = region.quadrature(4096)
-        usable = np.isfinite(regression.respond(model, theta[None], nodes).gradient).all(axis=(0, 1, 2))
-        return regression.prediction_moment(model, theta, nodes[usable], weights[usable])
+    job: Job
+    problem: Problem
+    previous: MeasuredRuns
 
-    spec, thetas = job.case.criterion, moved_one_at_a_time(model, stated_sds(model))
-    values = np.full((2, len(thetas)), np.nan)
-    for k, theta in enumerate(thetas):
-        reference = theta if spec.name in ("c", "I") else model.nominal
-        try:
-            criterion = build_criterion(spec, model, reference, partial(moment, theta))
-            earlier, *totals = (regression.total_information(model, theta, u) for u in (previous, *designs))
-        except UserError:
-            continue
+    def gains(self, thetas: Floats, runs: Floats, rival: Floats) -> Floats:
+        """How many times as many runs the rival needs."""
+        earlier, own, other = (self._totals(thetas, points) for points in (self.previous, runs, rival))
         # A rival may have fewer runs, where the model is undefined at some.
-        scaled = [total * len(designs[0]) / len(runs) for total, runs in zip(totals, designs, strict=True)]
-        values[:, k] = criterion.value(earlier + np.array(scaled))
-    return gains(model, thetas, values, rival)
+        return equivalent_lengths(self._criterion(thetas), earlier, own, other * len(runs) / len(rival))
+
+    def kept(self, runs: Floats, offsets: Floats) -> Floats:
+        """For each parameter, the least share of the information that is left when it is off by so much."""
+        model, region = self.problem.model, self.problem.region
+        thetas = fragility.nearby(model, offsets)
+        rounded = np.where(region.is_continuous, fragility.rounded(runs, region.low, region.high), runs)
+        totals = np.concatenate([self._totals(thetas[:1], runs), self._totals(thetas[1:], rounded)])
+        values = self._criterion(thetas).value(totals + self._totals(thetas, self.previous))
+        return fragility.shares_kept(values, offsets)
+
+    def _totals(self, thetas: Floats, runs: MeasuredRuns | Floats) -> Floats:
+        return regression.total_informations(self.problem.model, thetas, runs, self.problem.noise)
+
+    def _criterion(self, thetas: Floats) -> Criterion:
+        """With targets for each of `thetas`."""
+        spec, model = self.job.case.criterion, self.problem.model
+        nominal = self.problem.criterion_at(model.nominal)
+        if spec.name not in ("c", "I"):
+            return nominal
+        targets = np.full((len(thetas), *nominal.targets.shape), np.nan)
+        for k, theta in enumerate(thetas):
+            with suppress(UserError):
+                targets[k] = self.problem.criterion_at(theta).targets
+        return replace(nominal, targets=targets)
 
 
 def _named(names: list[str], values: Floats) -> dict[str, Any]:

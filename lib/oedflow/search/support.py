@@ -1,5 +1,6 @@
 """The optimal support points and weights of a regression design, with a bound that certifies them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,12 @@ class Optimum:
     weights: Floats
     upper_bound: float
     """No design on the region has a higher value."""
+    earlier_share: float
+    """The share of that bound which the previous runs supply."""
+
+    def least_efficiency(self, value: float) -> float:
+        """No design reaches `value` with fewer than this many times the new runs."""
+        return (math.exp(value - self.upper_bound) - self.earlier_share) / (1 - self.earlier_share)
 
 
 def optimal_design(problem: Problem) -> Optimum:
@@ -46,7 +53,7 @@ def optimal_design(problem: Problem) -> Optimum:
             break
         gap = max(gap, GAP)
         points = np.unique(np.concatenate([anchors, points[in_use], peaks[heights > level]]), axis=0)
-    return Optimum(*_tidied(problem, points, weights), tangent.upper_bound(problem, heights.max()))
+    return Optimum(*_tidied(problem, points, weights), *tangent.upper_bound(problem, heights.max()))
 
 
 def _tidied(problem: Problem, points: Floats, weights: Floats) -> tuple[Floats, Floats]:

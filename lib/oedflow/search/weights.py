@@ -45,11 +45,15 @@ class Tangent:
         turned = (scaled @ roots.reshape(*roots.shape[:2], -1)).reshape(-1, roots.shape[-1])
         return np.einsum("in,in->n", turned, turned)
 
-    def upper_bound(self, problem: Problem, largest_sensitivity: float) -> float:
-        """No design is better than this, by concavity and homogeneity (the equivalence theorem)."""
+    def upper_bound(self, problem: Problem, largest_sensitivity: float) -> tuple[float, float]:
+        """No design is better than this, by concavity and homogeneity (the equivalence theorem).
+
+        The second number is the share of that bound which the base supplies.
+        """
         of_base = np.einsum("dk,dkk->", self.shares, self.axes @ problem.base @ self.axes.mT) / len(self.axes)
         smoothing = math.log(self.axes.shape[1]) / self.order if self.order < problem.criterion.order else 0
-        return self.value + math.log(largest_sensitivity + of_base) + smoothing
+        total = largest_sensitivity + of_base
+        return self.value + math.log(total) + smoothing, of_base / total
 
     def curvature(self, roots: Floats) -> Floats:
         """Minus the Hessian by the weights, from the divided differences of a spectral function."""

@@ -13,15 +13,12 @@ from oedflow.config.root import Job
 from oedflow.errors import UserError
 from oedflow.inference.data import Data
 from oedflow.inference.regression import RegressionFit, fit_regression
-from oedflow.inference.regression_likelihood import has_unknown_noise
 from oedflow.information.region import Region, region_of
-from oedflow.information.regression import respond, total_information
+from oedflow.information.regression import MeasuredRuns, has_unknown_noise, respond, total_information
 from oedflow.information.result import Information
 from oedflow.model.model import Model
 from oedflow.search.climb import climb, distinct_peaks
-from oedflow.search.exchange import exact_design
-from oedflow.search.regression import problem_of
-from oedflow.search.support import optimal_design
+from oedflow.search.regression import best_runs
 from oedflow.seeds import generator
 from oedflow.sequential.classical import Scores
 from oedflow.sequential.linearisation import Belief, Linearisation
@@ -136,19 +133,20 @@ def _assumed_error(setting: Setting, belief: Belief) -> dict[str, Any]:
 
 def _from_nominal_values(job: Job, model: Model, data: Data) -> Advice:
     """Runs of the optimal design that, with those made, is the smallest to determine the parameters."""
-    made, wanted = np.concatenate([data.inputs, data.planned]), job.case.next.runs
-    samples = max(wanted, len(model.parameters) - len(np.unique(made, axis=0)))
-    problem = problem_of(job, model, made, samples)
-    design = exact_design(problem, optimal_design(problem), samples, generator(job.seed, job.name, "next"))
+    made = MeasuredRuns.joined([MeasuredRuns(data.inputs, data.measured), MeasuredRuns.complete(model, data.planned)])
+    wanted, count = job.case.next.runs, len(made.points)
+    samples = max(wanted, len(model.parameters) - len(np.unique(made.points, axis=0)))
+    found = best_runs(job, model, made, samples, "next")
+    design = found.runs
     note = (
         f"A fit needs {len(model.parameters)} measurements and there are {data.measured.sum()}, so the "
         f"proposal is {job.case.criterion.name}-optimal at the nominal values."
     )
-    information = total_information(model, model.nominal, made, str(data.files[0])) / max(len(made), 1)
-    summary = Information(information, "exact", warnings=(note,)).summary(model.parameters, model.nominal, len(made))
+    information = total_information(model, model.nominal, made, str(data.files[0])) / max(count, 1)
+    summary = Information(information, "exact", warnings=(note,)).summary(model.parameters, model.nominal, count)
     summary |= {"standard_errors": dict.fromkeys(model.parameters, math.nan), **data.summary()}
     return Advice(
-        design[:wanted], summary | {"next": _listed(model, design[:wanted]), "rule": "nominal"}, problem.region
+        design[:wanted], summary | {"next": _listed(model, design[:wanted]), "rule": "nominal"}, found.problem.region
     )
 
 

@@ -24,7 +24,8 @@ def next_experiment(job: Job, model: Model, tables: list[Table], fit: Fit | None
         stated = stated_sds(model)
         doubts = np.where(stated > 0, stated, VAGUE * np.where(sizes > 0, sizes, 1.0))
         covariance = matrices.generalised_inverse(fit.information + np.diag(doubts**-2))
-        belief = Belief(fit.theta, np.asarray(np.linalg.cholesky(covariance)), model.bounds)
+        none = np.zeros_like(fit.theta)
+        belief = Belief(fit.theta, np.asarray(np.linalg.cholesky(covariance)), model.bounds, guesses=none, doubts=none)
         parameters = {
             name: entry.model_copy(update={"value": value})
             for (name, entry), value in zip(job.model.parameters.items(), fit.theta.tolist(), strict=True)
