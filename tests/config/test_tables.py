@@ -1,10 +1,16 @@
 import contextlib
+import csv
+import io
+import itertools
+import re
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from openpyxl.worksheet.formula import ArrayFormula
 
 from oedflow.config.tables import read_table, write_design
 from oedflow.errors import UserError
@@ -63,6 +69,125 @@ def test_workbook(tmp_path):
 def test_missing_measurements_keep_their_rows(tmp_path):
     table = read(tmp_path, "conc,rate\n1,\n2,NA\n\n3,5\n4\n")
     assert (table.inputs.ravel().tolist(), table.rows.tolist(), table.missing) == ([1, 2, 3, 4], [2, 3, 5, 6], 3)
+    assert table.measured.tolist() == [[False], [False], [True], [False]]
+
+
+def test_a_tiny_input_beside_large_ones_is_read_as_written(tmp_path):
+    assert read(tmp_path, "conc,rate\n1,2\n1e-17,3", sample_time=1).inputs.ravel().tolist() == [1, 1e-17]
+
+
+ROWS = [[1, 10], [2, 20], [3, 30], [4, 40]]
+each_delimiter = pytest.mark.parametrize("delimiter", ",;\t| ")
+each_place = pytest.mark.parametrize("place", range(3))
+
+
+def with_notes(notes, place):
+    rows = [["conc", "rate"], *([str(value) for value in row] for row in ROWS)]
+    return [[*row[:place], note, *row[place:]] for row, note in zip(rows, ["note", *notes], strict=True)]
+
+
+@each_delimiter
+@each_place
+def test_stray_quotes_give_all_rows_or_a_refusal_that_names_the_row(tmp_path, delimiter, place):
+    for notes in itertools.product(["ok", '"', '"open', '5"', '"both"'], repeat=len(ROWS)):
+        opening = [row for row, note in enumerate(notes, 2) if note in ('"', '"open')]
+        text = "\n".join(map(delimiter.join, with_notes(notes, place)))
+        if opening:
+            with pytest.raises(UserError, match=f"row {opening[0]}: a quotation mark"):
+                read(tmp_path, text)
+        else:
+            assert values(read(tmp_path, text)) == ROWS
+
+
+@each_delimiter
+@each_place
+@pytest.mark.parametrize(
+    "note", ["cloudy,\nthen clear; warm, dry", '\na 5" tube\n\n', "batch\n2\nof 3", "diluted\n10 times with tap water"]
+)
+def test_a_quoted_note_may_have_several_lines(tmp_path, delimiter, place, note):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(with_notes(["ok", note, note, "ok"], place))
+    table = read(tmp_path, text.getvalue())
+    assert (values(table), table.rows[:2].tolist()) == (ROWS, [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ('conc,rate,"note\n1,2,a\n3,4,"\n5,6,b', 1),
+        ('conc,rate,note\n# see,"below\n1,2,5"\n3,4,b', 2),
+        ('conc,rate,note\n1,2,"\n3,<5,"\n', 2),
+        ('conc,note,rate\n1,",2\n3,"\n', 2),
+        ('conc,rate\n1,2\n",5\n",6\n', 3),
+        ('conc,who,note,rate\n1,a,b,2\n3,",",4\n', 3),
+        ('"conc","rate","note"\n"1","2","a\n"3"\n', 2),
+        ('"note","conc","rate"\n"a,"1","2"\n', 2),
+        pytest.param('conc,rate,note\n1,2,"a\n' + "3,4,b\n" * 30_000, 2, id="long"),
+    ],
+)
+def test_a_quote_that_hides_values_is_refused_wherever_it_stands(tmp_path, content, row):
+    with pytest.raises(UserError, match=f"row {row}: a quotation mark"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"Assay of Monday\nconc,rate,note\n0.02,76,5"\n1.125,-1097.5,',
+        '"conc\n(mM)","rate\n(1/s)"\nmM,1/s\n0.02,76\n1.125,-1097.5',
+        'conc,rate,note,who\n0.02,76,"fresh" enzyme\n1.125,-1097.5, "a,\nb" ,me',
+        'note,conc,rate,who\n"a, b",0.02,76\n"c, 2","1.125",-1097.5',
+    ],
+)
+def test_quotes_that_hide_nothing_are_read(tmp_path, content):
+    assert values(read(tmp_path, content)) == CLEAN
+
+
+def workbook(tmp_path, *rows, formula_as=None, awaits_calculation=True):
+    """openpyxl saves no value with a formula. `formula_as` is the rest of its cell as another program writes it."""
+    book, written, path = Workbook(), io.BytesIO(), tmp_path / "data.xlsx"
+    book.calculation.fullCalcOnLoad = awaits_calculation
+    for row in rows:
+        book.active.append(row)
+    book.save(written)
+    with ZipFile(written) as source, ZipFile(path, "w") as target:
+        for name in source.namelist():
+            xml = source.read(name).decode()
+            target.writestr(name, re.sub("><f>.*?</c>", f"{formula_as}</c>", xml) if formula_as else xml)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("rows", "formula_as", "cell"),
+    [
+        ([["conc", "rate"], [1, 2], [3, "=A3*2"]], None, "B3"),
+        ([["conc", "rate"], [1, 2], ["=A2+1", "=B2"]], None, "A3"),
+        ([["conc", "rate"], [1, "=A2"]], ' t="str"><f>A2</f>', "B2"),
+        ([["conc", "rate"], [1, "=A2"]], "><f>A2</f><v>0</v>", "B2"),
+        ([["conc", "note", "rate"], [1, ArrayFormula("B2:C2", "=A2*{1,2}")]], None, "C2"),
+        ([["conc", '="rate"'], [1, 2]], None, "B1"),
+        ([['="conc"', '="rate"'], [1, 2]], None, "A1"),
+    ],
+)
+def test_a_formula_without_a_saved_value_is_refused_by_its_cell(tmp_path, rows, formula_as, cell):
+    path = workbook(tmp_path, *rows, formula_as=formula_as)
+    for optional in (False, True):
+        with pytest.raises(UserError, match=f"cell {cell}: its formula has no saved value. Open"):
+            read_table(path, ["conc"], ["rate"], outputs_optional=optional)
+
+
+@pytest.mark.parametrize(
+    ("formula_as", "rate"),
+    [("><f>A2</f><v>7</v>", 7), ("><f>A2</f><v>0</v>", 0), (' t="str"><f>""</f><v></v>', np.nan)],
+)
+def test_a_formula_is_read_as_its_saved_value(tmp_path, formula_as, rate):
+    path = workbook(tmp_path, ["conc", "rate"], [1, "=A2"], formula_as=formula_as, awaits_calculation=False)
+    np.testing.assert_array_equal(read_table(path, ["conc"], ["rate"]).outputs, [[rate]])
+
+
+def test_formulas_outside_the_columns_read_do_not_matter(tmp_path):
+    rows = ["=TODAY()"], ["conc", "rate", "=A1"], [1, 2, "=B3/A3"], [None, None, "=C3"], ["# mean", "=AVERAGE(B3:B3)"]
+    assert values(read_table(workbook(tmp_path, *rows), ["conc"], ["rate"])) == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -119,9 +244,7 @@ def test_time_must_step_by_the_sample_time(tmp_path):
 def test_designs_round_trip(tmp_path_factory, numbers, sample_time):
     path = tmp_path_factory.mktemp("design") / "design.csv"
     write_design(path, ["u"], np.array(numbers)[:, None], sample_time)
-    dust = 1e-13 * max(map(abs, numbers)) if sample_time else 0
-    expected = [0.0 if abs(number) < dust else number for number in numbers]
-    assert read_table(path, ["u"], sample_time=sample_time).inputs.ravel().tolist() == expected
+    assert read_table(path, ["u"], sample_time=sample_time).inputs.ravel().tolist() == numbers
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

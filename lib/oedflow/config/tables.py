@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oedflow.arrays import Floats, Integers
-from oedflow.config.tables_cells import SPACES, Cells, columns_named, find_cells
+from oedflow.config.tables_cells import Cells, columns_named, find_cells
 from oedflow.config.tables_numbers import Notation
+from oedflow.config.tables_text import SPACES
 from oedflow.errors import UserError
 from oedflow.files import write_text
 
@@ -17,8 +19,6 @@ MAX_ROWS = 1_000_000
 TIME = "time"
 _TIME_TOLERANCE = 0.05
 """How far a row may be from its sampling instant, in samples: times are often rounded."""
-_DUST = 1e-13
-"""An input this far below its largest value is a rounded zero. Fed to a dry tank, it is too stiff to integrate."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,13 @@ class Table:
     """Each row's number in the file."""
 
     @property
+    def measured(self) -> NDArray[np.bool_]:
+        """True for each entry of `outputs` that was measured."""
+        return ~np.isnan(self.outputs)
+
+    @property
     def missing(self) -> int:
-        return int(np.isnan(self.outputs).sum())
+        return int((~self.measured).sum())
 
 
 def read_table(
@@ -54,7 +59,7 @@ def read_table(
     columns = _locate_columns(path, cells, names)
     rows, texts = _body(path, cells, list(columns.values()))
     # Unless a cell says otherwise a point is decimal, but semicolons hint at decimal commas.
-    usual_mark = None if cells.delimiter == ";" and len(cells.header) > 1 else "."
+    usual_mark = None if cells.grid.delimiter == ";" and len(cells.header) > 1 else "."
     notation = Notation.shown_by({cell for row in texts for cell in row}, usual_mark)
     values = np.full((len(rows), len(names)), np.nan)
     for position, name in enumerate(columns):
@@ -63,10 +68,7 @@ def read_table(
     if sample_time is not None and TIME in columns:
         _check_time(path, rows, values[:, -1], sample_time)
     measured = values[:, len(inputs) : len(inputs) + len(outputs)]
-    driving = values[:, : len(inputs)].copy()
-    if sample_time is not None:
-        driving[np.abs(driving) < _DUST * np.abs(driving).max(axis=0, initial=0)] = 0
-    return Table(path, driving, measured.copy(), np.array(rows, dtype=np.int64))
+    return Table(path, values[:, : len(inputs)].copy(), measured.copy(), np.array(rows, dtype=np.int64))
 
 
 def write_design(path: str | Path, names: Sequence[str], inputs: Floats, sample_time: float | None = None) -> None:
@@ -89,6 +91,8 @@ def _locate_columns(path: Path, cells: Cells, names: list[str]) -> dict[str, int
             )
         if found:
             columns[name] = found[0]
+        else:
+            cells.refuse_uncalculated_header()
     return columns
 
 
@@ -96,11 +100,14 @@ def _body(path: Path, cells: Cells, columns: list[int]) -> tuple[list[int], list
     width = len(cells.header)
     rows: list[int] = []
     texts = []
-    for number, row in cells.body:
+    for index, (number, row) in enumerate(cells.grid.rows_from(cells.header_row, width, columns)):
         is_comment = row and row[0][:2] in ("#", "# ") and (0 in columns or not any(row[1:]))
-        if not any(row) or row == cells.header or is_comment:
+        if index == 0 or row == cells.header or is_comment:
             continue
-        if any(row[width:]) or (cells.delimiter == SPACES and len(row) < width):
+        cells.grid.refuse_uncalculated(number, columns)
+        if not any(row):
+            continue
+        if any(row[width:]) or (cells.grid.delimiter == SPACES and len(row) < width):
             raise UserError(
                 f"{path}, row {number}: it has {len(row)} cells, and the header has {width}. Give each "
                 "column a name and each row a cell for it, and quote a number that contains the separator."
@@ -108,7 +115,7 @@ def _body(path: Path, cells: Cells, columns: list[int]) -> tuple[list[int], list
         if len(rows) == MAX_ROWS:
             raise UserError(f"{path}: a table may have up to {MAX_ROWS:,} rows. Split it.")
         wanted = [row[column] if column < len(row) else "" for column in columns]
-        if not (number == cells.header_row + 1 and _are_units(wanted)):
+        if not (index == 1 and _are_units(wanted)):
             rows.append(number)
             texts.append(wanted)
     return rows, texts

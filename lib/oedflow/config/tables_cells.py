@@ -1,32 +1,43 @@
 """Finding a table in a CSV file or a workbook, by the names in its header row."""
 
-import csv
-import io
 import re
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Protocol
 
+from oedflow.config.tables_text import SPACES, Rows, splittings
 from oedflow.errors import UserError
 
 MAX_BYTES = 100_000_000
 MAX_TITLE_ROWS = 200
-SPACES, WORKBOOK = " ", "workbook"
-_DELIMITERS = (";", "\t", ",", "|", SPACES)
 _DECORATION = re.compile(r"^[#\s\"']+|\s*(\(.*\)|\[.*\])?[\s\"']*$")
 
-Rows = Iterator[tuple[int, list[str]]]
+
+class Grid(Protocol):
+    """Where a table may be: a sheet of a workbook, or a text file split by one delimiter."""
+
+    @property
+    def delimiter(self) -> str: ...
+
+    def possible_headers(self) -> Rows: ...
+
+    def rows_from(self, header_row: int, width: int, columns: list[int]) -> Rows:
+        """The header and the rows below it. `columns` are the ones to be read."""
+
+    def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
+        """Refuse a formula without a saved value in these cells."""
 
 
 @dataclass(frozen=True)
 class Cells:
-    delimiter: str
+    grid: Grid
     header_row: int
     header: list[str]
-    body: Rows
-    """The rows below the header, each with its number in the file."""
+
+    def refuse_uncalculated_header(self) -> None:
+        """A column that seems to be absent may be headed by a formula."""
+        self.grid.refuse_uncalculated(self.header_row, range(len(self.header)))
 
 
 def find_cells(path: Path, names: list[str]) -> Cells:
@@ -35,26 +46,28 @@ def find_cells(path: Path, names: list[str]) -> Cells:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path}: a table may have up to {MAX_BYTES // 10**6} MB. Remove unused columns.")
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        readings = _sheets(path) if is_workbook else _splittings(path)
+        grids = _sheets(path) if is_workbook else splittings(path)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
-    found = [_best_header(delimiter, rows, names) for delimiter, rows in readings]
+    found = [_best_header(grid, names) for grid in grids]
     complete = [cells for count, cells in found if count == len(names)]
     if is_workbook and len(complete) > 1:
         raise UserError(f"{path}: {len(complete)} sheets have these columns. Save the right one by itself.")
     if complete:
         # Spaces come last, since they also split a title that mentions the names.
-        return max(complete, key=lambda cells: (cells.delimiter != SPACES, len(cells.header)))
+        return max(complete, key=lambda cells: (cells.grid.delimiter != SPACES, len(cells.header)))
     count, closest = max(found, key=lambda entry: entry[0])
+    closest.refuse_uncalculated_header()
     if not count:
         raise UserError(
             f"{path}: no row names the columns {', '.join(names)}. Add that header row, and save the table "
             "as CSV in UTF-8 or as .xlsx."
         )
     missing = next(name for name in names if not columns_named(name, closest.header, names))
+    headings = [cell.partition("\n")[0] for cell in closest.header[:30] if cell]
     raise UserError(
-        f"{path}, row {closest.header_row}: there is no column '{missing}' among "
-        f"{', '.join(filter(None, closest.header[:30]))}. Add it, or rename the column that holds it."
+        f"{path}, row {closest.header_row}: there is no column '{missing}' among {', '.join(headings)}. "
+        "Add it, or rename the column that holds it."
     )
 
 
@@ -68,51 +81,19 @@ def columns_named(name: str, header: list[str], names: list[str]) -> list[int]:
     )
 
 
-def _best_header(delimiter: str, rows: Rows, names: list[str]) -> tuple[int, Cells]:
-    best = 0, Cells(delimiter, 0, [], rows)
-    for number, cells in rows:
-        header = cells[1:] if delimiter == SPACES and cells[:1] == ["#"] else cells
+def _best_header(grid: Grid, names: list[str]) -> tuple[int, Cells]:
+    """The first row that has the most of `names`, and how many it has."""
+    best = 0, Cells(grid, 0, [])
+    for number, header in grid.possible_headers():
         count = sum(bool(columns_named(name, header, names)) for name in names)
-        if count > best[0]:
-            best = count, Cells(delimiter, number, header, rows)
+        if count > best[0] or number == 1:
+            best = count, Cells(grid, number, header)
         if count == len(names) or number >= MAX_TITLE_ROWS:
             break
     return best
 
 
-def _splittings(path: Path) -> list[tuple[str, Rows]]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    return [(delimiter, _split(path, text, delimiter)) for delimiter in _DELIMITERS]
+def _sheets(path: Path) -> Sequence[Grid]:
+    from oedflow.config.tables_workbook import sheets  # openpyxl is slow to import.
 
-
-def _split(path: Path, text: str, delimiter: str) -> Rows:
-    lines: Iterable[str] = io.StringIO(text)
-    if delimiter == SPACES:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error:
-        raise UserError(f"{path}, row {reader.line_num}: this is not CSV. Check its quotation marks.") from None
-
-
-def _sheets(path: Path) -> list[tuple[str, Rows]]:
-    from openpyxl import load_workbook
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            workbook = load_workbook(path, data_only=True)
-    except (BadZipFile, KeyError, ValueError, SyntaxError):
-        raise UserError(f"{path}: this is not an Excel workbook. Save it again as .xlsx or CSV.") from None
-    return [
-        (WORKBOOK, ((number, [_text(value) for value in row]) for number, row in enumerate(sheet.values, 1)))
-        for sheet in workbook.worksheets
-    ]
-
-
-def _text(value: object) -> str:
-    """An exponent marks a stored number, whose point cannot be taken for a thousands separator."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return repr(value) if "e" in repr(value) else f"{value!r}e0"
-    return "" if value is None else str(value).strip()
+    return sheets(path)

@@ -25,6 +25,15 @@ def _readings(cell: str) -> dict[str, float]:
     return readings
 
 
+def is_number(cell: str) -> bool:
+    """In any notation."""
+    return bool(_readings(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in MISSING
+
+
 @dataclass(frozen=True)
 class Notation:
     """What a table's unambiguous cells show about how its numbers are written."""
@@ -44,7 +53,7 @@ class Notation:
 
     def number(self, cell: str) -> float:
         """NaN for a missing value. A ValueError says why the cell is not a number."""
-        if cell.casefold() in MISSING:
+        if is_missing(cell):
             return math.nan
         readings = _readings(cell)
         values = set(readings.values())
