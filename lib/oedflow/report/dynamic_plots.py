@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from oedflow.arrays import Floats
-from oedflow.report.style import PAGE, PALETTE, new_figure, plain
+from oedflow.report.style import PAGE, PALETTE, new_figure, plain, styled
 
 
+@styled()
 def fit_figure(names: Sequence[str], measured: Floats, mean: Floats, sd: Floats, sample_time: float | None) -> Figure:
     """For each output: its measurements with their one-step predictions, and below them the residuals."""
     figure, axes = new_figure(PAGE, 3.2 * len(names), 2 * len(names), 1)

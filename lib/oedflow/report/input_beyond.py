@@ -14,7 +14,7 @@ from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.estimates import Estimate
 from oedflow.files import read_json
-from oedflow.report.style import BLUE, ORANGE, PAGE, new_figure, plain
+from oedflow.report.style import BLUE, ORANGE, PAGE, new_figure, plain, styled
 from oedflow.report.tables import Rows
 
 _RADIUS = math.sqrt(-2 * math.log(0.05))
@@ -80,6 +80,7 @@ def beyond_rows(pairs: Pairs) -> Rows:
     return rows
 
 
+@styled()
 def beyond_figure(pairs: Pairs) -> Figure:
     figure, panels = new_figure(PAGE, 2.45, columns=len(pairs), squeeze=False)
     for axes, (title, pair) in zip(panels[0], pairs.items(), strict=True):

@@ -8,12 +8,13 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
-from oedflow.report.style import BLUE, GREY, PAGE, RED, new_figure, plain
+from oedflow.report.style import BLUE, GREY, PAGE, RED, new_figure, plain, styled
 
 _CLOSE_UP = 100
 """As many iterations as the paper shows, and as many samples as the eye can tell apart."""
 
 
+@styled()
 def normality_figure(standardised: Sequence[float]) -> Figure:
     figure, (histogram, quantiles) = new_figure(PAGE, 2.5, columns=2)
     ordered = np.sort(standardised)
@@ -41,6 +42,7 @@ def normality_figure(standardised: Sequence[float]) -> Figure:
     return figure
 
 
+@styled()
 def input_figure(values: pd.Series, levels: Sequence[float] | None) -> Figure:
     figure, (trace, shares) = new_figure(PAGE, 2.0, columns=2, sharey=True, width_ratios=[4, 1])
     shown = values[:_CLOSE_UP]
@@ -60,6 +62,7 @@ def input_figure(values: pd.Series, levels: Sequence[float] | None) -> Figure:
     return figure
 
 
+@styled()
 def search_figure(scores: Sequence[float | None], peaks: Sequence[float | None]) -> Figure:
     figure, (early, whole) = new_figure(PAGE, 2.5, columns=2, sharey=True)
     figure.set_layout_engine("constrained", wspace=0.06)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from oedflow.report.style import BLUE, COLUMN, GREY, ORANGE, PAGE, new_figure, plain
+from oedflow.report.style import BLUE, COLUMN, GREY, ORANGE, PAGE, new_figure, plain, styled
 
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 3, "color": GREY}
 
 
+@styled()
 def fit_figure(view: dict[str, Any]) -> Figure:
     """A row for each output: the data with the fit, and the residuals."""
     outputs = len(view["output_names"])
@@ -37,6 +38,7 @@ def fit_figure(view: dict[str, Any]) -> Figure:
     return figure
 
 
+@styled()
 def next_figure(view: dict[str, Any]) -> Figure:
     """A column for each factor: the rule, and below it each output's estimated model error."""
     sections, outputs = view["sections"], len(view["output_names"])

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from oedflow.report.style import BLUE, COLUMN, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
+from oedflow.report.style import BLUE, COLUMN, GREEN, GREY, ORANGE, PURPLE, RED, new_figure, styled
 from oedflow.report.tables import Rows
 
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -19,6 +19,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 _OTHER: dict[str, Any] = {"color": GREY, "linestyle": ":"}
 
 
+@styled()
 def convergence_figure(summary: dict[str, Any]) -> Figure:
     """Figure 1: the mean loss against the runs added, with a band of one standard error."""
     figure, axes = new_figure(COLUMN, 2.6)
@@ -43,6 +44,7 @@ def study_table(summary: dict[str, Any]) -> Rows:
     return [*rows, ["best approximation", f"{summary['floor']['value']:.3g}", ""]]
 
 
+@styled()
 def histogram_figure(losses: dict[str, list[float]], added: int) -> Figure:
     """Figure 2: each rule's losses over the noise sequences, and their mean."""
     figure, axes = new_figure(COLUMN, 3.4, len(losses), 1, sharex=True, sharey=True)
@@ -56,6 +58,7 @@ def histogram_figure(losses: dict[str, list[float]], added: int) -> Figure:
     return figure
 
 
+@styled()
 def first_fit_figure(fit: dict[str, Any]) -> Figure:
     """Figure 3: the target, and the first experiment's runs and fit under two rules."""
     figure, axes = new_figure(COLUMN, 2.6)
