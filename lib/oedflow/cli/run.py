@@ -31,11 +31,14 @@ def run(config: Path, options: tuple[str, ...]) -> None:
     load_config(config)
     folder = workflow_folder()
     # Snakemake looks for a profile's name in the current folder, which lacks the profiles that we ship.
+    slurm = str(folder / "config/slurm")
     arguments = [
-        str(folder / "config/slurm") if pair == ("--profile", "slurm") else pair[1]
-        for pair in zip(("", *options), options, strict=False)
+        option.replace("slurm", slurm) if "--profile=slurm" in (option, f"{before}={option}") else option
+        for before, option in zip(("", *options), options, strict=False)
     ]
     if not any(option.startswith(_CHOOSE_CORES) for option in options):
         arguments.insert(0, "--cores=all")
-    command = [sys.executable, "-m", "snakemake", "--snakefile", str(folder / "Snakefile"), *arguments]
+    # Left to themselves, Snakemake prefers a `default` profile in the current folder, and Python a module there.
+    workflow = f"--snakefile={folder / 'Snakefile'}", f"--workflow-profile={folder / 'profiles/default'}"
+    command = [sys.executable, "-P", "-m", "snakemake", *workflow, *arguments]
     os.execve(sys.executable, command, os.environ | {VARIABLE: str(config.absolute())})
