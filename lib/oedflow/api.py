@@ -21,6 +21,7 @@ from oedflow.arrays import Floats
 from oedflow.cli import answers
 from oedflow.cli.init import example_path
 from oedflow.config.load import load_config, parse_config
+from oedflow.config.mapping import plain_values
 from oedflow.config.root import Config, Job
 from oedflow.config.tables import TIME, Table, read_table
 from oedflow.errors import UserError
@@ -135,13 +136,13 @@ def simulate(
     case: str,
     design: TableLike,
     *,
-    true: Mapping[str, float] | None = None,
+    true: Mapping[str, float | None] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal."""
     job = load(config).job(case)
     table = _table(job, design, with_outputs=False)
-    outputs = simulate_measurements(job, table, true or {}, seed)
+    outputs = simulate_measurements(job, table, plain_values(true) or {}, plain_values(seed))
     return _frame(job, np.hstack([table.inputs, outputs]), [*job.model.inputs, *job.model.outputs])
 
 

@@ -1,5 +1,6 @@
 """The base class and the value types that every part of the config shares."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -78,6 +79,13 @@ def _open_end(value: Any) -> Any:
     )
 
 
+def _fill_ends(ends: Any) -> Any:
+    """An end that is not given is open."""
+    if isinstance(ends, list) and len(ends) == 2:
+        return [-math.inf if ends[0] is None else ends[0], math.inf if ends[1] is None else ends[1]]
+    return ends
+
+
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
     located = ((info.context or {}).get("folder", Path()) / path).absolute()
     if not located.is_file():
@@ -102,7 +110,9 @@ def one_of(*kinds: type[Section]) -> BeforeValidator:
 
 
 def as_list(value: Any) -> Any:
-    """Let one item stand for a list of one."""
+    """Let one item stand for a list of one, and leave out items that are not given."""
+    if isinstance(value, list):
+        return [item for item in value if item is not None]
     return [value] if isinstance(value, str) else value
 
 
@@ -114,6 +124,6 @@ Name = Annotated[str, AfterValidator(_name)]
 FolderName = Annotated[str, AfterValidator(_folder_name)]
 Interval = Annotated[tuple[Number, Number], AfterValidator(_ascending)]
 _End = Annotated[float, BeforeValidator(_open_end)]
-Bounds = Annotated[tuple[_End, _End], AfterValidator(_ascending)]
+Bounds = Annotated[tuple[_End, _End], BeforeValidator(_fill_ends), AfterValidator(_ascending)]
 """An interval whose ends may be `-inf` and `inf`."""
 File = Annotated[Path, AfterValidator(_existing_file)]

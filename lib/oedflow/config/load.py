@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from oedflow.config.document import Keys, locate, read_document
+from oedflow.config.mapping import plain_values
 from oedflow.config.root import Config
 from oedflow.errors import UserError
 
@@ -40,7 +41,7 @@ def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
 def parse_config(content: Mapping[str, Any], folder: str | Path = ".") -> Config:
     """Check a config given as a mapping, whose file names are relative to `folder`."""
-    return _validate(dict(content), Path(folder), locate)
+    return _validate(plain_values(content), Path(folder), locate)
 
 
 def _validate(content: dict[str, Any], folder: Path, describe: Callable[[Keys, str], str]) -> Config:
