@@ -21,6 +21,7 @@ if CLAIMS:
 
 
 include: "rules/report.smk"
+include: "rules/keeping.smk"
 
 
 rule all:
@@ -33,9 +34,14 @@ rule all:
 
 onstart:
     jobs.forget_failures()
-    PARTIAL_REPORT.unlink(missing_ok=True)
+    clear_results()
+
+
+onsuccess:
+    KEEPER.finish()
 
 
 onerror:
+    KEEPER.finish()
     report_what_finished()
     jobs.report_failures()

@@ -3,6 +3,7 @@
 import re
 
 from oedflow.config.needs import needs
+from oedflow.sources import checksum
 
 DYNAMIC = [name for name in CONFIG.cases if CONFIG.job(name).model.states]
 REGRESSION = [name for name in CONFIG.cases if name not in DYNAMIC]
@@ -20,8 +21,9 @@ def job_of(wildcards):
     return CONFIG.job(wildcards.case).to_json()
 
 
-def files_of(wildcards):
-    return CONFIG.job(wildcards.case).files()
+def checksums_of(wildcards):
+    """As inputs, the user's tables would be judged by their modification times."""
+    return [checksum(table) for table in CONFIG.job(wildcards.case).files()]
 
 
 def megabytes_of(wildcards):
@@ -34,8 +36,7 @@ def minutes_of(wildcards):
 
 rule design_runs:
     input:
-        files_of,
-        RECORDS,
+        records,
     output:
         design="results/{case}/design.csv",
         summary="results/{case}/summary.json",
@@ -45,6 +46,7 @@ rule design_runs:
         case=one_of(REGRESSION),
     params:
         job=job_of,
+        tables=checksums_of,
         code=code("design_runs"),
     resources:
         mem_mb=megabytes_of,
@@ -55,8 +57,7 @@ rule design_runs:
 
 rule design:
     input:
-        files_of,
-        RECORDS,
+        records,
     output:
         design="results/{case}/design.csv",
         baseline="results/{case}/baseline.csv",
@@ -67,6 +68,7 @@ rule design:
         case=one_of(DYNAMIC),
     params:
         job=job_of,
+        tables=checksums_of,
         code=code("design"),
     resources:
         mem_mb=megabytes_of,

@@ -4,27 +4,30 @@ import sys
 from pathlib import Path
 
 from oedflow import jobs
-from oedflow.config.choice import chosen_config
+from oedflow.config.choice import chosen_path, runnable_config
 from oedflow.errors import UserError
 from oedflow.sources import fingerprint
 
 ROOT = Path(workflow.basedir)
 
-try:
-    CONFIG = chosen_config(
-        ROOT / "config/config.yaml", workflow.config_settings.configfiles, workflow.config_settings.config
-    )
-except UserError as error:
-    print(f"Error: {error}", file=sys.stderr)
-    sys.exit(jobs.MISTAKE)
-
-RECORDS = jobs.records_start()  # an input of each rule that starts from the config alone
+with jobs.ending_on_mistakes():
+    CONFIG_PATH = chosen_path(ROOT / "config/config.yaml", workflow.config_settings.configfiles)
+    CONFIG = runnable_config(CONFIG_PATH, workflow.config_settings.config)
+    RECORDS = jobs.records_start()
 
 # Each rule file adds its own paths.
 RESULTS = []
 FIGURES = []  # everything under figures/
 STORED = []  # the results that the figures are drawn from, which the regression checks keep
 CLAIMS = []  # one file for each section of the verdict page
+
+
+def records(wildcards):
+    """An input of each rule that starts from the config alone. Only now are the run's options known."""
+    with jobs.ending_on_mistakes():
+        if workflow.is_main_process and workflow.execution_settings and workflow.execution_settings.no_hooks:
+            raise UserError("The workflow's hooks keep your edits to results safe. Remove --no-hooks.")
+    return RECORDS
 
 
 def code(script):

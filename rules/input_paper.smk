@@ -36,7 +36,7 @@ def scores_of(name):
 
 rule input_data:
     input:
-        RECORDS,
+        records,
     output:
         f"{INPUT_RESULTS}/data.csv",
     log:
@@ -72,7 +72,7 @@ rule input_normality:
 
 rule input_baseline:
     input:
-        RECORDS,
+        records,
     output:
         INPUT_RESULTS + "/baselines/{baseline}.json",
     log:

@@ -1,5 +1,6 @@
 """The page that shows everything."""
 
+from oedflow.keeping import originals
 from oedflow.sources import LIBRARY
 
 CAPTIONS = {
@@ -74,11 +75,13 @@ def report_what_finished():
     from oedflow.report.page import write_report
 
     pending = {str(path) for job in workflow.dag.needrun_jobs() for path in job.output}
+    pending |= {str(path) for path in rules.page.input if originals.is_edited(Path(path))}
     done = {key: [part for part in parts if pending.isdisjoint(part["files"])] for key, parts in PARTS.items()}
     unfinished = [part["name"] for key, parts in PARTS.items() for part in parts if part not in done[key]]
     if rules.page.output[0] in pending and unfinished and any(done.values()):
         try:
             write_report(PARTIAL_REPORT, done | {"seed": CONFIG.seed}, unfinished)
+            originals.save(PARTIAL_REPORT)
             print(f"What finished is in {PARTIAL_REPORT}", file=sys.stderr)
         except OSError as error:
             print(f"{PARTIAL_REPORT} could not be written: {error.strerror}", file=sys.stderr)

@@ -17,7 +17,7 @@ def simulated_runs(wildcards):
 
 rule study:
     input:
-        RECORDS,
+        records,
     output:
         losses="results/studies/{study}/losses.npz",
         summary="results/studies/{study}/summary.json",

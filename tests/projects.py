@@ -14,6 +14,7 @@ models:
     inputs: [u]
     states: {x: {next: phi*x + u, noise: 0.1}}
     outputs: {y: {mean: alpha*x, noise: 0.1}}
+  line: {parameters: {a: 1, b: 2}, inputs: [u], outputs: {y: {mean: a + b*u, noise: 0.5}}}
   confounded:
     parameters: {a: 1, b: 2}
     inputs: [u]
@@ -27,6 +28,10 @@ def gpo_case(name, samples=60, iterations=8, more=""):
         f"search: {{method: gpo, iterations: {iterations}}}, estimator: {{method: ffbsi, particles: 100}}, "
         f"simulations: 0{more}}}\n"
     )
+
+
+def line_case(name, samples=4, more=""):
+    return f"  {name}: {{model: line, samples: {samples}, inputs: {{u: {{range: [-1, 1]}}}}{more}}}\n"
 
 
 def write_config(folder, *cases, rest=""):

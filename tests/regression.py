@@ -11,6 +11,7 @@ from matplotlib.image import imread
 
 from oedflow.estimates import Estimate
 from oedflow.jobs import records_start
+from oedflow.keeping import originals
 from projects import ROOT, snakemake, succeeded
 
 REFERENCE = ROOT / "tests/reference"
@@ -25,8 +26,9 @@ STRAY_PIXELS = 20
 
 def copy_stored_results(folder):
     """With one time on every file, so that Snakemake takes none for stale."""
-    records_start(folder)
     shutil.copytree(REFERENCE / "results", folder / "results")
+    (folder / originals.FOLDER).mkdir()
+    records_start(folder)
     now = time.time()
     for path in (folder / "results").rglob("*"):
         os.utime(path, (now, now))

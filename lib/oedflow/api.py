@@ -29,7 +29,9 @@ from oedflow.files import to_json
 from oedflow.inference.evidence import gather_evidence
 from oedflow.inference.simulation import simulate_measurements
 from oedflow.jobs import MISTAKE
+from oedflow.keeping.moves import WARNING
 from oedflow.model.model import Model
+from oedflow.progress import LOG
 from oedflow.report.page import render
 from oedflow.report.page_case import CaseView
 from oedflow.search.design import design_dynamic
@@ -159,6 +161,9 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
         process = subprocess.run(
             [*command, *options], cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
         )
+    for line in process.stderr.splitlines():
+        if line.startswith(WARNING):
+            LOG.warning(line.removeprefix(WARNING))
     if process.returncode:
         ending = "\n".join(process.stderr.splitlines()[-20:])
         raise (UserError if process.returncode == MISTAKE else RuntimeError)(f"The workflow failed:\n{ending}")

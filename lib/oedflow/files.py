@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,17 @@ def atomic(path: str | Path) -> Iterator[Path]:
 def write_text(path: str | Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def remove(path: Path) -> None:
+    """The file if it exists, and the folders that this leaves empty."""
+    path.unlink(missing_ok=True)
+    remove_if_empty(path.parent)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        os.removedirs(folder)
 
 
 def to_json(content: Any) -> str:

@@ -11,17 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from oedflow.errors import UserError
+from oedflow.keeping import originals
 
 MISTAKE = 2
 """The exit status for a user's mistake."""
 _LOGS = Path("logs")
 _FAILURES = _LOGS / "failures"
 """A note from each job that failed in the current run. Jobs on a cluster have no terminal to write to."""
+_DISK_REMEDY = "Free some space or check the permissions, then run again."
 
 
 @contextmanager
 def logged(snakemake: Any) -> Iterator[None]:
-    """Send progress and warnings to the job's log and to the terminal, and leave a note if the job fails."""
+    """Send progress and warnings to the job's log and to the terminal, and leave a note if the job fails.
+
+    The job never reads a result that the user has edited, and the originals of its own results are saved.
+    """
     path = Path(snakemake.log[0])
     name = " ".join(path.relative_to(_LOGS).with_suffix("").parts)
     log = logging.getLogger("oedflow")
@@ -30,11 +35,15 @@ def logged(snakemake: Any) -> Iterator[None]:
     started = time.perf_counter()
     try:
         _start_log(path, name)
+        for result in filter(originals.is_edited, map(Path, snakemake.input)):
+            raise UserError(f"{result} was edited during the run. Run again, which keeps your version aside.")
         yield
+        for result in map(Path, snakemake.output):
+            originals.save(result)
     except UserError as error:
         _fail(name, str(error), MISTAKE)
     except OSError as error:
-        _fail(name, f"{error}. Free some space or check the permissions, then run again.", MISTAKE)
+        _fail(name, f"{error}. {_DISK_REMEDY}", MISTAKE)
     except Exception:
         _fail(name, traceback.format_exc(), 1)
     log.info("done in %.1f s", time.perf_counter() - started)
@@ -55,16 +64,27 @@ def _fail(name: str, message: str, status: int) -> None:
     sys.exit(status)
 
 
+@contextmanager
+def ending_on_mistakes() -> Iterator[None]:
+    """For the workflow's own code, outside any job: end the run with a message and no traceback."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        print(f"Error: {error}" + (f". {_DISK_REMEDY}" if isinstance(error, OSError) else ""), file=sys.stderr)
+        sys.exit(MISTAKE)
+
+
 def records_start(folder: Path = Path()) -> Path:
-    """A file as old as Snakemake's records in `folder`.
+    """A file as old as Snakemake's records and the results' originals in `folder`.
 
     Snakemake takes a result that it has no record of, such as a copied one, as current whatever the config
-    says. A rule with this file among its inputs computes such a result again.
+    says, and one without an original may have been edited. A rule with this file among its inputs computes
+    such a result again.
     """
     marker = folder / ".snakemake/records_start"
-    if not marker.exists():
+    if not marker.exists() or not (folder / originals.FOLDER).exists():
         marker.parent.mkdir(exist_ok=True)
-        marker.touch()
+        marker.write_text(str(time.time_ns()))  # Snakemake overlooks a newer file whose content is the same.
     return marker
 
 

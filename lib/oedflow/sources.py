@@ -1,4 +1,4 @@
-"""Fingerprints of source code, which decide when a result or a compiled function is stale."""
+"""Fingerprints of source code and tables, which decide when a result or a compiled function is stale."""
 
 import hashlib
 import re
@@ -27,6 +27,16 @@ def dependencies(source: Path) -> set[Path]:
         found |= new
         pending.extend(new)
     return found
+
+
+@cache
+def checksum(table: Path) -> str:
+    """A hash of the content. For a file that cannot be read it is the reason, which the job then reports."""
+    try:
+        with table.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    except OSError as error:
+        return str(error)
 
 
 @cache

@@ -34,7 +34,7 @@ def assert_refused(process, message):
 @either_front_end
 def test_a_bad_config_is_refused_before_any_work(run, tmp_path):
     write_config(tmp_path, gpo_case("good"), gpo_case("bad", more=", critrion: A"))
-    assert_refused(run(tmp_path), "line 14: cases.bad.critrion: unknown key. Did you mean 'criterion'?")
+    assert_refused(run(tmp_path), "line 15: cases.bad.critrion: unknown key. Did you mean 'criterion'?")
     assert not (tmp_path / "results").exists()
 
 
@@ -51,6 +51,11 @@ def test_a_table_that_the_run_would_overwrite_is_refused_and_kept(tmp_path):
     measured.write_text("u,y\n1,0.3\n")
     assert_refused(oedflow(tmp_path, "run", "config.yaml", "--forceall"), "Copy it out of results/")
     assert measured.read_text() == "u,y\n1,0.3\n"
+
+
+def test_a_run_without_its_hooks_is_refused(tmp_path):
+    write_config(tmp_path, gpo_case("good"))
+    assert_refused(oedflow(tmp_path, "run", "config.yaml", "--no-hooks"), "Remove --no-hooks")
 
 
 def test_a_config_with_nothing_to_run_is_refused(tmp_path):
@@ -87,13 +92,13 @@ def test_a_killed_run_resumes_to_the_same_results(uninterrupted, tmp_path):
     kept = tmp_path / "results/short/summary.json"
     written = kept.stat().st_mtime_ns
     assert not contents(tmp_path, "results/long")
-    for name in ("design.csv", "summary.json"):
-        (tmp_path / "results/long" / name).write_text("cut sho")
+    (tmp_path / "results/long/design.csv").write_text("cut sho")
 
     succeeded(oedflow(tmp_path, "run", "config.yaml", "--unlock"))
     succeeded(oedflow(tmp_path, "run", "config.yaml"))
     assert contents(tmp_path, "results") == uninterrupted
     assert kept.stat().st_mtime_ns == written
+    assert contents(tmp_path, "results-kept") == {"results-kept/long/design.csv": b"cut sho"}
 
 
 def test_a_run_that_runs_out_of_space_resumes_to_the_same_results(uninterrupted, tmp_path):

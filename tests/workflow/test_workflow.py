@@ -1,12 +1,13 @@
 """The workflow as a user meets it, in miniature."""
 
 import json
+import os
 import re
 import shutil
 
 import pytest
 
-from projects import ROOT, contents, gpo_case, oedflow, snakemake, succeeded, write_config
+from projects import ROOT, contents, gpo_case, line_case, oedflow, snakemake, succeeded, write_config
 
 PAPER = """
 input_paper:
@@ -56,6 +57,28 @@ def test_only_edited_and_new_cases_run_again(project):
     assert planned_cases(oedflow(project, "run", "config.yaml", "--dry-run")) == {"second", "third"}
 
 
+def test_a_table_is_judged_by_its_content_whatever_its_time_and_size(tmp_path):
+    def rewrite(content, time):
+        (tmp_path / "earlier.csv").write_text(content)
+        os.utime(tmp_path / "earlier.csv", (time, time))
+
+    write_config(tmp_path, line_case("line", more=", previous: earlier.csv"))
+    run = "run", "config.yaml", "results/line/design.csv"
+    rewrite("u\n1\n", time=4e9)
+    succeeded(oedflow(tmp_path, *run))
+    assert planned_cases(oedflow(tmp_path, *run, "--dry-run")) == set()
+    rewrite("u\n0\n", time=1e9)
+    assert planned_cases(oedflow(tmp_path, *run, "--dry-run")) == {"line"}
+
+
+def test_what_else_is_in_the_folder_does_not_change_the_run(project):
+    (project / "default").mkdir()
+    (project / "profiles/default").mkdir(parents=True)
+    (project / "profiles/default/profile.yaml").write_text("forceall: true")
+    (project / "yaml.py").write_text("raise SystemExit(1)")
+    assert "Nothing to be done" in succeeded(oedflow(project, "run", "config.yaml")).stdout
+
+
 def test_results_of_unknown_origin_are_not_taken_for_current(project):
     shutil.rmtree(project / ".snakemake")
     write_config(project, gpo_case("first", samples=61))
@@ -91,6 +114,7 @@ def test_a_paper_comes_out_the_same_on_one_core_and_on_eight(tmp_path):
         succeeded(snakemake(folder, "--configfile", "config.yaml", "--cores", cores))
         outcomes.append(contents(folder, "results", "figures"))
     assert outcomes[0] == outcomes[1]
+    assert not list(tmp_path.glob("*/results-*"))
     assert {f"figures/input_figure{n}.{kind}" for n in "123" for kind in ("png", "pdf")} <= outcomes[0].keys()
     assert r"Binary \& 100\% & Case\_1" in outcomes[0]["figures/input_table1.tex"].decode()
     verdict = outcomes[0]["figures/verdict.md"].decode()

@@ -14,12 +14,16 @@ VARIABLE = "OEDFLOW_CONFIG"
 _TABLES = "design.csv", "baseline.csv"
 
 
-def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping[str, Any]) -> Config:
-    """The one config that the command names, or else `default`. `overrides` replaces top-level keys."""
+def chosen_path(default: Path, configfiles: Sequence[Path]) -> Path:
+    """The one config that the command names, or else `default`."""
     named = [*filter(None, [os.environ.get(VARIABLE)]), *map(str, configfiles)]
     if len(named) > 1:
         raise UserError(f"A run has one config, and this names {' and '.join(named)}. Keep one.")
-    path = named[0] if named else default
+    return Path(named[0]) if named else default
+
+
+def runnable_config(path: Path, overrides: Mapping[str, Any]) -> Config:
+    """`overrides` replaces top-level keys."""
     config = load_config(path, overrides)
     if not config.cases and not config.studies:
         raise UserError(f"{path}: there is nothing to run. Add an experiment to design under 'cases:'.")
@@ -27,8 +31,8 @@ def chosen_config(default: Path, configfiles: Sequence[Path], overrides: Mapping
     return config
 
 
-def _refuse_tables_among_results(config: Config, path: str | Path) -> None:
-    """Snakemake deletes a design before it writes the next, along with any measurements typed into it."""
+def _refuse_tables_among_results(config: Config, path: Path) -> None:
+    """The run would put a new design in place of the table that it is to read."""
     written = {Path("results", name, table).resolve() for name in config.cases for table in _TABLES}
     for name in config.cases:
         if at_risk := [table for table in config.job(name).files() if table.resolve() in written]:

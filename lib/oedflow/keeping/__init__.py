@@ -1,0 +1,1 @@
+"""Keeping the results folder current, and the user's edits to it safe."""
