@@ -19,7 +19,7 @@ def clear_results():
         KEEPER.clear_for(workflow.dag.jobs, [] if workflow.touch else workflow.dag.needrun_jobs())
 
 
-# This option deletes results without calling a handler.
-if "--delete-all-output" in sys.argv and not workflow.output_settings.dryrun:
+# --delete-all-output deletes results without calling a handler.
+if any(option.startswith("--delete-all") for option in sys.argv) and not workflow.output_settings.dryrun:
     with jobs.ending_on_mistakes():
         KEEPER.keep_all_edits()
