@@ -2,7 +2,7 @@ PYTHON ?= python3
 CORES ?= 8
 BIN := .venv/bin
 
-.PHONY: all test test-slow lint references benchmark
+.PHONY: all test test-slow test-lowest lint references benchmark
 
 all: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
@@ -13,6 +13,10 @@ test: .venv/installed
 # Installs the package afresh, and compares a full run's numbers with the stored ones.
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow
+
+# The tests, with the oldest version of each dependency that pyproject.toml allows.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest --numprocesses auto
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -33,4 +37,10 @@ benchmark: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint constraints.txt --editable ".[test]"
+	touch $@
+
+.venv-lowest/installed: .venv/installed
+	$(BIN)/uv venv --quiet --clear --python 3.11 .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest/bin/python --compile-bytecode \
+		--resolution lowest-direct --editable ".[test,slurm]"
 	touch $@
