@@ -21,6 +21,7 @@ from oedflow.arrays import Floats
 from oedflow.cli import answers
 from oedflow.cli.init import example_path
 from oedflow.config.load import load_config, parse_config
+from oedflow.config.mapping import plain_values
 from oedflow.config.root import Config, Job
 from oedflow.config.tables import TIME, Table, read_table
 from oedflow.errors import UserError
@@ -28,7 +29,9 @@ from oedflow.files import to_json
 from oedflow.inference.evidence import gather_evidence
 from oedflow.inference.simulation import simulate_measurements
 from oedflow.jobs import MISTAKE
+from oedflow.keeping.moves import WARNING
 from oedflow.model.model import Model
+from oedflow.progress import LOG
 from oedflow.report.page import render
 from oedflow.report.page_case import CaseView
 from oedflow.search.design import design_dynamic
@@ -135,13 +138,13 @@ def simulate(
     case: str,
     design: TableLike,
     *,
-    true: Mapping[str, float] | None = None,
+    true: Mapping[str, float | None] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal."""
     job = load(config).job(case)
     table = _table(job, design, with_outputs=False)
-    outputs = simulate_measurements(job, table, true or {}, seed)
+    outputs = simulate_measurements(job, table, plain_values(true) or {}, plain_values(seed))
     return _frame(job, np.hstack([table.inputs, outputs]), [*job.model.inputs, *job.model.outputs])
 
 
@@ -158,6 +161,9 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
         process = subprocess.run(
             [*command, *options], cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
         )
+    for line in process.stderr.splitlines():
+        if line.startswith(WARNING):
+            LOG.warning(line.removeprefix(WARNING))
     if process.returncode:
         ending = "\n".join(process.stderr.splitlines()[-20:])
         raise (UserError if process.returncode == MISTAKE else RuntimeError)(f"The workflow failed:\n{ending}")
