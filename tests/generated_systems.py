@@ -126,7 +126,7 @@ FUNCTIONS = {
 STEP = 1e-60
 
 
-def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13):
+def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13, most_evaluations=MOST_EVALUATIONS):
     """The outputs (samples, outputs, 1 + p) with their derivatives by a complex step, or None if scipy fails."""
     p, n, calls = len(system.parameters), len(system.rates), [0]
     stepped = np.array([*system.parameters.values()])[:, None] * (1 + 1j * STEP * np.eye(p))
@@ -144,7 +144,7 @@ def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13):
 
     def slopes(_, flat, u):
         calls[0] += 1
-        if calls[0] > MOST_EVALUATIONS:
+        if calls[0] > most_evaluations:
             raise TimeoutError
         table = flat.reshape(n, 1 + p)
         scope.update(zip(system.rates, table[:, :1] + 1j * STEP * table[:, 1:], strict=True), u=u)

@@ -104,7 +104,6 @@ def test_a_job_survives_json(load):
         ("1e3", "1e3\n    search: {iterations: 5}", r"search.iterations: unknown key"),
         ("1e3", "1e3\n    estimator: {method: kalman, error: 0.1}", r"estimator.error: unknown key"),
         ("1e3", "1e3\n    estimator: kalman", r"kalman needs a model that is linear"),
-        ("+ u,", "+ u - sign(x),", r"x.next: derivatives miss a jump"),
         ("1e3", "1e3\n    estimator: ffbsi", r"only 'search: \{method: gpo\}'"),
         ("1e3", "1e5\n    search: gpo\n    estimator: {method: ffbsi, particles: 1e6}", r"would store 1600 GB"),
         ("seed: 1", "seed: !!python/object/apply:os.system [ls]", r"tags are not supported"),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy import stats
-from scipy.optimize import minimize
+from scipy.optimize import curve_fit, minimize
 
 import gaussian
 import models
@@ -45,6 +45,25 @@ def test_a_linear_fit_is_the_maximum_of_the_joint_law():
     summary, reference = fit(TWO_STATES, table), minimize(deviance, [0.5, -0.4, 0.4, 0.3, 2]).x
     np.testing.assert_array_less(np.abs(estimates(summary) - reference), 0.05 * estimates(summary, "standard_errors"))
     assert (summary["missing"], summary["warnings"]) == (12, [])
+
+
+def test_a_fit_counts_short_infusions_between_daily_samples():
+    starts, width, t = 8 + 24.0 * np.arange(10), 1 / 12, 24.0 * np.arange(11)
+    knots = (starts[:, None] + [-1e-3, 1e-3, width - 1e-3, width + 1e-3]).ravel().tolist()
+    text = f"""{{parameters: {{CL: 0.4, V: 25}}, inputs: u, sample_time: 24, outputs: {{y: {{mean: A/V, noise: 0.2}}}},
+        tables: {{pump: {{x: {knots}, y: {[0, 1200, 1200, 0] * 10}}}}},
+        states: {{t: {{rate: 1}}, A: {{rate: u*pump(t) - CL/V*A, initial: 100}}}}}}"""
+
+    def level(t, clearance, volume):
+        k, since = clearance / volume, t[:, None] - starts
+        infused = 1200 / k * np.expm1(k * width) * np.exp(-k * since) * (since > 0)
+        return (100 * np.exp(-k * t) + infused.sum(axis=1)) / volume
+
+    y = level(t, 0.5, 20) + np.random.default_rng(0).normal(0, 0.2, 11)
+    summary = fit(text, Table("data.csv", np.ones((11, 1)), y[:, None], 2 + np.arange(11)))
+    expected, covariance = curve_fit(level, t, y, [0.5, 20], np.full(11, 0.2), absolute_sigma=True)
+    np.testing.assert_array_less(np.abs(estimates(summary) - expected), 0.02 * np.diag(covariance) ** 0.5)
+    np.testing.assert_allclose(estimates(summary, "standard_errors"), np.diag(covariance) ** 0.5, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

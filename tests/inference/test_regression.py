@@ -109,6 +109,20 @@ def test_flags():
     assert np.isnan(listed(fit(enzyme(), X[::6], Y[::6]), "standard_errors")).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_response_that_never_bends_leaves_its_parameters_undetermined(seed):
+    """Rounding error far out on the ridge must not win the restarts."""
+    x = np.repeat([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10], 3)
+    y = 100 - 0.5 * x - 0.08 * x**2 + np.random.default_rng(seed).normal(0, 3, len(x))
+    summary = fit(curve("bottom: 0, half: 1", "bottom + (100 - bottom)/(1 + x/half)"), x, y)
+    bottom, half = listed(summary)
+    if half > 0:  # Otherwise a pole beyond the data gives the bend.
+        assert summary["undetermined"] == ["bottom", "half"]
+    residuals = y - 100 - (bottom - 100) * x / (half + x)
+    exact = stats.norm(0, np.sqrt(np.mean(residuals**2))).logpdf(residuals).sum()
+    assert summary["log_likelihood"] == pytest.approx(exact, abs=1e-3)
+
+
 def test_of_mirror_optima_the_nearer_is_given_and_the_other_named():
     summary = fit(curve("a: -1", "a^2*x"), X, 4 * X + 0.01 * (Y - TRUTH))
     assert listed(summary) == pytest.approx([-2], abs=0.1)
@@ -145,7 +159,7 @@ def test_previous_measurements_are_pooled_once(tmp_path):
     [
         (enzyme(), [1], [2], "1 measurements cannot determine 2"),
         (enzyme().replace("mean", "counts"), [1, 2], [2, 2.5], "row 3, column 'y': 2.5 is not a count"),
-        (curve("a: 1", "a*log(x)"), [1, 0, 2], [1, 2, 3], "row 3: at x = 0 the model is undefined"),
+        (curve("a: 1", "a*log(x)"), [1, 0, 2], [1, 2, 3], "row 3: at x = 0, .* is undefined"),
     ],
 )
 def test_refusals(model, x, y, message):

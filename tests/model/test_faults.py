@@ -96,7 +96,10 @@ def test_a_design_does_not_steer_round_a_jump_in_silence():
         "states": {"x": {"rate": "b*u - a*x/abs(x)", "initial": 0.5}},
         "outputs": {"y": {"mean": "x", "noise": 1}},
     }
-    config = {"models": {"m": model}, "cases": {"c": {"model": "m", "samples": 20, "inputs": {"u": {"range": [-1, 1]}}}}}
+    config = {
+        "models": {"m": model},
+        "cases": {"c": {"model": "m", "samples": 20, "inputs": {"u": {"range": [-1, 1]}}}},
+    }
     with pytest.raises(api.UserError, match="jumps where x passes through 0"):
         api.design(config, "c")
 

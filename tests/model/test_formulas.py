@@ -53,7 +53,14 @@ def test_the_edge_of_a_domain_stays_where_it_was_written():
 
 
 def test_limits_at_zero_are_taken():
-    means = ["a*x*log(x)", "sin(a*x)/x", "(1 - exp(-b*x))/x", "sqrt(a*x + 0*b)^2", "a*x^b*log(x)", "b*exp(-a/max(x, 0))"]
+    means = [
+        "a*x*log(x)",
+        "sin(a*x)/x",
+        "(1 - exp(-b*x))/x",
+        "sqrt(a*x + 0*b)^2",
+        "a*x^b*log(x)",
+        "b*exp(-a/max(x, 0))",
+    ]
     np.testing.assert_allclose(
         at(means, [0])[0].T, [[0, 0, 0], [0.7, 1, 0], [1.3, 0, 1], [0, 0, 0], [0, 0, 0], [0, 0, 0]], rtol=1e-9
     )
@@ -79,6 +86,8 @@ def test_a_derivative_that_cancels_at_a_removable_singularity_is_not_made_up():
     assert np.isnan(slope) or slope == pytest.approx(-2)
 
 
-@pytest.mark.parametrize("text", ["a - (b - x)", "-a*x^2/(b + x)", "a/(b*x)", "(a^b)^x - 2", "(-x)^2", "max(a, -b)*(-3)"])
+@pytest.mark.parametrize(
+    "text", ["a - (b - x)", "-a*x^2/(b + x)", "a/(b*x)", "(a^b)^x - 2", "(-x)^2", "max(a, -b)*(-3)"]
+)
 def test_a_formula_is_quoted_as_it_was_meant(text):
     assert formula.parse(formula.as_text(formula.parse(text))) == formula.parse(text)

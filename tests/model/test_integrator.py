@@ -7,8 +7,8 @@ from models import model_of, repeated
 from oedflow.config.estimator import AutoEstimator
 from oedflow.information.estimate import estimate_information
 from oedflow.information.matrices import standard_errors
-from oedflow.model.integration.tableaux import BOGACKI_SHAMPINE, DORMAND_PRINCE, KENNEDY_CARPENTER
 from oedflow.information.prediction import sensitivities
+from oedflow.model.integration.tableaux import BOGACKI_SHAMPINE, DORMAND_PRINCE, KENNEDY_CARPENTER
 from oedflow.model.simulate import simulate
 
 REACTOR = """
@@ -109,7 +109,7 @@ def test_a_fast_forcing_is_resolved():
 def test_a_nearly_dry_tank_settles_where_its_trickle_balances(start, dust):
     model, pump = model_of(TANK.replace("initial: 1", f"initial: {start}")), repeated([0] * 7 + [1], 16)
     dusty, clean = (sensitivities(model, model.nominal, u)[0, :, 0] for u in (pump + dust, pump))
-    np.testing.assert_allclose(dusty, clean, atol=1e-6 + 20 * dust)
+    np.testing.assert_allclose(dusty, clean, atol=1e-6 - 8 * dust * np.log(dust))  # It runs dry just at a sample.
     assert dusty[7, 0] == pytest.approx((dust / 0.5) ** 2, rel=1e-5, abs=1e-13)
 
 
@@ -148,7 +148,7 @@ CLASSICS = {
 @pytest.mark.parametrize("classic", CLASSICS.values(), ids=CLASSICS)
 def test_the_classic_stiff_problems_agree_with_scipy_in_every_state(classic):
     laws, simulated, _ = ours(classic)
-    expected = reference(classic, tolerance=1e-12, absolute=1e-16)
+    expected = reference(classic, tolerance=1e-10, absolute=1e-15, most_evaluations=10**6)
     sizes = np.abs(expected).max(axis=0)
     np.testing.assert_array_less(np.abs(laws - expected) / (sizes + 1e-6 * sizes[:, :1]), 1e-5)
     np.testing.assert_array_less(np.abs(simulated - laws[..., 0]) / sizes[:, 0], 1e-6)

@@ -119,7 +119,10 @@ def test_simulated_noise_has_its_stationary_variance():
 
 @pytest.mark.parametrize(
     ("dynamics", "message"),
-    [("phi*sqrt(x) - u", r"sample 1 \(x = -1\), state 'x' fails: sqrt\(x\) is undefined"), ("phi*x^2 + 9*u", r"sample 7 .*, state 'x' blows up")],
+    [
+        ("phi*sqrt(x) - u", r"sample 1 \(x = -1\), state 'x' fails: sqrt\(x\) is undefined"),
+        ("phi*x^2 + 9*u", r"sample 7 .*, state 'x' blows up"),
+    ],
 )
 def test_a_failure_names_the_state_and_the_sample(dynamics, message):
     model = model_of(LINEAR.replace("phi*x + u", dynamics))

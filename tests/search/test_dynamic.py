@@ -201,3 +201,11 @@ def test_a_usual_signal_wins_if_the_searched_sequence_fails(monkeypatch):
     found = design(model, "samples: 30, inputs: {u: {range: [-1, 1]}}")
     assert found.summary["search"]["winner"] != "sequence"
     assert found.inputs.min() >= 0
+
+
+def test_a_usual_signal_that_tuning_has_flattened_is_called_a_constant():
+    model = "{parameters: {b: 1}, inputs: u, states: {x: {next: 0.9*x + b*u}}, outputs: {y: {mean: x, noise: 1}}}"
+    found = design(model, f"samples: 60, inputs: {{u: {{range: [0, 1]}}}}, {QUICK}")
+    names = [baseline["name"] for baseline in found.summary["baselines"]]
+    assert names[0] == "constant" and names.count("constant") == 1
+    assert np.ptp(found.baseline) < 0.05

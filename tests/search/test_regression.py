@@ -1,3 +1,4 @@
+import re
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -73,7 +74,8 @@ def test_log_det_of_atkinson_et_al():
 
 
 def test_singular_c_optimal_design():
-    _, summary = design(COMPARTMENTS, case_on(0, 48, 74, "criterion: {c: c/a - c/b}"))
+    exact = re.sub(r"(\d+\.\d+)", r"{value: \1, sd: 0}", COMPARTMENTS)
+    _, summary = design(exact, case_on(0, 48, 74, "criterion: {c: c/a - c/b}"))
     points, weights = support(summary)
     assert (round(points[0, 0], 3), round(points[1, 0], 2)) == (0.233, 17.63)
     assert weights[0] == pytest.approx(0.0135, abs=5e-5)
@@ -188,10 +190,20 @@ def test_previous_runs_count(tmp_path):
 
 
 def test_limits_restrict_the_region():
-    runs, _ = design(enzyme("V: {value: 200, sd: 0}, K: {value: 0.1, sd: 0}"), case_on(0, 1.1, 2, "limits: {y: [-inf, 150]}"))
+    runs, _ = design(
+        enzyme("V: {value: 200, sd: 0}, K: {value: 0.1, sd: 0}"), case_on(0, 1.1, 2, "limits: {y: [-inf, 150]}")
+    )
     assert runs[:, 0] == pytest.approx([0.1 * 0.3 / (0.2 + 0.3), 0.3], rel=1e-5)
     with pytest.raises(UserError, match=r"limits\.y: no run"):
         design(enzyme(), case_on(0, 1.1, 2, "limits: {y: [190, 300]}"))
+
+
+def test_a_singular_optimum_gives_way_to_one_that_works_for_other_values():
+    """Two times determine the area only at the very values that they were chosen for."""
+    runs, summary = design(COMPARTMENTS, case_on(0, 48, 74, "criterion: {c: c/a - c/b}"))
+    assert len(np.unique(runs)) >= 3 and set(summary["assumed_sd"]) == {"a", "b", "c"}
+    area = np.array([1 / 0.05884 - 1 / 4.298, -21.8 / 0.05884**2, 21.8 / 4.298**2])
+    assert 2193.9 < area @ np.linalg.solve(summary["information"], area) < 2193.9 / 0.95
 
 
 def test_limits_hold_on_fresh_parameters():
@@ -261,3 +273,29 @@ def test_every_design_is_certified_and_admissible(logs, criterion, samples, limi
     x = design(model, case_on(0, 15, samples, f"criterion: {criterion}, {limits}"))[0][:, 0]
     assert ((x >= 0) & (x <= 15)).all()
     assert not limits or (c * np.exp(-a * x / 5) * np.cos(b * x) <= 0.07 + 1e-12).all()
+
+
+def test_a_sigmoid_gets_one_design_however_it_is_spelt():
+    """The optimum has b(x − m) = ±z, where z tanh(z/2) = 1/2."""
+    for mean in ("1/(1 + exp(-b*(x - m)))", "exp(b*(x - m))/(1 + exp(b*(x - m)))", "(1 + tanh(b*(x - m)/2))/2"):
+        runs, summary = design(curve("b: 1, m: {value: 50, sd: 0}", mean), case_on(0, 500, 8))
+        z = np.abs(runs[:, 0] - 50)
+        np.testing.assert_allclose(z * np.tanh(z / 2), 0.5, rtol=1e-4)
+        assert summary["efficiency_bound"] > 0.999
+
+
+def test_a_decay_from_a_calendar_year():
+    runs, _ = design(curve("a: 1, tau: 2", "a*exp(-(x - 2020)/tau)"), case_on(2020, 2030, 2))
+    np.testing.assert_allclose(runs[:, 0] - 2020, [0, 2], atol=1e-3)
+
+
+@pytest.mark.parametrize("mean", ["a*(exp(-b*x) - exp(-3*x))", "a*x/(b + x)", "a*x^2*exp(-b*x)"])
+def test_noise_that_vanishes_with_the_signal_is_named(mean):
+    with pytest.raises(UserError, match=r"noise of 'y' vanishes\. Add a constant"):
+        design(curve("a: 2, b: 0.3", mean, noise=f"0.1*{mean}"), case_on(0, 24))
+
+
+def test_equal_rates_are_refused_for_their_zero_over_zero():
+    job = job_of(curve("ka: 0.013, CL: 0.39", "ka/(ka - CL/30)*(exp(-CL/30*x) - exp(-ka*x))"), case_on(0, 200))
+    with pytest.raises(UserError, match="0/0"):
+        score_regression(job, Model(job.model), table_of([1, 3, 6, 12, 24, 48, 96, 200]))

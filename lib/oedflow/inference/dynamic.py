@@ -57,7 +57,7 @@ class DynamicFit:
                 yield f"{table.path}: the residuals were not checked, because the extended Kalman filter fails."
                 continue
             if (worst := residuals.max()) > WILD:
-                row, j = _suspect(table.outputs, residuals)
+                row, j = _suspect(table, residuals)
                 yield (
                     f"{table.path}, row {table.rows[row]}: '{self.model.outputs[j]}' is {table.outputs[row, j]:g}, "
                     f"and predictions miss by up to {worst:.3g} standard deviations. Check it, or leave it empty."
@@ -71,14 +71,15 @@ class DynamicFit:
                 )
 
 
-def _suspect(outputs: Floats, residuals: Floats) -> tuple[int, int]:
+def _suspect(table: Table, residuals: Floats) -> tuple[int, int]:
     """The worst predicted value, unless one is so far from all others that it would bend the whole fit."""
-    distances = np.zeros_like(outputs)
-    for j in np.flatnonzero(~np.isnan(outputs).all(axis=0)):
-        low, middle, high = np.nanquantile(outputs[:, j], [0.1, 0.5, 0.9])
-        distances[:, j] = np.abs(outputs[:, j] - middle) / (high - low or np.inf)
-    ranking = distances if np.nanmax(distances) > WILD else residuals
-    return divmod(int(np.nan_to_num(ranking).argmax()), outputs.shape[1])
+    distances = np.zeros_like(residuals)
+    for j in np.flatnonzero(table.measured.any(axis=0)):
+        values = table.outputs[table.measured[:, j], j]
+        low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
+        distances[table.measured[:, j], j] = np.abs(values - middle) / (high - low or np.inf)
+    ranking = distances if distances.max() > WILD else residuals
+    return divmod(int(ranking.argmax()), ranking.shape[1])
 
 
 def experiments_with(job: Job, table: Table) -> list[Table]:
@@ -87,7 +88,7 @@ def experiments_with(job: Job, table: Table) -> list[Table]:
     def repeats(earlier: Table) -> bool:
         if earlier.inputs.shape != table.inputs.shape or not np.allclose(earlier.inputs, table.inputs, 1e-4, 0):
             return False
-        return bool(np.isnan(earlier.outputs).all()) or np.array_equal(earlier.outputs, table.outputs, equal_nan=True)
+        return not earlier.measured.any() or np.array_equal(earlier.outputs, table.outputs, equal_nan=True)
 
     return [
         *([table] if len(table.inputs) else []),

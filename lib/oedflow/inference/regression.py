@@ -114,5 +114,5 @@ def _refuse_undefined_rows(likelihood: RegressionLikelihood, data: Data) -> None
         output, point = np.isfinite(residuals[0, :, row]).argmin(), model.points(model.nominal, data.inputs[row])
         raise UserError(
             f"{data.place(row)}: at {describe_point(model, data.inputs[row])}, "
-            f"{describe_output_fault(model, int(output), point)}. Otherwise, remove the row."
+            f"{describe_output_fault(model, int(output), point)}. Correct the model, or remove the row."
         )

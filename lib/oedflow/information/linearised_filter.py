@@ -20,14 +20,14 @@ from oedflow.model.jit import hot, inline, kernel
 from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, lane_array
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
-LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, SCALE = range(5)
+LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, WIDEST_SD, SCALE = range(6)
 
 
 class Watch(NamedTuple):
     """Limits to keep, so many standard deviations inside. A signal's excess is in units of its SCALE."""
 
     limits: Floats
-    """Shape (states + outputs, 5), with SCALE 0 for a signal without limits."""
+    """Shape (states + outputs, 6), with SCALE 0 for a signal without limits."""
     parameter_root: Floats
     """The lower Cholesky factor of the parameters' covariance."""
     probes: Floats
@@ -217,12 +217,12 @@ def _add_uncertainty(root: Floats, slopes: Floats, effect: Floats, variance: Flo
 @hot
 def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, lanes: int) -> None:
     low, high, per_unit = limit[LOW], limit[HIGH], 1 / limit[SCALE]
-    low_sigmas, high_sigmas = limit[LOW_SIGMAS], limit[HIGH_SIGMAS]
+    low_sigmas, high_sigmas, widest = limit[LOW_SIGMAS], limit[HIGH_SIGMAS], limit[WIDEST_SD]
     for lane in range(lanes):
         sd = np.sqrt(variance[lane])
         above = maximum(mean[lane] + high_sigmas * sd - high, 0.0)
         below = maximum(low - mean[lane] + low_sigmas * sd, 0.0)
-        excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2
+        excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2 + (maximum(sd - widest, 0.0) * per_unit) ** 2
 
 
 @hot

@@ -114,10 +114,10 @@ def refuse_imprecise(model: Model, theta: Floats, points: Floats, source: str) -
         raise UserError(f"{source}: at {describe_point(model, points[run])}, the model cannot be computed: {cause}.")
 
 
-def prediction_moment(model: Model, theta: Floats, nodes: Floats, weights: Floats) -> Floats:
-    """The weighted mean of g gᵀ. Several outputs add up, each in units of its own typical noise."""
+def prediction_moment(model: Model, theta: Floats, nodes: Floats, weights: Floats, noise: Floats) -> Floats:
+    """The weighted mean of g gᵀ. Several outputs add up, each in units of its typical sd times its `noise`."""
     response = respond(model, theta[None], nodes)
-    typical_variance = response.sd[0] ** 2 @ weights / weights.sum()
+    typical_variance = noise**2 * (response.sd[0] ** 2 @ weights) / weights.sum()
     roots = response.gradient[0] * np.sqrt(weights / weights.sum() / typical_variance[:, None])
     return np.einsum("imn,jmn->ij", roots, roots)
 

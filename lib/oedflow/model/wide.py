@@ -9,22 +9,35 @@ Wide = tuple[float, float]
 _LOG2 = math.log(2)
 _NEGLIGIBLE = -80
 """An exponent this much lower than another's does not show in a sum."""
+_MOST_KEPT = 500.0
+
+
+@hot
+def _normalised(mantissa: float, exponent: float, more: float) -> Wide:
+    """m × 2^(exponent + more). Zero, infinity and NaN are their own mantissas.
+
+    The new mantissa's size is in [1/2, 1), unless the exponent is too large to count in ones. The mantissa then keeps
+    what the exponent cannot, so that e^z / (2e^z) is 1/2 for any z.
+    """
+    total = exponent + more
+    if not math.isfinite(total):
+        return mantissa * math.exp(total), 0.0
+    if mantissa == 0 or not math.isfinite(mantissa):
+        return mantissa, 0.0
+    fraction, shift = math.frexp(mantissa)
+    rest = shift + ((exponent - total) + more if abs(exponent) > abs(more) else (more - total) + exponent)
+    lost = (total - (total + rest)) + rest
+    return math.ldexp(fraction, int(min(max(lost, -_MOST_KEPT), _MOST_KEPT))), total + rest
 
 
 @hot
 def wide(mantissa: float, exponent: float) -> Wide:
-    """With the mantissa's size in [1/2, 1). Zero, infinity and NaN are their own mantissas."""
-    if math.isinf(exponent) or math.isnan(exponent):
-        return mantissa * math.exp(exponent), 0.0
-    if mantissa == 0 or not math.isfinite(mantissa):
-        return mantissa, 0.0
-    fraction, shift = math.frexp(mantissa)
-    return fraction, exponent + shift
+    return _normalised(mantissa, exponent, 0.0)
 
 
 @hot
 def narrow(x: Wide) -> float:
-    return math.ldexp(x[0], int(min(max(x[1], -1100.0), 1100.0)))
+    return math.ldexp(x[0], int(min(max(x[1], -1600.0), 1600.0)))
 
 
 @hot
@@ -37,18 +50,18 @@ def add(x: Wide, y: Wide) -> Wide:
 
 @hot
 def multiply(x: Wide, y: Wide) -> Wide:
-    return wide(x[0] * y[0], x[1] + y[1])
+    return _normalised(x[0] * y[0], x[1], y[1])
 
 
 @hot
 def divide(x: Wide, y: Wide) -> Wide:
-    return wide(x[0] / y[0], x[1] - y[1])
+    return _normalised(x[0] / y[0], x[1], -y[1])
 
 
 @hot
 def _scaled_by_power_of_two(x: Wide, exponent: float) -> Wide:
     fraction = exponent % 1.0 if math.isfinite(exponent) else 0.0
-    return wide(x[0] * 2.0**fraction, x[1] + (exponent - fraction))
+    return _normalised(x[0] * 2.0**fraction, x[1], exponent - fraction)
 
 
 @hot

@@ -54,6 +54,8 @@ def _facts(summary: dict[str, Any]) -> Iterator[str]:
             average = baseline.get("average_efficiency", math.nan)
             doubt = f", and {average:.3g} on average over the doubt" if math.isfinite(average) else ""
             yield f"Against {baseline['name']}: {ratio:.3g} times as informative{doubt}"
+        elif math.isnan(ratio):
+            yield f"Against {baseline['name']}: neither determines what the criterion asks for"
         else:
             yield f"Against {baseline['name']}: no number of such runs matches it"
     if "limits" in summary:

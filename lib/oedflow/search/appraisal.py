@@ -24,7 +24,7 @@ def appraise(
     model, inputs, belief = problem.model, chosen.inputs, problem.belief
     truth = problem.truth(inputs, "report")
     summary = truth.summary(model.parameters, model.nominal, len(inputs), problem.previous_information)
-    ranked = sorted(usual, key=lambda rival: _gain(problem, chosen, rival))
+    ranked = [usual[k] for k in np.argsort([_gain(problem, chosen, rival) for rival in usual], kind="stable")]
     summary |= {
         "criterion": problem.job.case.criterion.name,
         "baselines": [_baseline(problem, chosen, rival) for rival in ranked],
@@ -58,10 +58,9 @@ def _baseline(problem: DynamicProblem, chosen: Candidate, rival: Candidate) -> d
 
 
 def _gain(problem: DynamicProblem, chosen: Candidate, rival: Candidate) -> float:
-    """At the nominal values, by estimates of the true information that share their random numbers."""
+    """At the nominal values, by estimates that share their random numbers. NaN if neither input determines enough."""
     totals = (len(each.inputs) * each.truth.matrix[None] for each in (chosen, rival))
-    gain = equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0]
-    return np.inf if np.isnan(gain) else float(gain)
+    return float(equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0])
 
 
 def _gains(problem: DynamicProblem, thetas: Floats, chosen: Candidate, rival: Candidate) -> Floats:

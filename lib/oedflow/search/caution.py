@@ -67,7 +67,7 @@ def _doubts_within_reach(problem: DynamicProblem) -> Floats:
 def _restrained(problem: DynamicProblem, inputs: Floats, above: float) -> DynamicProblem | None:
     """The problem that discounts samples whose spread is beyond ALLOWED, if this input's spread is `above` so much."""
     model = problem.model
-    if model.spec.has_linear_states or not model.is_deterministic or problem.divergence is not None:
+    if model.spec.has_linear_states or not model.is_deterministic or problem.tolerated_sds is not None:
         return None
     sds, swings = _sds_and_swings(problem, inputs)
     if (sds <= above * swings).all():
@@ -75,8 +75,7 @@ def _restrained(problem: DynamicProblem, inputs: Floats, above: float) -> Dynami
     trials = np.array([_sds_and_swings(problem, trial) for trial in np.moveaxis(problem.trial_inputs, 2, 0)])
     swings = np.maximum(swings, np.median(trials[:, 1], axis=0))
     usual = swings * max(1.0, (trials[:, 0] / trials[:, 1]).max(axis=1).min())
-    weights = np.linalg.norm(problem.belief.spread_root, axis=1)[:, None] / (ALLOWED * usual)
-    return None if (sds <= above * usual).all() else replace(problem, divergence=weights)
+    return None if (sds <= above * usual).all() else replace(problem, tolerated_sds=ALLOWED * usual)
 
 
 def _sds_and_swings(problem: DynamicProblem, inputs: Floats) -> tuple[Floats, Floats]:

@@ -40,8 +40,8 @@ class DynamicProblem:
     space: InputSpace
     belief: Belief
     previous: list[Table]
-    divergence: Floats | None = None
-    """Where `oedflow.search.caution` has the search discount samples at which runs have diverged."""
+    tolerated_sds: Floats | None = None
+    """For each state, if `oedflow.search.caution` found that runs diverge: the sd beyond which a sample counts less."""
 
     @classmethod
     def of(cls, job: Job, space: InputSpace | None = None) -> Self:
@@ -109,7 +109,9 @@ class DynamicProblem:
         For given `thetas` it is the plain information, and otherwise what the design is to maximise.
         """
         model, p, tolerance = self.model, len(self.model.parameters), PRECISE if precise else TOLERANCE
-        divergence = self.divergence if thetas is None else None
+        divergence = None
+        if thetas is None and self.tolerated_sds is not None:
+            divergence = np.linalg.norm(self.belief.spread_root, axis=1)[:, None] / self.tolerated_sds
         if thetas is None:
             thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.is_averaged else model.nominal[None]
         varies = self.criterion.name == "c"
@@ -163,7 +165,7 @@ class DynamicProblem:
     def true_value(self, inputs: Floats, truth: Information) -> float:
         """The criterion of all experiments together. Linearisation gives its change over uncertain parameters."""
         value = float(self.criterion.value(len(inputs) * truth.matrix + self.previous_information))
-        if not (self.belief.is_averaged or self.divergence is not None) or value == -np.inf:
+        if not (self.belief.is_averaged or self.tolerated_sds is not None) or value == -np.inf:
             return value
         extra = self.overlooked(inputs, truth)
         averaged, nominal = (objective.knowing(extra).score(inputs) for objective in (self.averaged, self.at_nominal))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information.linearised_filter import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, Watch
+from oedflow.information.linearised_filter import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
 from oedflow.model.simulate import NOISY_TOLERANCE, simulate
 from oedflow.search.dynamic_problem import DynamicProblem
 from oedflow.search.objective import Objective
@@ -30,6 +30,8 @@ CLEARANCE = 1e-3
 SOFT_PENALTY, FIRM_PENALTY = 300.0, 3000.0
 """On the mean squared excess: the first leaves a search free to move, and the second holds it in."""
 ATTEMPTS = 8
+WIDEST = 3.0
+"""In tolerated sds. Without it a run could end in chaos for free, and claim the information of that."""
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _ROUNDING = 1e-9
 _OUTWARD = np.reshape([-1.0, 1.0], (2, 1, 1, 1))
@@ -76,8 +78,11 @@ def stated_limits(problem: DynamicProblem) -> Floats:
 def watching(
     objective: Objective, problem: DynamicProblem, limits: Floats, sigmas: Floats | float = FIRST_SIGMAS
 ) -> Objective:
-    """The objective with a soft penalty on these limits."""
-    model, watched = problem.model, np.isfinite(limits).any(axis=1)
+    """The objective with a soft penalty on these limits, and on diverging runs."""
+    model, widest = problem.model, np.full(len(limits), np.inf)
+    if problem.tolerated_sds is not None:
+        widest[: len(model.states)] = WIDEST * problem.tolerated_sds
+    watched = np.isfinite(limits).any(axis=1) | np.isfinite(widest)
     if not watched.any():
         return objective
     trials = np.moveaxis(problem.trial_inputs, 2, 0)
@@ -86,7 +91,7 @@ def watching(
     scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
-    table[:, SCALE], table[:, _SIGMAS] = np.where(watched, scales, 0.0), sigmas
+    table[:, SCALE], table[:, _SIGMAS], table[:, WIDEST_SD] = np.where(watched, scales, 0.0), sigmas, widest
     watch = Watch(table, problem.belief.spread_root, find_probes(model, problem.trial_inputs, stated_limits(problem)))
     return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
 

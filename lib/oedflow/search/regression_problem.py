@@ -77,8 +77,9 @@ class Problem:
 
     def criterion_at(self, theta: Floats) -> Criterion:
         """In the parameters' own coordinates."""
+        model, noise = self.model, self.noise
         return build_criterion(
-            self._spec, self.model, theta, lambda: regression.prediction_moment(self.model, theta, *self._nodes)
+            self._spec, model, theta, lambda: regression.prediction_moment(model, theta, *self._nodes, noise)
         )
 
     def refuse_spikes(self, peaks: Floats) -> None:

@@ -23,6 +23,7 @@ BAND_RUNS = 400
 PEAK_TOLERANCE = FILTER_TOLERANCE / 20
 MOST_SUBSTEPS = 64
 """With too few, the trapezoidal rule overstates a fast state's noise, so the limits err on the safe side."""
+_SUBSTEPS_PER_DECAY = 16
 _OVERSHOOT = 0.5826
 """Noise σ watched every h peaks this many σ√h lower than in continuous time (Broadie, Glasserman and Kou, 1997)."""
 
@@ -71,7 +72,11 @@ def _noise_between_samples(model: Model, inputs: Floats, watched: tuple[int, ...
     with np.errstate(invalid="ignore"):
         decays = np.abs(np.diagonal(rates.mean_by_state, axis1=1, axis2=2)) * (rates.sd != 0)
         noises = np.hstack([np.abs(rates.sd), np.linalg.norm(seen.mean_by_state * rates.sd[:, None], axis=2)])
-    substeps = int(np.clip(math.ceil(4 * interval * decays[np.isfinite(decays)].max(initial=0)), 2, MOST_SUBSTEPS))
+    substeps = int(
+        np.clip(
+            math.ceil(_SUBSTEPS_PER_DECAY * interval * decays[np.isfinite(decays)].max(initial=0)), 2, MOST_SUBSTEPS
+        )
+    )
     noises = np.where(np.isfinite(noises), noises, 0.0)[:, watched]  # A slope is infinite only at isolated points.
     return stages_of_lengths(model, np.full(substeps, 1 / substeps)), _OVERSHOOT * math.sqrt(
         interval / substeps

@@ -53,7 +53,11 @@ def optimal_design(problem: Problem) -> Optimum:
             break
         gap = max(gap, GAP)
         points = np.unique(np.concatenate([anchors, points[in_use], peaks[heights > level]]), axis=0)
-    return Optimum(*_tidied(problem, points, weights), *tangent.upper_bound(problem, heights.max()))
+    points, weights = _tidied(problem, points, weights)
+    highest = max(
+        heights.max(), tangent.sensitivity(problem.roots(points)).max()
+    )  # Tidying may find a peak's very top.
+    return Optimum(points, weights, *tangent.upper_bound(problem, highest))
 
 
 def _tidied(problem: Problem, points: Floats, weights: Floats) -> tuple[Floats, Floats]:

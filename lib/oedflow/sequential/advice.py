@@ -90,7 +90,8 @@ def best_run(scores: Scores, region: Region, candidates: Floats) -> Floats:
     peaks, tops = climb(height, region, starts, tolerance=1e-4)
     order = np.lexsort(peaks.T[::-1])
     worst = heights[np.isfinite(heights)].min(initial=tops.max())
-    return peaks[order[first_best(-np.append(tops[order], worst))]]
+    scores_found = -np.append(tops[order], worst)
+    return peaks[order[first_best(np.where(np.isfinite(scores_found), scores_found, np.nan))]]
 
 
 def _setting(job: Job, fit: RegressionFit) -> tuple[Setting, dict[str, Any]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.errors import ModelFailure
 from oedflow.sequential.bayes import bayes_rule
 from oedflow.sequential.classical import Scores, d_rule, l_rule
 from oedflow.sequential.linearisation import Belief, Linearisation
@@ -46,4 +47,8 @@ RULES = {
 def first_best(scores: Floats) -> np.ndarray:
     """For each row, the first of the lowest scores. Symmetry makes ties that only rounding splits."""
     lowest, highest = (np.fmin.reduce(scores, axis=-1, keepdims=True), np.fmax.reduce(scores, axis=-1, keepdims=True))
+    if np.isnan(lowest).any():
+        raise ModelFailure(
+            "The rule cannot score any run, as the model's slopes overflow at the estimate. Give the parameters bounds."
+        )
     return (scores <= lowest + 1e-9 * (highest - lowest)).argmax(axis=-1)

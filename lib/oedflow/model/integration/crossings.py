@@ -3,6 +3,7 @@
 | The switch's argument | The step |
 |---|---|
 | Turns round, where the tangents at the two ends meet beyond a knot | Ends at the turn |
+| Turns round and passes a knot | Ends at the turn |
 | Passes the whole zone in which a function changes | Ends in that zone |
 | Passes two knots, of one switch or of two | Ends between them |
 | Passes one knot | Ends on it, unless the error is within tolerance even by the method's `kink_factor` |
@@ -23,6 +24,7 @@ BELOW, ABOVE = range(2)
 NARROWEST = 1e-9
 """A pulse narrower than this share of the interval is not looked for."""
 _QUARTER_WAVE = 1.5
+_DUST = 1000 * PRECISION
 _SHORTEN = 50.0
 """An error that stands for a step to be retried at about a third of its length."""
 
@@ -82,15 +84,17 @@ def _review_lane(space: Workspace, kink_factor: float, duration: float, lane: in
         kind, start, end = switches.kinds[k], switches.before[ARGUMENT, k, lane], switches.after[ARGUMENT, k, lane]
         leaving, arriving = step * switches.before[SPEED, k, lane], step * switches.after[SPEED, k, lane]
         low, high, change = switches.edges[BELOW, k, lane], switches.edges[ABOVE, k, lane], end - start
+        turn = (change - arriving) / (leaving - arriving)
+        turns = is_wide and leaving * arriving < 0 and 0 < turn < 1
         if kind == Kind.ROOT.value and _overshoots(space, k, change, arriving, duration / step, lane):
             error = math.inf
         if kind == Kind.PHASE.value:
             cut = min(cut, 0.8 * _QUARTER_WAVE / abs(change)) if abs(change) > _QUARTER_WAVE else cut
         elif low < end <= high:
-            turn = (change - arriving) / (leaving - arriving)
-            if is_wide and leaving * arriving < 0 and 0 < turn < 1 and not low < start + turn * leaving <= high:
-                cut = min(cut, turn, 0.9)
+            cut = min(cut, turn, 0.9) if turns and not low < start + turn * leaving <= high else cut
         elif math.isfinite(change):
+            rise = min(abs(turn * leaving), abs((1 - turn) * arriving))
+            cut = min(cut, turn, 0.9) if turns and rise > _DUST * switches.before[ROUNDING, k, lane] else cut
             edge = high if change > 0 else low
             at, beyond = (edge - start) / change, (_next_knot(switches, k, edge, change) - start) / change
             if kind == Kind.ZONE.value:
