@@ -50,8 +50,8 @@ class Check:
     rates: Floats
     usage: Floats
     """The share of the room from the noise-free run to the limit that nearly all runs keep to."""
-    excess: Floats
-    """How far past the limit nearly all runs stay."""
+    overshoot: Floats
+    """How far the noise-free run goes past the limit."""
     extremes: Floats
 
     @property
@@ -122,7 +122,7 @@ def check(problem: DynamicProblem, inputs: Floats, rng: np.random.Generator, run
         failed=1 - float(finished.mean()),
         rates=(excess > 0).sum(axis=1).T / len(finished),
         usage=np.quantile(share, level, axis=1).T,
-        excess=np.quantile(excess.clip(min=0), level, axis=1).T,
+        overshoot=(nominal - limits).max(axis=(1, 2)).clip(min=0).T,
         extremes=(_OUTWARD[:, 0, 0] * peak.max(axis=1)).T,
     )
 
@@ -156,7 +156,7 @@ def bring_within(
         table[rows, _SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, _MOST_WIDENING), 1.0)
         if objective.strain(sequence[..., None])[0] < _SETTLED:
             # The search keeps what it sees, so this is a peak between its probes, which no number of sds may cover.
-            table[rows, [LOW, HIGH]] += np.where(result.usage > _MOST_WIDENING, result.excess, 0.0) * [1, -1]
+            table[rows, [LOW, HIGH]] += result.overshoot * [1, -1]
         penalty = objective.penalty * (1 if result.holds else 4)
         objective = replace(objective, watch=objective.watch._replace(limits=table), penalty=penalty)
     if passed := [entry for entry in attempts if entry.result.holds]:

@@ -14,7 +14,7 @@ from oedflow.search.rehearsal import PEAK_TOLERANCE
 UNSEEN = 0.02
 """The share of a signal's swing by which a peak may exceed all that is watched. The limits' margins cover that."""
 MOST_PROBES = 24
-_MOST_SAMPLES = 200
+_MOST_SAMPLES, _FEWEST_INTERVALS = 200, 30
 
 
 def find_probes(model: Model, trials: Floats, limits: Floats) -> Floats:
@@ -31,11 +31,14 @@ def find_probes(model: Model, trials: Floats, limits: Floats) -> Floats:
     states = np.concatenate([run.states for run in runs])
     peaks, times = np.concatenate([run.extremes for run in runs], axis=2).swapaxes(0, 1)
     swings, outward = (peaks[1].max(axis=1) - peaks[0].min(axis=1))[:, None], np.reshape([-1, 1], (2, 1, 1, 1))
+    low, high = limits[list(watched)].T
+
+    def signals(where: Floats) -> Floats:
+        return np.concatenate([where, model.observe(theta, inputs, where).mean], axis=2)[..., watched]
 
     def shortfalls(where: Floats) -> Floats:
-        values = np.concatenate([where, model.observe(theta, inputs, where).mean], axis=2)[..., watched]
         with np.errstate(invalid="ignore", divide="ignore"):
-            return outward * (peaks - values) / swings
+            return outward * (peaks - signals(where)) / swings
 
     def after(share: float) -> Floats:
         return model.transition(theta, inputs, states, share * interval, FILTER_TOLERANCE).mean
@@ -44,7 +47,11 @@ def find_probes(model: Model, trials: Floats, limits: Floats) -> Floats:
     ends = after(1.0)
     probes: list[float] = []
     unseen = np.minimum(shortfalls(states), np.where(_is_direct(model)[list(watched)], np.inf, shortfalls(ends)))
-    matters = np.isfinite(limits[list(watched)].T)[:, None, None] & np.isfinite(unseen)
+    matters = np.isfinite([low, high])[:, None, None] & np.isfinite(unseen)
+    # Beyond its limits a nonlinear plant may have peaks of another kind, as a reactor has once it ignites.
+    is_within = ((low <= signals(states)) & (signals(states) <= high) & (low <= signals(ends)) & (signals(ends) <= high)).all(axis=2)
+    if model.is_integrated and is_within.sum() >= _FEWEST_INTERVALS:
+        matters &= is_within[..., None]
     unseen = np.where(matters, unseen, 0.0)
     while unseen.max() > UNSEEN and len(probes) < MOST_PROBES:
         probes.append(min(times.flat[unseen.argmax()] / interval, 1.0))
