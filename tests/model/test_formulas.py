@@ -1,11 +1,14 @@
 """Formulas compute what was written, over any range and up to the edge of their domain."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from models import model_of
 from oedflow.config import formula
+from oedflow.model import compiler, tape
 
 
 def at(means, points, parameters="{a: 0.7, b: 1.3}"):
@@ -91,3 +94,13 @@ def test_a_derivative_that_cancels_at_a_removable_singularity_is_not_made_up():
 )
 def test_a_formula_is_quoted_as_it_was_meant(text):
     assert formula.parse(formula.as_text(formula.parse(text))) == formula.parse(text)
+
+
+def test_an_interruption_while_the_replay_compiles_is_not_taken_for_a_failed_formula(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tape._CELL, "value", ctypes.cast(tape._compile_and_replay, ctypes.c_void_p).value)
+    monkeypatch.setattr(compiler, "compile_generic", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        at(["a*b*x*log(x)"], [0] * 200)

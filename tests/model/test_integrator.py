@@ -156,7 +156,8 @@ def test_the_classic_stiff_problems_agree_with_scipy_in_every_state(classic):
 
 def test_a_lag_that_settles_keeps_its_information():
     """Between samples x − u decays by e^-k, and the derivative of that gives the sensitivity."""
-    text = "{parameters: {k: 1}, inputs: u, sample_time: 1, states: {x: {rate: %s}}, outputs: {y: {mean: x^2, noise: 0.01}}}"
+    text = """{parameters: {k: 1}, inputs: u, sample_time: 1, states: {x: {rate: %s}},
+        outputs: {y: {mean: x^2, noise: 0.01}}}"""
     inputs, x, slope, total = [1] * 30 + [0, 1] * 35, 0.0, 0.0, 0.0
     for u in inputs:
         total += (2 * x * slope / 0.01) ** 2
@@ -232,7 +233,8 @@ def test_no_step_passes_over_a_narrow_pulse(tolerance):
     for name, (pulse, area) in PULSES.items():
         model = model_of(
             "{parameters: {a: 1, w: 1}, inputs: u, sample_time: 10, tables: {spike: {x: [-1, 0, 1], y: [0, 1, 0]}},"
-            f"states: {{t: {{rate: 1}}, z: {{rate: '({pulse})/w', initial: 1}}}}, outputs: {{y: {{mean: z, noise: 1}}}}}}"
+            f"states: {{t: {{rate: 1}}, z: {{rate: '({pulse})/w', initial: 1}}}},"
+            "outputs: {y: {mean: z, noise: 1}}}"
         )
         thetas = np.column_stack([rng.uniform(1, 9, count), 10 ** rng.uniform(-3.5, -2.3, count)])
         ends = simulate(model, thetas, repeated([0], 2), tolerance=tolerance).outputs[:, 1, 0]

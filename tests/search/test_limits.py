@@ -18,7 +18,8 @@ SPRING = """{parameters: {w: 6, z: 0.05, g: 1}, inputs: u, sample_time: 1, outpu
     states: {x: {rate: v}, v: {rate: w^2*(g*u - x) - 2*z*w*v}}}"""
 SPRING_CASE = "{samples: 40, inputs: {u: {range: [-1, 1]}}, limits: {x: [-0.5, 0.5]}, search: {effort: 0.1}}"
 TIMES, RATES = [0, 2.05, 2.06, 2.2, 2.21, 6, 6.01, 7, 7.01], [0, 0, 10, 10, 0, 0, 1, 1, 0]
-DOSED = f"""{{parameters: {{k: 0.01, F: 2, g: 1}}, inputs: u, sample_time: 1, tables: {{dose: {{x: {TIMES}, y: {RATES}}}}},
+DOSED = f"""{{parameters: {{k: 0.01, F: 2, g: 1}}, inputs: u, sample_time: 1,
+    tables: {{dose: {{x: {TIMES}, y: {RATES}}}}},
     states: {{t: {{rate: 1}}, z: {{rate: F*dose(t) + g*u - k*z}}}}, outputs: {{y: {{mean: z, noise: 0.1}}}}}}"""
 
 

@@ -17,6 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # NaN and infinity keep their meaning: they are how a model reports that it failed.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 _INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INTERRUPTIONS: list[BaseException] = []
+"""Ctrl-C or an error in Python code that a kernel called. It cannot pass through the kernel, so it waits here."""
 
 
 def helper(function: Function) -> Function:
@@ -58,6 +60,9 @@ def kernel(function: Function) -> Function:
                     lambda folder: numba.njit(signature, cache=folder is not None, **OPTIONS)(function),
                 )
             )
-        return compiled[0](*uniform)
+        result = compiled[0](*uniform)
+        if INTERRUPTIONS:
+            raise INTERRUPTIONS.pop()
+        return result
 
     return cast(Function, call)

@@ -16,23 +16,12 @@ from numba.extending import intrinsic
 
 from oedflow.arrays import Floats
 from oedflow.formulas.graph import Graph, Node
+from oedflow.model.jit import INTERRUPTIONS
 from oedflow.model.lanes import SIGNATURE
 
 OPERATIONS = (
-    *(
-        "constant",
-        "variable",
-        "add",
-        "negate",
-        "multiply",
-        "divide",
-        "power",
-        "sqrt",
-        "abs",
-        "sign",
-        "maximum",
-        "where",
-    ),
+    *("constant", "variable", "add", "negate", "multiply", "divide"),
+    *("power", "sqrt", "abs", "sign", "maximum", "where"),
     *("exp", "expm1", "log", "log1p", "softplus", "sigmoid", "bell", "sinh", "cosh", "lookup", "slope"),
     *("sin", "tan", "asin", "atan", "tanh", "erf", "cos", "acos"),
 )
@@ -79,10 +68,16 @@ def replay(_: Any, frame: Any, result: Any, lanes: Any, tape: Any) -> Any:
 
 @_FUNCTION
 def _compile_and_replay(*arguments: Any) -> int:
-    from oedflow.model.compiler import compile_generic
-    from oedflow.model.replay import replay_lanes
+    if INTERRUPTIONS:
+        return 0
+    try:
+        from oedflow.model.compiler import compile_generic
+        from oedflow.model.replay import replay_lanes
 
-    address = _CELL.value = compile_generic(replay_lanes).address
+        address = _CELL.value = compile_generic(replay_lanes).address
+    except BaseException as interruption:
+        INTERRUPTIONS.append(interruption)
+        return 0
     return int(_FUNCTION(address)(*arguments))
 
 

@@ -41,7 +41,7 @@ class DynamicProblem:
     belief: Belief
     previous: list[Table]
     tolerated_sds: Floats | None = None
-    """For each state, if `oedflow.search.caution` found that runs diverge: the sd beyond which a sample counts less."""
+    """If `oedflow.search.caution` found that runs diverge: each state's sd beyond which a sample counts less."""
 
     @classmethod
     def of(cls, job: Job, space: InputSpace | None = None) -> Self:

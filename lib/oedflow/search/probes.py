@@ -49,7 +49,8 @@ def find_probes(model: Model, trials: Floats, limits: Floats) -> Floats:
     unseen = np.minimum(shortfalls(states), np.where(_is_direct(model)[list(watched)], np.inf, shortfalls(ends)))
     matters = np.isfinite([low, high])[:, None, None] & np.isfinite(unseen)
     # Beyond its limits a nonlinear plant may have peaks of another kind, as a reactor has once it ignites.
-    is_within = ((low <= signals(states)) & (signals(states) <= high) & (low <= signals(ends)) & (signals(ends) <= high)).all(axis=2)
+    sampled = np.array([signals(states), signals(ends)])
+    is_within = ((low <= sampled) & (sampled <= high)).all(axis=(0, 3))
     if model.is_integrated and is_within.sum() >= _FEWEST_INTERVALS:
         matters &= is_within[..., None]
     unseen = np.where(matters, unseen, 0.0)
