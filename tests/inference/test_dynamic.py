@@ -47,6 +47,17 @@ def test_a_linear_fit_is_the_maximum_of_the_joint_law():
     assert (summary["missing"], summary["warnings"]) == (12, [])
 
 
+def test_an_unstable_plant_is_fitted_from_a_record_under_feedback():
+    rng, x, rows = np.random.default_rng(0), 0.0, []
+    for reference in white(700, hold=5)[:, 0]:
+        y = x + rng.normal(0, 0.1)
+        rows.append([reference - 1.2 * y, y])
+        x = 1.5 * x + rows[-1][0] + rng.normal(0, 0.1)
+    inputs, outputs = np.hsplit(np.array(rows), 2)
+    summary = fit(LINEAR, Table("data.csv", inputs, outputs, 2 + np.arange(700)))
+    np.testing.assert_array_less(np.abs(estimates(summary) - [1.5, 1]), 4 * estimates(summary, "standard_errors"))
+
+
 def test_a_fit_counts_short_infusions_between_daily_samples():
     starts, width, t = 8 + 24.0 * np.arange(10), 1 / 12, 24.0 * np.arange(11)
     knots = (starts[:, None] + [-1e-3, 1e-3, width - 1e-3, width + 1e-3]).ravel().tolist()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from models import spec_of
 from oedflow.errors import ModelFailure, UserError
@@ -121,6 +121,15 @@ def test_a_response_that_never_bends_leaves_its_parameters_undetermined(seed):
     residuals = y - 100 - (bottom - 100) * x / (half + x)
     exact = stats.norm(0, np.sqrt(np.mean(residuals**2))).logpdf(residuals).sum()
     assert summary["log_likelihood"] == pytest.approx(exact, abs=1e-3)
+
+
+@pytest.mark.parametrize("guess", [0.1, 2], ids=["floats suffice at the guess", "they do not"])
+def test_a_fit_reaches_values_at_which_plain_floats_overflow(guess):
+    x = np.r_[np.linspace(0, 600, 7), np.linspace(298, 302, 21)]
+    y = special.expit(3 * (x - 300)) + np.random.default_rng(0).normal(0, 0.01, len(x))
+    summary = fit(curve(f"b: {guess}, m: 299", "exp(b*x)/(exp(b*x) + exp(b*m))"), x, y)
+    expected = optimize.curve_fit(lambda x, b, m: special.expit(b * (x - m)), x, y, [3, 300])[0]
+    assert listed(summary) == pytest.approx(expected, rel=1e-5)
 
 
 def test_of_mirror_optima_the_nearer_is_given_and_the_other_named():

@@ -11,7 +11,7 @@ from oedflow.config.root import Job
 from oedflow.config.tables import Table
 from oedflow.errors import ModelFailure, UserError
 from oedflow.inference.data import check_measurements
-from oedflow.inference.fitting import Effort, Fit, maximise
+from oedflow.inference.fitting import Effort, Fit, maximise_plainly
 from oedflow.inference.noisy_scoring import ascend_noisily
 from oedflow.inference.scoring import Maxima, ascend
 from oedflow.information import prediction
@@ -53,15 +53,16 @@ class DynamicFit:
     def _misfits(self) -> Iterator[str]:
         for table, (mean, sd) in zip(self.tables, self.predictions, strict=True):
             residuals = np.where(table.counted, np.abs(table.outputs - mean) / sd, 0.0)
+            distances = _distances_from_median(table)
             if np.isnan(residuals).any():
                 yield f"{table.path}: the residuals were not checked, because the extended Kalman filter fails."
+                if distances.max() > WILD:
+                    yield self._suspect(table, distances, "far from all the others")
                 continue
             if (worst := residuals.max()) > WILD:
-                row, j = _suspect(table, residuals)
-                yield (
-                    f"{table.path}, row {table.rows[row]}: '{self.model.outputs[j]}' is {table.outputs[row, j]:g}, "
-                    f"and predictions miss by up to {worst:.3g} standard deviations. Check it, or leave it empty."
-                )
+                # A value that is far from all others may bend the whole fit, so that another is predicted worst.
+                ranking = distances if distances.max() > WILD else residuals
+                yield self._suspect(table, ranking, f"and predictions miss by up to {worst:.3g} standard deviations")
             squares = residuals[table.counted] ** 2
             if squares.mean() > 1.3 + 4 * np.sqrt(2 / len(squares)):
                 yield (
@@ -70,16 +71,20 @@ class DynamicFit:
                     "check the model."
                 )
 
+    def _suspect(self, table: Table, ranking: Floats, reason: str) -> str:
+        row, j = divmod(int(ranking.argmax()), ranking.shape[1])
+        value = f"'{self.model.outputs[j]}' is {table.outputs[row, j]:g}"
+        return f"{table.path}, row {table.rows[row]}: {value}, {reason}. Check it, or leave it empty."
 
-def _suspect(table: Table, residuals: Floats) -> tuple[int, int]:
-    """The worst predicted value, unless one is so far from all others that it would bend the whole fit."""
-    distances = np.zeros_like(residuals)
+
+def _distances_from_median(table: Table) -> Floats:
+    """In units of the range that holds four fifths of each output's measurements."""
+    distances = np.zeros_like(table.outputs)
     for j in np.flatnonzero(table.measured.any(axis=0)):
         values = table.outputs[table.measured[:, j], j]
         low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
         distances[table.measured[:, j], j] = np.abs(values - middle) / (high - low or np.inf)
-    ranking = distances if distances.max() > WILD else residuals
-    return divmod(int(ranking.argmax()), ranking.shape[1])
+    return distances
 
 
 def experiments_with(job: Job, table: Table) -> list[Table]:
@@ -107,9 +112,12 @@ def fit_dynamic(job: Job, model: Model, tables: list[Table]) -> DynamicFit:
         check_measurements(model, table)
     stages, is_exact = stages_of(model, _COARSE_SUBSTEPS), METHODS[methods_for(model, settings)[0]].is_exact
     rough = [Experiment(model, model.nominal, table.inputs, table.counted, stages) for table in tables]
-    likelihood = true_likelihood(rough, data, settings, rng) if is_exact else approximate_likelihood(rough, data)
+    likelihood, plain = (
+        true_likelihood(runs, data, settings, rng) if is_exact else approximate_likelihood(runs, data)
+        for runs in (rough, [replace(run, model=model.in_plain_floats) for run in rough])
+    )
     try:
-        fit = maximise(likelihood, model, rng, EFFORT)
+        fit = maximise_plainly(likelihood, plain, model, rng, EFFORT)
     except ModelFailure as failure:
         try:
             _planned(model, tables, model.nominal)
@@ -117,7 +125,9 @@ def fit_dynamic(job: Job, model: Model, tables: list[Table]) -> DynamicFit:
             raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
         raise failure from None
     try:
-        experiments = _planned(model, tables, fit.theta)
+        # The Kalman filter follows an unstable plant by its data, where a plan's run without them would blow up.
+        is_filtered = is_exact and not model.is_deterministic
+        experiments = rough if is_filtered else _planned(model, tables, fit.theta)
         if not is_exact or any(run.tolerance < FIT_TOLERANCE for run in experiments):
             likelihood = true_likelihood(experiments, data, settings, rng)
             fit = _refined(fit, climb(likelihood, np.array([fit.theta, model.nominal]), model, most_averaged=40))

@@ -1,6 +1,7 @@
 """Maximum likelihood for any model: restart until the optimum can be trusted, then say how sure it is."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from oedflow.model.model import Model
 CONFIRMATIONS = 3
 """The best optimum is trusted once this many starts have reached it."""
 _SAME_HEIGHT = 1e-4
+_CHECKING_STEPS = 10
 _NO_WORSE = 0.5
 _NOT_REJECTED = 1.92
 """The fall in log likelihood at the ends of a 95% interval."""
@@ -95,6 +97,25 @@ class Fit:
             )
 
 
+def maximise_plainly(
+    likelihoods: Likelihoods, plain: Likelihoods, model: Model, rng: np.random.Generator, effort: Effort
+) -> Fit:
+    """By the likelihoods in `plain` floats, unless those differ at the nominal values or hold the estimate back."""
+    with np.errstate(all="ignore"):
+        exact, rough = (each(model.nominal[None], np.zeros(1, int)) for each in (likelihoods, plain))
+    if np.isfinite(exact[0]).all() and all(map(np.array_equal, exact, rough)):
+        with suppress(ModelFailure):
+            fit = maximise(plain, model, rng, effort)
+            end = ascend(likelihoods, fit.theta[None], model.bounds, effort.tolerance, _CHECKING_STEPS)
+            if abs(end.log_likelihoods[0] - fit.log_likelihood) < _same_height(effort):
+                return fit
+    return maximise(likelihoods, model, rng, effort)
+
+
+def _same_height(effort: Effort) -> float:
+    return max(_SAME_HEIGHT, 100 * effort.tolerance)
+
+
 def maximise(likelihoods: Likelihoods, model: Model, rng: np.random.Generator, effort: Effort) -> Fit:
     """Start at the nominal values and around them, then ever wider and around the best so far."""
     found: list[Maxima] = []
@@ -109,7 +130,7 @@ def maximise(likelihoods: Likelihoods, model: Model, rng: np.random.Generator, e
             np.concatenate([getattr(maxima, field) for maxima in found])
             for field in ("thetas", "log_likelihoods", "information", "converged")
         )
-        top = np.flatnonzero(heights >= heights.max() - max(_SAME_HEIGHT, 100 * effort.tolerance))
+        top = np.flatnonzero(heights >= heights.max() - _same_height(effort))
         # Of equally good optima, such as mirror images, the user means the one near the nominal values.
         distances = np.abs(thetas[top] - model.nominal) / np.where(model.nominal == 0, 1, np.abs(model.nominal))
         chosen = top[np.lexsort([np.log1p(distances).sum(axis=1).round(2), ~converged[top]])[0]]

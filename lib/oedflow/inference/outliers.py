@@ -46,7 +46,10 @@ def _all_rejected(likelihood: RegressionLikelihood, outputs: Floats, suspects: I
     others.flat[suspects], kept.flat[suspects] = np.nan, False
     rest = RegressionLikelihood(model, MeasuredRuns(likelihood.inputs, kept.T), others.T)
     starts = scattered(np.tile(model.nominal, (8, 1)), model.bounds, generator(0, "suspects"), decades=1)
-    maxima = ascend(rest, np.vstack([model.nominal, theta, starts]), model.bounds, 1e-4, iterations=50)
+    plain = RegressionLikelihood(model.in_plain_floats, MeasuredRuns(likelihood.inputs, kept.T), others.T)
+    maxima = ascend(plain, np.vstack([model.nominal, theta, starts]), model.bounds, 1e-4, iterations=50)
+    best = maxima.thetas[maxima.log_likelihoods.argmax()]
+    maxima = ascend(rest, np.vstack([best, theta]), model.bounds, 1e-4, iterations=50)
     refit, j = maxima.thetas[maxima.log_likelihoods.argmax()], suspects // outputs.shape[1]
     with np.errstate(all="ignore"):
         noise, freedom, roots = noise_at(rest, refit)

@@ -10,7 +10,7 @@ from oedflow.arrays import Floats
 from oedflow.config.root import Job
 from oedflow.errors import ModelFailure, UserError
 from oedflow.inference.data import Data
-from oedflow.inference.fitting import Effort, Fit, maximise, scattered
+from oedflow.inference.fitting import Effort, Fit, maximise, maximise_plainly, scattered
 from oedflow.inference.outliers import FALSE_ALARM, wild_measurements
 from oedflow.inference.regression_likelihood import RegressionLikelihood, noise_at
 from oedflow.information import matrices
@@ -67,7 +67,9 @@ def fit_regression(job: Job, model: Model, data: Data) -> RegressionFit:
     runs, rng = MeasuredRuns(data.inputs, data.measured), generator(job.seed, job.name, "fit")
     likelihood = RegressionLikelihood(model, runs, data.outputs)
     _refuse_undefined_rows(likelihood, data)
-    fit = maximise(likelihood, model, rng, _EFFORT)
+    fit = maximise_plainly(
+        likelihood, RegressionLikelihood(model.in_plain_floats, runs, data.outputs), model, rng, _EFFORT
+    )
     if likelihood.is_imprecise(np.array([fit.theta, fit.theta if fit.rival is None else fit.rival])).any():
         # Rounding error has fitted the noise, and beaten the starts that stayed where the model can be computed.
         try:
@@ -109,6 +111,8 @@ def _refuse_undefined_rows(likelihood: RegressionLikelihood, data: Data) -> None
     model = likelihood.model
     thetas = scattered(np.tile(model.nominal, (16, 1)), model.bounds, generator(0, "domain"), decades=2)
     with np.errstate(all="ignore"):
+        if np.isfinite(likelihood.standardised(model.nominal[None], np.ones(1))[2]).all():
+            return
         residuals = likelihood.standardised(np.vstack([model.nominal, thetas]), np.ones(1))[2]
     for row in np.flatnonzero(~np.isfinite(residuals).all(axis=1).any(axis=0))[:1]:
         output, point = np.isfinite(residuals[0, :, row]).argmin(), model.points(model.nominal, data.inputs[row])

@@ -12,6 +12,7 @@ from oedflow.model.lanes import (
     SD,
     VALUE,
     Functions,
+    Routine,
     call,
     copy_rows,
     is_zero,
@@ -142,12 +143,7 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
     )
     p, n = tangent.shape[:2]
     if model.transition_tangent[0] and not len(covariance):
-        for c in range(p):
-            copy_rows(tangent[c], move[1 + n + c, MEAN], lanes)
-        call(model.transition_tangent, frame, move, lanes, duration)
-        copy_rows(move[VALUE, MEAN], frame, lanes)
-        for c in range(p):
-            copy_rows(move[1 + n + c, MEAN], tangent[c], lanes)
+        _move_tangent(model.transition_tangent, frame, tangent, move, duration, lanes)
         return
     if call(model.transition_derivatives, frame, move, lanes, duration):
         _ignore_fixed_states(move, tangent, covariance, lanes)
@@ -174,6 +170,16 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
                             covariance[i, k, lane] += move[1 + j, MEAN, i, lane] * scratch[j, k, lane]
                 for lane in range(lanes if k < i else 0):
                     covariance[k, i, lane] = covariance[i, k, lane]
+
+
+@hot
+def _move_tangent(routine: Routine, frame: Floats, tangent: Floats, move: Floats, duration: float, lanes: int) -> None:
+    p, n = tangent.shape[:2]
+    for c in range(p):
+        copy_rows(tangent[c], move[1 + n + c, MEAN], lanes)
+    call(routine, frame, move, lanes, duration)
+    for c in range(1 + p):
+        copy_rows(move[n + c if c else VALUE, MEAN], tangent[c - 1] if c else frame, lanes)
 
 
 @inline

@@ -13,8 +13,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.information.extended_filter import Filter
 from oedflow.information.linearised_filter import SCALE, Task, Watch, filter_all, first_snapshots
-from oedflow.model.lanes import LANES, Functions
+from oedflow.model.lanes import LANES, Functions, aligned_rows
 from oedflow.model.model import Model
 from oedflow.model.stages import stages_of, stages_of_lengths
 
@@ -50,12 +51,13 @@ class Linearisation:
 
     def run(self, batch: Floats, snapshots: Floats | None = None, record: bool = False) -> Outcome:
         """Run each of `thetas` on each candidate in `batch` (samples, inputs, candidates)."""
-        functions, task, watch, start = self._arguments
+        functions, task, watch, start, state = self._arguments
         (vectors, p), count = self.thetas.shape, batch.shape[2]
         states = np.repeat(start, count, axis=1) if snapshots is None else snapshots.copy()
         history = np.empty((len(batch) if record else 0, *states.shape))
         information, excess = np.empty((vectors * count, p, p)), np.zeros(vectors * count)
-        filter_all(functions, task, watch, self.thetas, batch, states, history, information, excess)
+        gathered = np.empty((0 if count == LANES else len(batch), batch.shape[1], LANES))
+        filter_all(functions, task, watch, state, self.thetas, batch, gathered, states, history, information, excess)
         return Outcome(information.reshape(vectors, count, p, p), excess.reshape(vectors, count), states, history)
 
     @cached_property
@@ -78,7 +80,7 @@ class Linearisation:
         return WORK_PER_LOOP * (blocks * len(batch) * per_sample + slopes * per_slope)
 
     @cached_property
-    def _arguments(self) -> tuple[Functions, Task, Watch, Floats]:
+    def _arguments(self) -> tuple[Functions, Task, Watch, Floats, Filter]:
         model, noisy = self.model, not self.model.is_deterministic
         watch = self.watch or Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
         shares = np.diff(np.union1d(watch.probes, [0.0, 1.0]))
@@ -96,6 +98,9 @@ class Linearisation:
             *watches,
             measured,
             divergence,
+            sums=aligned_rows(len(model.parameters), len(model.parameters)),
+            scratch=aligned_rows(1)[0],
+            candidates=np.empty(LANES, np.uint64),
         )
         functions = model.functions(self.tolerance, stepwise)
-        return functions, task, watch, first_snapshots(functions, noisy, self.thetas)
+        return functions, task, watch, *first_snapshots(functions, noisy, self.thetas)

@@ -16,8 +16,8 @@ from oedflow.information.extended_filter import (
     propagate,
 )
 from oedflow.model.elementary import maximum
-from oedflow.model.jit import hot, inline, kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, lane_array
+from oedflow.model.jit import hot, hot_kernel, inline, kernel, section
+from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, fill_rows
 from oedflow.model.stages import DURATION, NOISE_SCALE
 
 LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, WIDEST_SD, SCALE = range(6)
@@ -46,50 +46,58 @@ class Task(NamedTuple):
     """Shape (samples, outputs), or no rows if everything is."""
     divergence: Floats
     """Shape (p, n), or no rows. A sample counts 1/(1 + q²) times, where q is the sum of (this × the tangent)²."""
+    sums: Floats
+    """Shape (p, p, LANES). This and the rest are memory to work in."""
+    scratch: Floats
+    candidates: np.ndarray
 
 
 @kernel
-def first_snapshots(model: Functions, noisy: bool, thetas: Floats) -> Floats:
-    """With shape (rows, parameter vectors)."""
+def first_snapshots(model: Functions, noisy: bool, thetas: Floats) -> tuple[Floats, Filter]:
+    """With shape (rows, parameter vectors), and a filter for `filter_all` to work in."""
     snapshots = np.empty((model.states * (1 + model.parameters + model.states * noisy), len(thetas)))
+    state = new_filter(model, thetas[0], noisy)
     for k in range(len(thetas)):
-        state = new_filter(model, thetas[k], noisy)
+        fill_rows(state.frame, model.states + model.inputs, thetas[k])
         begin(model, state, 1)
         _exchange(state, snapshots, k, np.int64(1), np.bool_(True))
-    return snapshots
+    return snapshots, state
 
 
-@kernel
+@hot_kernel
 def filter_all(
     model: Functions,
     task: Task,
     watch: Watch,
+    state: Filter,
     thetas: Floats,
     batch: Floats,
+    gathered: Floats,
     snapshots: Floats,
     history: Floats,
     information: Floats,
     excess: Floats,
 ) -> None:
-    """Advance `snapshots` (rows, pairs), where pair k × candidates + c has `thetas[k]` and candidate c."""
-    n, p, (samples, inputs, count) = model.states, model.parameters, batch.shape
-    state = new_filter(model, thetas[0], task.noisy)
-    sums, scratch = lane_array((p, p)), lane_array((1,))[0]
-    gathered, candidates = (np.empty((0 if count == LANES else samples, inputs, LANES)), np.empty(LANES, np.uint64))
+    """Advance `snapshots` (rows, pairs), where pair k × candidates + c has `thetas[k]` and candidate c.
+
+    Unless there are just LANES candidates, each block's are `gathered` (samples, inputs, LANES).
+    """
+    n, p, (_, inputs, count), sums = model.states, model.parameters, batch.shape, task.sums
     for first in range(0, len(excess), LANES):
         lanes = min(LANES, len(excess) - first)
         for lane in range(lanes):
-            k, candidates[lane] = divmod(first + lane, count)
+            k, task.candidates[lane] = divmod(first + lane, count)
             for c in range(p):
                 state.frame[n + inputs + c, lane] = thetas[k, c]
         for t in range(len(gathered)):
             for j in range(inputs):
                 for lane in range(lanes):
-                    gathered[t, j, lane] = batch[t, j, candidates[lane]]
+                    gathered[t, j, lane] = batch[t, j, task.candidates[lane]]
         _exchange(state, snapshots, first, lanes, np.bool_(False))
         sums.fill(0.0)
-        block = batch if count == LANES else gathered
-        _advance(model, task, watch, block, state, history, sums, scratch, excess[first:], first, lanes)
+        _advance(
+            model, task, watch, batch if count == LANES else gathered, state, history, excess[first:], first, lanes
+        )
         _exchange(state, snapshots, first, lanes, np.bool_(True))
         for lane in range(lanes):
             failure = 0.0  # Becomes NaN if any state has failed, seen or not.
@@ -101,7 +109,7 @@ def filter_all(
                     information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
 
 
-@hot
+@section
 def _advance(
     model: Functions,
     task: Task,
@@ -109,8 +117,6 @@ def _advance(
     block: Floats,
     state: Filter,
     history: Floats,
-    sums: Floats,
-    scratch: Floats,
     excess: Floats,
     first: int,
     lanes: int,
@@ -123,23 +129,23 @@ def _advance(
                 state.frame[np.uint64(model.states + j), lane] = block[t, j, lane]
         observe(model, state, lanes)
         if task.watches:
-            _watch_outputs(state, watch, 1.0, scratch, excess, lanes)
+            _watch_outputs(state, watch, 1.0, task.scratch, excess, lanes)
         for j in range(model.outputs if task.informs else 0):
             if not len(task.measured) or task.measured[t, j]:
-                _inform(state, j, task, scratch, sums, lanes)
+                _inform(state, j, task, lanes)
         for stage in range(len(task.stages)):
             propagate(model, state, task.stages[stage, DURATION], task.stages[stage, NOISE_SCALE], lanes)
             is_probed = task.watches_between and task.stages[stage, DURATION] > 0
             if is_probed:
                 observe(model, state, lanes)
-                _watch_outputs(state, watch, 0.0, scratch, excess, lanes)
+                _watch_outputs(state, watch, 0.0, task.scratch, excess, lanes)
             if is_probed or (task.watches and stage == len(task.stages) - 1):
-                _watch_states(state, watch, scratch, excess, lanes)
+                _watch_states(state, watch, task.scratch, excess, lanes)
 
 
 @inline
-def _inform(state: Filter, output: int, task: Task, precision: Floats, sums: Floats, lanes: int) -> None:
-    slopes, seen, variance = state.slopes, state.seen, state.variance
+def _inform(state: Filter, output: int, task: Task, lanes: int) -> None:
+    slopes, seen, variance, precision, sums = state.slopes, state.seen, state.variance, task.scratch, task.sums
     predict_output(state, output, lanes)
     for lane in range(lanes):
         precision[lane] = 1 / variance[lane] if seen[VALUE, SD, output, lane] > 0 else np.nan

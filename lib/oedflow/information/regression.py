@@ -47,13 +47,13 @@ class Response:
 
 def respond(model: Model, thetas: Floats, points: Floats) -> Response:
     """For `thetas` (batch, p), at `points` (runs, inputs) or (batch, runs, inputs)."""
-    results = _evaluate(model, model.functions().output_derivatives, thetas, points, 2, 1 + thetas.shape[1])
+    results = _evaluate(model, model.routine("output_derivatives"), thetas, points, 2, 1 + thetas.shape[1])
     return Response(results[MEAN, :, VALUE], results[SD, :, VALUE], results[MEAN, :, 1:], results[SD, :, 1:])
 
 
 def curves(model: Model, thetas: Floats, points: Floats) -> Floats:
     """The means of `respond` alone. Consecutive thetas share a set of points if there are fewer sets."""
-    return _evaluate(model, model.functions().output, thetas, points, 1, 1)[MEAN, :, VALUE]
+    return _evaluate(model, model.routine("output"), thetas, points, 1, 1)[MEAN, :, VALUE]
 
 
 def has_unknown_noise(model: Model) -> np.ndarray:

@@ -37,7 +37,7 @@ _LAWS = ("initial", "dynamics", "output")
 
 
 def generate_source(equations: Equations, function: str) -> str:
-    """A lane of a law in which plain floats may not have sufficed is computed again by `replay`."""
+    """A lane of a law in which plain floats may not have sufficed is computed again by `replay`, if allowed."""
     graph = equations.graph
     written = {row: node for row, node in enumerate(equations.rows(function)) if node != graph.zero}
     nodes = graph.needed_for(written.values())
@@ -50,11 +50,11 @@ def generate_source(equations: Equations, function: str) -> str:
         first, node = next(iter(written.items()))
         body += [
             *_suffices(graph, sorted(values), sorted(set(written.values()) - values)),
-            f"result[{first * LANES} + lane] = n{node} if suffices else math.nan",
+            f"result[{first * LANES} + lane] = n{node} if suffices | plain else math.nan",
             "doubtful += not suffices",
         ]
-        ending = ["    if doubtful:", "        replay(frame, result, lanes, TAPE)"]
-    lines += [f"\ndef {function}(frame, result, lanes, duration, context):", "    doubtful = 0"]
+        ending = ["    if doubtful and not plain:", "        replay(frame, result, lanes, TAPE)"]
+    lines += [f"\ndef {function}(frame, result, lanes, duration, context):", "    doubtful, plain = 0, context[0] > 0"]
     lines += ["    for lane in range(lanes):", *(f"        {line}" for line in body or ["pass"]), *ending]
     return "\n".join([*lines, "    return doubtful\n"])
 

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 
 from oedflow.config.model import ModelSpec
 from oedflow.formulas.equations import Equations
@@ -19,6 +20,8 @@ from oedflow.model.lanes import SIGNATURE, Routine
 from oedflow.sources import fingerprint
 
 _MODELS: dict[str, "CompiledModel"] = {}
+_CONTEXTS = np.array([0.0, 1.0])
+_REPLAYING, _PLAIN = _CONTEXTS.ctypes.data, _CONTEXTS[1:].ctypes.data
 
 
 class CompiledModel:
@@ -32,10 +35,10 @@ class CompiledModel:
     def equations(self) -> Equations:
         return Equations(self._spec)
 
-    def routine(self, function: str) -> Routine:
+    def routine(self, function: str, plain: bool = False) -> Routine:
         if function not in self._compiled:
             self._compiled[function] = cached(f"{self._name}_{function}", partial(self._compile, function))
-        return self._compiled[function].address, 0
+        return self._compiled[function].address, _PLAIN if plain else _REPLAYING
 
     def _compile(self, function: str, folder: Path | None) -> Any:
         name = f"{self._name}_{function}"

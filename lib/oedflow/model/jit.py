@@ -16,7 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: they are how a model reports that it failed.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_KERNEL = OPTIONS | {"no_cfunc_wrapper": True}
+_INTERNAL = _KERNEL | {"no_cpython_wrapper": True}
 INTERRUPTIONS: list[BaseException] = []
 """Ctrl-C or an error in Python code that a kernel called. It cannot pass through the kernel, so it waits here."""
 
@@ -35,6 +36,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**_INTERNAL, _nrt=False, forceinline=True)(function))
 
 
+def section(function: Function) -> Function:
+    """A part of its one caller. As a helper, a large one would be optimised twice, which takes seconds."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def reduction(function: Function) -> Function:
     """A helper whose sums may be reordered, so that they vectorise."""
     return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function))
@@ -45,7 +51,7 @@ def entry_name(function: Callable[..., Any]) -> str:
     return f"{function.__name__.strip('_')}-{fingerprint(Path(inspect.getfile(function)))}"
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, once for all models and all jobs. Each argument keeps the type it first had."""
     compiled: list[Callable[..., Any]] = []
 
@@ -57,7 +63,7 @@ def kernel(function: Function) -> Function:
             compiled.append(
                 cached(
                     entry_name(function),
-                    lambda folder: numba.njit(signature, cache=folder is not None, **OPTIONS)(function),
+                    lambda folder: numba.njit(signature, cache=folder is not None, **_KERNEL, **options)(function),
                 )
             )
         result = compiled[0](*uniform)
@@ -66,3 +72,8 @@ def kernel(function: Function) -> Function:
         return result
 
     return cast(Function, call)
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing."""
+    return kernel(function, _nrt=False)

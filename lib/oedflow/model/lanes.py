@@ -34,7 +34,7 @@ _POINTER = types.CPointer(types.float64)
 SIGNATURE = types.int64(_POINTER, _POINTER, types.int64, types.float64, _POINTER)
 """(frame, result, lanes in use, duration, context) → how many lanes plain floats did not suffice for.
 
-Only a transition in continuous time reads the duration and the context.
+Only a transition in continuous time reads the duration. A formula's context is 1 to keep to plain floats, or else 0.
 """
 
 Routine = tuple[int, int]

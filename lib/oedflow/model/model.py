@@ -1,5 +1,6 @@
 """A model from the config, ready to be evaluated."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -81,13 +82,20 @@ class Model:
         is_spread = np.array([name in spreads for name in self.parameters])
         self.bounds[is_spread, 0] = self.bounds[is_spread, 0].clip(min=0)  # Its mirror image would fit as well.
         self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
-        self._compiled = compile_model(spec)
+        self._compiled, self._is_plain = compile_model(spec), False
         self.is_integrated = spec.sample_time is not None and not spec.has_linear_states
         """Whether its transition takes adaptive steps."""
 
     @property
     def equations(self) -> Equations:
         return self._compiled.equations
+
+    @cached_property
+    def in_plain_floats(self) -> "Model":
+        """For wild parameter values, which are not worth a replay. It may overflow, so check whatever it finds."""
+        plain = copy(self)
+        plain._is_plain = True
+        return plain
 
     @cached_property
     def has_process_noise(self) -> bool:
@@ -100,15 +108,15 @@ class Model:
 
     def observe(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike = ()) -> Law:
         """The outputs' law. Noise left out of the config has sd 1, and a count has sd √mean with no derivative."""
-        return self._evaluate(self._compiled.routine("output_derivatives"), len(self.outputs), theta, inputs, states)
+        return self._evaluate(self.routine("output_derivatives"), len(self.outputs), theta, inputs, states)
 
     def dynamics(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike) -> Law:
         """The states' `next` or `rate`, and their `noise`, as written."""
-        return self._evaluate(self._compiled.routine("dynamics_derivatives"), len(self.states), theta, inputs, states)
+        return self._evaluate(self.routine("dynamics_derivatives"), len(self.states), theta, inputs, states)
 
     def initial(self, theta: ArrayLike) -> Law:
         unused = np.zeros(len(self.inputs)), np.zeros(len(self.states))
-        return self._evaluate(self._compiled.routine("initial"), len(self.states), theta, *unused)
+        return self._evaluate(self.routine("initial"), len(self.states), theta, *unused)
 
     def transition(
         self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike, duration: float, tolerance: float = TOLERANCE
@@ -139,6 +147,9 @@ class Model:
         quantity = Model(self.spec.model_copy(update={"states": {}, "outputs": {"value": Output(mean=text)}}))
         return quantity.observe(theta, np.zeros(len(self.inputs))).mean_by_parameter[..., 0, :]
 
+    def routine(self, function: str) -> Routine:
+        return self._compiled.routine(function, self._is_plain)
+
     def functions(
         self, tolerance: float = TOLERANCE, stepwise: bool = False, watched: tuple[int, ...] = ()
     ) -> Functions:
@@ -147,7 +158,7 @@ class Model:
         With `stepwise`, even a linear model is integrated, and its noise is left to the stages. The transition then
         also gives the extremes of the `watched` states and outputs.
         """
-        routine, unused, bands = self._compiled.routine, (0, 0), 1
+        routine, unused, bands = self.routine, (0, 0), 1
         n, p = len(self.states), len(self.parameters)
         if self.spec.sample_time is None:
             moves = [routine("dynamics"), routine("dynamics_derivatives"), unused] if n else [unused] * 3

@@ -6,7 +6,8 @@ from oedflow.arrays import Floats
 from oedflow.search.regression_problem import Problem
 from oedflow.search.weights import Tangent
 
-_OPTIONS = {"maxiter": 150, "ftol": 1e-15, "gtol": 1e-9, "maxcor": 20, "maxls": 40}
+_OPTIONS = {"maxiter": 150, "ftol": 1e-15, "gtol": 2e-8, "maxcor": 20, "maxls": 40}
+"""A smaller gradient promises a gain that is lost in rounding, and the line search would flail."""
 
 
 def polish(problem: Problem, points: Floats, weights: Floats, free_weights: bool) -> tuple[Floats, Floats]:

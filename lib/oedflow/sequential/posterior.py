@@ -14,6 +14,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.information.region import even_spread
 from oedflow.information.regression import curves, respond
+from oedflow.model.model import Model
 from oedflow.sequential.evidence import Evidence
 from oedflow.sequential.linearisation import Belief
 from oedflow.sequential.prior import Prior
@@ -26,7 +27,7 @@ _FREEDOM = 4
 
 @dataclass(frozen=True)
 class Posterior:
-    setting: Setting
+    model: Model
     observed: Observations
     priors: list[Prior]
     belief: Belief
@@ -38,7 +39,7 @@ class Posterior:
 
     def mean(self, points: Floats) -> Floats:
         """The target's posterior mean (batch, outputs, points)."""
-        return _average(self.weights, _curves(self.setting, self.thetas, points)) + self.mean_error(points)
+        return _average(self.weights, _curves(self.model, self.thetas, points)) + self.mean_error(points)
 
     def mean_error(self, points: Floats) -> Floats:
         lengths, variances = self.unit_kernel.lengths, self.unit_kernel.variances
@@ -79,6 +80,10 @@ class _Sampler:
         self.setting, self.observed, self.fitted = setting, observed, fitted
         self.evidence = Evidence(setting, observed, fitted)
         model, free = setting.model, setting.free
+        # The prior's tails hold wild values, whose curves get no weight if they fail.
+        plain, places = model.in_plain_floats, (setting.nodes, observed.points)
+        suffices = all(np.array_equal(curves(plain, fitted, at), curves(model, fitted, at)) for at in places)
+        self.model = plain if suffices else model
         nominal = respond(model, model.nominal[None], setting.nodes)
         self._shares = setting.weights / setting.weights.sum()
         levels = setting.weights.sum(axis=1)[observed.outputs] / setting.weights.sum()
@@ -111,7 +116,9 @@ class _Sampler:
         belief = Belief(self.fitted, scales.sum(axis=(1, 2, 3)), kernel, self._prior_sds)
         unit_kernel = evidence.kernel(np.ones((batch, len(evidence.lengths))))
         kriging_weights = evidence.kriging_weights(joint @ rotated.mT)
-        result = Posterior(setting, self.observed, self.priors, belief, thetas, weights, unit_kernel, kriging_weights)
+        result = Posterior(
+            self.model, self.observed, self.priors, belief, thetas, weights, unit_kernel, kriging_weights
+        )
         target = _average(weights, at_nodes) + result.mean_error(setting.nodes)
         distances = ((at_nodes - target[:, None]) ** 2).reshape(batch, len(weights[0]), -1) @ self._shares.ravel()
         closest = thetas[np.arange(batch), np.where(weights > 0, distances, np.inf).argmin(axis=1)]
@@ -128,8 +135,8 @@ class _Sampler:
     def _evaluate(self, samples: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Each sample's log likelihood and squares under each setting, its residuals and its curves."""
         thetas, observed = self._complete(samples), self.observed
-        residuals = observed.values[:, None] - observed.pick(_curves(self.setting, thetas, observed.points))
-        at_nodes = _curves(self.setting, thetas, self.setting.nodes)
+        residuals = observed.values[:, None] - observed.pick(_curves(self.model, thetas, observed.points))
+        at_nodes = _curves(self.model, thetas, self.setting.nodes)
         sizes = (at_nodes**2).reshape(*samples.shape[:2], -1) @ self._shares.ravel() / self._size[:, None]
         failed = ~(sizes + ((residuals / self.evidence.sds[:, None]) ** 2).sum(axis=2) < 1e200)
         residuals[failed], at_nodes[failed] = 0, 0
@@ -186,8 +193,8 @@ def _normalised(logs: Floats) -> Floats:
     return weights / weights.sum(axis=axes, keepdims=True)
 
 
-def _curves(setting: Setting, thetas: Floats, points: Floats) -> Floats:
-    flat = curves(setting.model, thetas.reshape(-1, thetas.shape[2]), points)
+def _curves(model: Model, thetas: Floats, points: Floats) -> Floats:
+    flat = curves(model, thetas.reshape(-1, thetas.shape[2]), points)
     return flat.reshape(*thetas.shape[:2], *flat.shape[1:])
 
 
