@@ -23,6 +23,16 @@ def test_values_and_derivatives_agree_with_mpmath_from_1e_minus_300_to_1e300(see
     assert Counter(outcome for outcome, *_ in comparisons)["to 1e-9"] > len(comparisons) / 2
 
 
+HARD = {"a kink at a subnormal number": 381, "the speed of a fast servo": 456, "a root that rises from dust": 599}
+HARD["stiffness that only refused steps show"] = 638
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", HARD.values(), ids=HARD)
+def test_a_hard_system_is_solved(seed):
+    assert generated_systems.compare(seed)[0] in ("agrees", "scipy fails")
+
+
 def test_the_comparisons_can_fail():
     system = generated_systems.generate(0)
     laws, simulated, information = generated_systems.ours(system)

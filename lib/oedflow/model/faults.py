@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 LARGEST_VALUE = 1e100
 _ADD_A_FLOOR = "Add a constant to it, as in 0.01 + 0.05*abs(x), since no instrument is exact near 0"
 _UNSTABLE = "Narrow the inputs, or check that the model is stable"
+_AT_ONCE = 1e-20
 _UNBOUNDED = 1e9
 """A rate this many times a state's size in an interval, where the steps stall, has no bound."""
 
@@ -87,7 +88,9 @@ def _integration_failure(model: Model, space: "Workspace", when: str, start: Flo
         return _discontinuity(model, switches[min(jumps, key=arguments.__getitem__)].argument)
     with np.errstate(all="ignore"):
         speeds = interval * np.abs(rates) / np.maximum(np.abs(start[:n]), np.abs(last)).clip(min=1e-300)
-    if status == Status.STALLED and (np.abs(last).max() > LARGEST_VALUE or speeds.max() > _UNBOUNDED):
+    # Steps that stall at once have met a state that rises from nearly nothing, beside which any rate is large.
+    is_unbounded = speeds.max() > _UNBOUNDED and space.course.elapsed[0] > _AT_ONCE * interval
+    if status == Status.STALLED and (np.abs(last).max() > LARGEST_VALUE or is_unbounded):
         return ModelFailure(f"{when}, state '{model.states[speeds.argmax()]}' blows up. {_UNSTABLE}.")
     # The steps stop just short of the edge of a formula's domain, so the fault lies a little ahead.
     aheads = {Status.STALLED: [0.0, *np.geomspace(1e-15, 1e-3, 5)], Status.UNDEFINED: [0.0]}.get(status, [])

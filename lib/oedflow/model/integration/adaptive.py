@@ -17,7 +17,7 @@ from oedflow.model.integration.crossings import ARGUMENT, evaluate_switches, fin
 from oedflow.model.integration.error import PRECISION, bound_radius, measure_error
 from oedflow.model.integration.explicit import combine, differentiate_rates, explicit_step, find_slope
 from oedflow.model.integration.extremes import EXTREME, HIGHEST, LOWEST, follow_extremes
-from oedflow.model.integration.implicit import implicit_step
+from oedflow.model.integration.implicit import TIGHT, filter_estimate, implicit_step
 from oedflow.model.integration.status import Status
 from oedflow.model.integration.tableaux import Tableau
 from oedflow.model.integration.workspace import Course, Routines, Workspace, new_workspace
@@ -30,6 +30,7 @@ TEST_EVERY = 3
 MOST_STALLS = 600
 """Steps too short to move the time. A few hundred carry a state through a transient that is as good as instant."""
 
+_NEGLIGIBLE = 1e-20
 _COURSE_ROWS = len(Course._fields)
 _read = reader_of(new_workspace(Routines(*[(0, 0)] * 5), (1, 1, 1, 1), 1, 1.0, []))
 
@@ -110,6 +111,8 @@ def _attempt(space: Workspace, tableau: Tableau, method: int, duration: float, l
         explicit_step(tableau, space.rates, space.solution, step, space.slopes, space.trial, lanes)
     space.work[0] += tableau.stages - 1
     combine(space.solution, 0.0, step, tableau.weights[0], tableau.stages, space.slopes, space.estimate, lanes)
+    if method == Status.IMPLICIT.value and space.tolerance < TIGHT:
+        filter_estimate(space, duration, lanes)
     measure_error(space, lanes)
     for lane in range(lanes):
         space.verdict.cut[lane] = math.inf
@@ -176,20 +179,21 @@ def _lacks_scale(space: Workspace, accepted: Floats, lanes: int) -> bool:
     count = 0
     for row in range(len(space.start)):
         for lane in range(lanes):
-            count += (space.peak[row, lane] == 0) & (space.trial[row, lane] != 0) & (accepted[lane] == 0)
+            count += (space.peak[row, lane] < _NEGLIGIBLE * abs(space.trial[row, lane])) & (accepted[lane] == 0)
     return count > 0
 
 
 @hot
 def _take_scale_from_trial(space: Workspace, method: int, lanes: int) -> None:
-    """A state that rises from 0 like a high or fractional power has the same relative error on any step.
+    """A state that rises from nothing like a high or fractional power has the same relative error on any step.
 
     It needs an absolute tolerance at once, and even a refused step tells its size, if that step was stable.
     """
     for row in range(len(space.start)):
         for lane in range(lanes):
             is_stable = method == Status.IMPLICIT.value or space.course.step[lane] * space.verdict.radius[lane] <= 1
-            if is_stable and space.peak[row, lane] == 0 and math.isfinite(space.verdict.error[lane]):
+            is_unscaled = space.peak[row, lane] < _NEGLIGIBLE * abs(space.trial[row, lane])
+            if is_stable and is_unscaled and math.isfinite(space.verdict.error[lane]):
                 space.peak[row, lane] = abs(space.trial[row, lane])
 
 
@@ -221,6 +225,7 @@ def _steer(space: Workspace, accepted: bool, duration: float, lane: int) -> None
         wanted = max(cut, wanted / 2) if cut < math.inf else step * min(verdict.growth[lane], SAFETY)
     remaining = duration - course.elapsed[lane]
     is_tested = accepted and status < Status.DONE.value and course.steps[lane] % TEST_EVERY == TEST_EVERY - 1
+    course.longest[lane] = max(course.longest[lane], step if course.steps[lane] > TEST_EVERY else 0.0)
     if is_tested and _suits_other_method(space, remaining, lane):
         status = Status.IMPLICIT.value + Status.EXPLICIT.value - status
         wanted = remaining if status == Status.IMPLICIT.value else wanted
@@ -243,7 +248,8 @@ def _suits_other_method(space: Workspace, remaining: float, lane: int) -> bool:
     """Near the edge of stability the implicit method is surely better. Well inside, it may still be, so it gets a try
     after ever longer spells."""
     course = space.course
-    step, share = course.step[lane], course.step[lane] * space.verdict.radius[lane] / space.explicit.stable_step
+    step, longest, course.longest[lane] = course.step[lane], course.longest[lane], 0.0
+    share = max(step, longest) * space.verdict.radius[lane] / space.explicit.stable_step
     if course.status[lane] == Status.EXPLICIT.value:
         suits = remaining > 10 * step if share > 0.7 else share > 0.01 and remaining > 200 * step
         weight = 0.5 if share > 0.7 else 1 / (10 + course.steps[lane] / (2 * TEST_EVERY))

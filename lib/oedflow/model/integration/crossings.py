@@ -24,7 +24,7 @@ BELOW, ABOVE = range(2)
 NARROWEST = 1e-9
 """A pulse narrower than this share of the interval is not looked for."""
 _QUARTER_WAVE = 1.5
-_DUST = 1000 * PRECISION
+_DUST, _UNDERFLOW = 1000 * PRECISION, 1e-290
 _SHORTEN = 50.0
 """An error that stands for a step to be retried at about a third of its length."""
 
@@ -92,7 +92,7 @@ def _review_lane(space: Workspace, kink_factor: float, duration: float, lane: in
             cut = min(cut, 0.8 * _QUARTER_WAVE / abs(change)) if abs(change) > _QUARTER_WAVE else cut
         elif low < end <= high:
             cut = min(cut, turn, 0.9) if turns and not low < start + turn * leaving <= high else cut
-        elif math.isfinite(change):
+        elif _UNDERFLOW < abs(change) < math.inf:
             rise = min(abs(turn * leaving), abs((1 - turn) * arriving))
             cut = min(cut, turn, 0.9) if turns and rise > _DUST * switches.before[ROUNDING, k, lane] else cut
             edge = high if change > 0 else low
@@ -137,7 +137,7 @@ def _overshoots(space: Workspace, k: int, change: float, arriving: float, steps_
     switches = space.switches
     end = switches.after[ARGUMENT, k, lane]
     distance = abs(end - _next_knot(switches, k, end, arriving))
-    is_resolved = distance > space.tolerance * switches.after[ROUNDING, k, lane] and distance > 1e-290
+    is_resolved = distance > space.tolerance * switches.after[ROUNDING, k, lane] and distance > _UNDERFLOW
     start_distance = abs(end - change - _next_knot(switches, k, end, arriving))
     is_near = start_distance < abs(change) + abs(arriving)
     return change * arriving < 0 and is_resolved and is_near and distance < abs(arriving) * steps_in_interval

@@ -17,6 +17,9 @@ from oedflow.model.lanes import MEAN, VALUE, copy_rows
 MOST_ITERATIONS = 16
 ENOUGH = 0.02
 """Newton's error, as a share of the step's tolerance."""
+TIGHT = 1e-6
+"""Only below this tolerance is an estimate filtered. Above it, that could hide a fast oscillation."""
+_PATIENCE, _UNFORGIVEN = 500, 1e-3
 
 
 @hot
@@ -39,6 +42,21 @@ def implicit_step(space: Workspace, lanes: int) -> None:
         for row in range(len(trial)):  # Evaluating the rates instead would multiply Newton's error by the stiffness.
             for lane in range(lanes):
                 space.slopes[stage, row, lane] = (trial[row, lane] - base[row, lane]) / reach[lane]
+
+
+@hot
+def filter_estimate(space: Workspace, duration: float, lanes: int) -> None:
+    """In a lane that struggles, forgive most of the error in stiff components, unless the step ends the interval.
+
+    The method has only order 2 for the speed of a fast servo, but the next step damps that error away.
+    """
+    course, filtered = space.course, space.slopes[-1]
+    copy_rows(space.estimate, filtered, lanes)
+    _solve(space.factors, filtered, lanes)
+    for lane in range(lanes):
+        is_last = course.step[lane] >= duration - course.elapsed[lane]
+        for row in range(0 if is_last or course.attempts[lane] < _PATIENCE else len(filtered)):
+            space.estimate[row, lane] = filtered[row, lane] + _UNFORGIVEN * space.estimate[row, lane]
 
 
 @hot

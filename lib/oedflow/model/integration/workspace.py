@@ -37,6 +37,8 @@ class Course(NamedTuple):
     was_refused: Floats
     evidence: Floats
     """That the other method would be better. It is taken at 1."""
+    longest: Floats
+    """The longest step tried since the last test of stiffness. Those accepted may all be far from unstable."""
     met_jump: Floats
     """1 if an attempt has crossed a jump, and 2 if a step has."""
 
