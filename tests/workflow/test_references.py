@@ -2,11 +2,11 @@
 
 import json
 import os
-import subprocess
 
 import pandas as pd
 import pytest
 
+from benchmarks.commands import measure
 from oedflow.config.load import load_config
 from oedflow.estimates import Estimate
 from oedflow.information.estimate import estimate_information
@@ -15,7 +15,7 @@ from oedflow.information.matrices import log_det
 from oedflow.model.model import Model
 from oedflow.report.input_findings import read_scores
 from oedflow.seeds import generator
-from projects import BIN, ROOT
+from projects import ROOT
 from regression import REFERENCE, agree, changed_figures, changed_numbers, copy_stored_results, draw_figures
 
 BASELINES = "results/papers/input_paper/baselines"
@@ -96,8 +96,6 @@ def test_a_stored_design_gets_its_stored_scores_from_fresh_random_numbers(name):
 
 @pytest.mark.slow
 def test_a_fresh_run_at_full_size_gives_the_stored_numbers_in_little_memory(tmp_path):
-    with subprocess.Popen([BIN / "snakemake", "--cores=8", f"--directory={tmp_path}"], cwd=ROOT) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    assert status == 0
+    cost = measure(ROOT, "snakemake", "--cores=8", f"--directory={tmp_path}")
     assert changed_numbers(tmp_path) == []
-    assert usage.ru_maxrss / 1024 < MEGABYTES_A_JOB
+    assert cost.megabytes < MEGABYTES_A_JOB
