@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from models import job_of
@@ -108,6 +108,7 @@ def test_several_factors_and_outputs():
     rule=st.sampled_from(RULES),
     model=st.sampled_from([enzyme(), enzyme(noise=1e-6), bump(), curve("a: 0, k: 1, c: 0", "a*exp(-k*x) + c")]),
 )
+@example([(0, 1), (0, 1), (0, 1), (0.5, 1)], "bayes", curve("a: 0, k: 1, c: 0", "a*exp(-k*x) + c"))
 @pytest.mark.filterwarnings("error")
 def test_any_data_give_a_run_in_the_range(rows, rule, model):
     x, y = np.array(rows, dtype=float).reshape(-1, 2).T

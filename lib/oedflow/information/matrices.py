@@ -8,11 +8,13 @@ from oedflow.errors import ModelFailure
 SINGULAR = 1e-12
 """An eigenvalue of the scaled matrix below this is rounding error."""
 _INVOLVED = 1e-4
+_FAINTEST = 1e-290
+"""Less information than this counts as none, since its inverse may overflow."""
 
 
 def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
-    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    scale = np.sqrt(np.where(diagonal > _FAINTEST, diagonal, 1.0))
     values, vectors = np.linalg.eigh(matrix / scale[..., :, None] / scale[..., None, :])
     return scale, values, vectors
 
@@ -44,7 +46,7 @@ def standard_errors(matrix: Floats) -> Floats:
 
 def describe_undetermined(matrix: Floats, parameters: list[str]) -> str | None:
     """A sentence on the parameters that a singular matrix leaves open, or None if it is regular."""
-    silent = np.diag(matrix) <= 0
+    silent = np.diag(matrix) <= _FAINTEST
     confounded = undetermined(matrix) & ~silent
     clauses = [
         template.format(_listed([name for name, chosen in zip(parameters, which, strict=True) if chosen]))
