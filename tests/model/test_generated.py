@@ -23,8 +23,16 @@ def test_values_and_derivatives_agree_with_mpmath_from_1e_minus_300_to_1e300(see
     assert Counter(outcome for outcome, *_ in comparisons)["to 1e-9"] > len(comparisons) / 2
 
 
-HARD = {"a kink at a subnormal number": 381, "the speed of a fast servo": 456, "a root that rises from dust": 599}
-HARD["stiffness that only refused steps show"] = 638
+HARD = {
+    "a kink at a subnormal number": 381,
+    "the speed of a fast servo": 456,
+    "a root that rises from dust": 599,
+    "stiffness that only refused steps show": 638,
+    "sensitivities beside a state that has died away": 771,
+    "a pulse that is over before the next sample": 852,
+    "Newton's method at an equilibrium": 925,
+    "a long implicit step after a very short one": 1762,
+}
 
 
 @pytest.mark.slow

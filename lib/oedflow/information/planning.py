@@ -21,6 +21,9 @@ from oedflow.model.stages import stages_of
 TOLERANCES = (1e-7, 1e-9, 1e-11)
 AGREEMENT = 1e-4
 """The most by which a hundredth of the tolerance may move the outputs or a derivative, as a share of their size."""
+UNSEEN = 1e-9
+"""A change of this many standard deviations of the noise shows in no data, as after a pulse has died away."""
+_ROUNDING = 1e-12
 SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 NOISE_AGREEMENT = 0.004
 """The most by which twice the substeps may move log det, or the log of a predicted variance."""
@@ -79,10 +82,9 @@ def _laws_agree(coarse: Floats, fine: Floats, theta: Floats) -> bool:
     sd = fine[SD, :, VALUE, None]
     gaps, sizes = (np.linalg.norm(laws / sd, axis=(0, 1)) for laws in (coarse - fine, fine))
     means = np.linalg.norm(fine[MEAN, :, VALUE] / sd[:, 0])
-    # A mean must also be right beside its noise, and a derivative that is rounding error cannot be right at all.
-    sizes[VALUE] = min(sizes[VALUE], 1000 + 1e-4 * means)
-    sizes[1:] += 1e-9 * means / np.where(theta == 0, 1.0, np.abs(theta))
-    return bool((gaps <= AGREEMENT * sizes).all())
+    sizes[VALUE] = min(sizes[VALUE], 1000 + 1e-4 * means)  # A mean must also be right beside its noise.
+    negligible = (UNSEEN + _ROUNDING * means) / np.where(theta == 0, 1.0, np.abs(theta))
+    return bool((gaps <= AGREEMENT * sizes + np.r_[UNSEEN, negligible]).all())
 
 
 def _slope_failure(experiment: Experiment, points: Floats, sample: int, output: int, tolerance: float) -> ModelFailure:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numba
 
-from oedflow.arrays import Floats
+from oedflow.arrays import PRECISION, Floats
 from oedflow.formulas.switches import Kind
 from oedflow.model.context import reader_of
 from oedflow.model.elementary import finite_or_zero, power
 from oedflow.model.integration.crossings import ARGUMENT, evaluate_switches, find_edges, review_crossings
-from oedflow.model.integration.error import PRECISION, bound_radius, measure_error
+from oedflow.model.integration.error import bound_radius, measure_error
 from oedflow.model.integration.explicit import combine, differentiate_rates, explicit_step, find_slope
 from oedflow.model.integration.extremes import EXTREME, HIGHEST, LOWEST, follow_extremes
 from oedflow.model.integration.implicit import TIGHT, filter_estimate, implicit_step
@@ -154,6 +154,8 @@ def _conclude(space: Workspace, tableau: Tableau, method: int, duration: float, 
         _take_scale_from_trial(space, method, lanes)
     _keep(space.trial, space.solution, accepted, lanes)
     _keep(space.slopes[tableau.stages - 1], space.slopes[0], accepted, lanes)
+    if near_knot and method == Status.IMPLICIT.value:
+        _renew_slopes(space, accepted, lanes)
     for row in range(len(space.solution)):
         for lane in range(lanes):
             space.peak[row, lane] = max(space.peak[row, lane], abs(space.solution[row, lane]))
@@ -172,6 +174,16 @@ def _keep(new: Floats, old: Floats, accepted: Floats, lanes: int) -> None:
     for row in range(len(old)):
         for lane in range(lanes):
             old[row, lane] = new[row, lane] if accepted[lane] else old[row, lane]
+
+
+@hot
+def _renew_slopes(space: Workspace, accepted: Floats, lanes: int) -> None:
+    """An implicit step's slope is a difference over its length. After a very short one it is too rough for the next."""
+    is_short = space.vectors[5]
+    for lane in range(lanes):
+        is_short[lane] = accepted[lane] * (space.course.step[lane] < 0.01 * space.course.wanted[lane])
+    find_slope(space.rates, space.solution, space.slopes[1], lanes)
+    _keep(space.slopes[1], space.slopes[0], is_short, lanes)
 
 
 @hot

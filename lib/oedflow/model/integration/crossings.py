@@ -12,9 +12,8 @@
 
 import math
 
-from oedflow.arrays import Floats
+from oedflow.arrays import PRECISION, Floats
 from oedflow.formulas.switches import Kind
-from oedflow.model.integration.error import PRECISION
 from oedflow.model.integration.workspace import Switches, Workspace
 from oedflow.model.jit import hot
 from oedflow.model.lanes import call, copy_rows

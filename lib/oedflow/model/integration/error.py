@@ -12,15 +12,15 @@ Its absolute tolerance is a thousandth of ε in the state, for a change of the w
 
 import math
 
-import numpy as np
-
+from oedflow.arrays import PRECISION
 from oedflow.model.elementary import maximum
 from oedflow.model.integration.workspace import Workspace
 from oedflow.model.jit import hot
 from oedflow.model.lanes import MEAN
 
-PRECISION = float(np.finfo(float).eps)
 _OFFSET, _FAINT = 100, 1e-3
+_STEEPEST = 1e3
+"""An entry counts for the others as at most this, since beside a state that has died away any sensitivity is large."""
 _TINY = 1e-140
 
 
@@ -35,7 +35,8 @@ def measure_error(space: Workspace, lanes: int) -> None:
         space.verdict.error,
     )
     n, absolute = len(space.start), math.sqrt(space.tolerance)
-    per_unit, floor, norm, leeway = space.scratch[0], space.scratch[1], space.vectors[0], space.vectors[1]
+    per_unit, floor, sizes = space.scratch[0], space.scratch[1], space.scratch[2]
+    norm, leeway = space.vectors[0], space.vectors[1]
     for lane in range(lanes):
         error[lane] = 0.0
     for i in range(n):
@@ -55,15 +56,17 @@ def measure_error(space: Workspace, lanes: int) -> None:
                 size = max(
                     abs(solution[first + i, lane]), abs(trial[first + i, lane]), absolute * peak[first + i, lane]
                 )
-                norm[lane] = max(norm[lane] if i else _TINY, size * per_unit[i, lane])
+                sizes[i, lane] = size * per_unit[i, lane]
+                norm[lane] = max(norm[lane] if i else _TINY, sizes[i, lane])
         values, by_parameter = space.rates.frame[column - columns - n], column >= columns - parameters
         for lane in range(lanes):
-            norm[lane] = 1 / norm[lane]
             leeway[lane] = by_parameter / (abs(values[lane]) if values[lane] != 0 else 1.0)
+            norm[lane] = min(norm[lane], _STEEPEST * leeway[lane]) if by_parameter else norm[lane]
         for i in range(n):
             for lane in range(lanes):
                 gap = abs(estimate[first + i, lane]) - floor[i, lane] * leeway[lane]
-                error[lane] = maximum(gap * per_unit[i, lane] * norm[lane], error[lane])
+                allowed = max(norm[lane], sizes[i, lane])
+                error[lane] = maximum(gap * per_unit[i, lane] / allowed, error[lane])
     for lane in range(lanes):
         error[lane] /= space.tolerance
 

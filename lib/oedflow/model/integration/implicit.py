@@ -6,9 +6,8 @@ with the Jacobian at Y, so they are the exact derivatives of the step.
 
 import math
 
-from oedflow.arrays import Floats
+from oedflow.arrays import PRECISION, Floats
 from oedflow.model.elementary import maximum
-from oedflow.model.integration.error import PRECISION
 from oedflow.model.integration.explicit import combine, differentiate_rates
 from oedflow.model.integration.workspace import Workspace
 from oedflow.model.jit import hot
@@ -87,7 +86,8 @@ def _solve_stage(space: Workspace, base: Floats, reach: Floats, lanes: int) -> N
                 continue
             misfit = size = 0.0
             for i in range(n):
-                misfit = maximum(abs(residual[i, lane]) * per_unit[i, lane], misfit)
+                unexplained = abs(residual[i, lane]) - reach[lane] * space.noise[i, lane]
+                misfit = maximum(unexplained * per_unit[i, lane], misfit)
                 rounding = 4 * PRECISION * abs(frame[i, lane])
                 size = maximum((abs(change[i, lane]) - rounding) * per_unit[i, lane], size)
             # A small correction alone proves nothing: it is also what a Jacobian that is far too steep gives.
