@@ -2,7 +2,7 @@
 
 import re
 
-from oedflow.config.needs import needs
+from oedflow.pipeline.needs import needs
 from oedflow.sources import checksum
 
 DYNAMIC = [name for name in CONFIG.cases if CONFIG.job(name).model.states]

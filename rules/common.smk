@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from oedflow import jobs
-from oedflow.config.choice import chosen_path, runnable_config
+from oedflow.pipeline import jobs
+from oedflow.pipeline.choice import chosen_path, runnable_config
 from oedflow.errors import UserError
 from oedflow.sources import fingerprint
 

@@ -1,6 +1,6 @@
 """Valenzuela et al.: Example 1, the baselines, Table I, Figures 1 to 3 and the claims. Its searches are cases."""
 
-from oedflow.config.replication import BaselineJob
+from oedflow.io.config.input_paper import BaselineJob
 
 INPUT_PAPER = CONFIG.input_paper
 INPUT_RESULTS = "results/papers/input_paper"

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from oedflow.keeping.keeper import Keeper
-from oedflow.keeping.recipes import recipes_of
+from oedflow.pipeline.keeping.keeper import Keeper
+from oedflow.pipeline.keeping.recipes import recipes_of
 
 KEEPER = Keeper(
     CONFIG_PATH,

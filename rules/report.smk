@@ -1,6 +1,6 @@
 """The page that shows everything."""
 
-from oedflow.keeping import originals
+from oedflow.pipeline.keeping import originals
 from oedflow.sources import LIBRARY
 
 CAPTIONS = {

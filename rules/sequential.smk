@@ -1,6 +1,6 @@
 """Studies of the next-run rules, and from them the tables, figures and claims of El Abiad et al."""
 
-from oedflow.config.study import StudyJob
+from oedflow.sequential.study_settings import StudyJob
 
 
 def study_job(wildcards):

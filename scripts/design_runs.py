@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.root import Job
-from oedflow.config.tables import write_design
 from oedflow.files import write_json
-from oedflow.jobs import logged
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import write_design
 from oedflow.model.model import Model
-from oedflow.search.regression import design_regression
+from oedflow.optimise.runs.design import design_regression
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.replication import BaselineJob
 from oedflow.files import write_json
-from oedflow.jobs import logged
-from oedflow.replication.baselines import score_baseline
+from oedflow.io.config.input_paper import BaselineJob
+from oedflow.papers.valenzuela.baselines import score_baseline
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.jobs import logged
-from oedflow.report.input_beyond import Outcome, beyond_figure, beyond_rows
+from oedflow.papers.valenzuela.beyond import FittedDesign, beyond_figure, beyond_rows
+from oedflow.pipeline.jobs import logged
 from oedflow.report.style import save
 from oedflow.report.tables import save_table
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake):
-    outcomes = list(map(Outcome.read, snakemake.input.summaries, snakemake.input.details))
+    outcomes = list(map(FittedDesign.read, snakemake.input.summaries, snakemake.input.details))
     pairs = dict(zip(snakemake.params.titles, zip(outcomes[::2], outcomes[1::2], strict=True), strict=True))
     save(beyond_figure(pairs), snakemake.output.figure)
     save_table(beyond_rows(pairs), snakemake.output.table, labels=2)

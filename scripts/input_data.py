@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.replication import BaselineJob
-from oedflow.config.tables import write_design
-from oedflow.jobs import logged
-from oedflow.replication.normality import generate_data
+from oedflow.io.config.input_paper import BaselineJob
+from oedflow.io.tables.table import write_design
+from oedflow.papers.valenzuela.normality import generate_data
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

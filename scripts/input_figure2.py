@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from oedflow.jobs import logged
-from oedflow.report.input_figures import input_figure
+from oedflow.papers.valenzuela.figures import input_figure
+from oedflow.pipeline.jobs import logged
 from oedflow.report.style import save
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from oedflow.files import read_json
-from oedflow.jobs import logged
-from oedflow.report.input_figures import search_figure
+from oedflow.papers.valenzuela.figures import search_figure
+from oedflow.pipeline.jobs import logged
 from oedflow.report.style import save
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from oedflow.config.replication import InputPaper
 from oedflow.files import read_json
-from oedflow.jobs import logged
-from oedflow.report.input_findings import figure_claims, findings, read_scores, table_numbers, table_rows
+from oedflow.io.config.input_paper import InputPaper
+from oedflow.papers.valenzuela.findings import figure_claims, findings, read_scores, table_numbers, table_rows
+from oedflow.pipeline.jobs import logged
 from oedflow.report.tables import save_table
 
 if TYPE_CHECKING:

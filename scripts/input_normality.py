@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.replication import BaselineJob
-from oedflow.config.tables import read_table
 from oedflow.files import write_json
-from oedflow.jobs import logged
-from oedflow.replication.normality import study_normality
+from oedflow.io.config.input_paper import BaselineJob
+from oedflow.io.tables.table import read_table
+from oedflow.papers.valenzuela.normality import study_normality
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

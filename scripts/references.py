@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oedflow.jobs import logged
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.jobs import logged
+from oedflow.pipeline.jobs import logged
 from oedflow.report.page import write_report
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from oedflow.files import read_json
-from oedflow.jobs import logged
-from oedflow.report.study_claims import findings
+from oedflow.papers.el_abiad.claims import findings
+from oedflow.pipeline.jobs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.study import SequentialPaper
 from oedflow.files import write_json
-from oedflow.jobs import logged
+from oedflow.papers.el_abiad.numbers import paper_numbers
+from oedflow.pipeline.jobs import logged
 from oedflow.sequential.comparison import Comparison
-from oedflow.sequential.replication import paper_numbers
+from oedflow.sequential.study_settings import SequentialPaper
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

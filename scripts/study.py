@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from oedflow.config.study import StudyJob
 from oedflow.files import write_json
-from oedflow.jobs import logged
+from oedflow.pipeline.jobs import logged
 from oedflow.sequential.study import run_study
+from oedflow.sequential.study_settings import StudyJob
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

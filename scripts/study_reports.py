@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oedflow.files import read_json
-from oedflow.jobs import logged
+from oedflow.pipeline.jobs import logged
 from oedflow.report.study_figures import convergence_figure, study_table
 from oedflow.report.style import save
 from oedflow.report.tables import save_table

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oedflow.files import write_text
-from oedflow.jobs import logged
+from oedflow.pipeline.jobs import logged
 from oedflow.report.claims import Findings
 from oedflow.report.verdict import verdict_page
 

@@ -182,7 +182,7 @@ def judge(text, point, found):
 
 def compare(seed):
     """Each comparison's outcome, formula, point and our numbers."""
-    from oedflow.config.model import ModelSpec
+    from oedflow.formulas.definition import ModelSpec
     from oedflow.model.model import Model
 
     rng = np.random.default_rng(seed)

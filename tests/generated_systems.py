@@ -169,11 +169,11 @@ def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13, most_eval
 
 def ours(system):
     """The same from the library, with the simulated outputs and the information, all in relative parameters."""
-    from oedflow.config.estimator import AutoEstimator
-    from oedflow.config.model import ModelSpec
-    from oedflow.information.estimate import estimate_information
-    from oedflow.information.planning import plan
-    from oedflow.information.prediction import sensitivities
+    from oedflow.estimators.choice import estimate_information
+    from oedflow.estimators.extended.prediction import sensitivities
+    from oedflow.estimators.planning import plan
+    from oedflow.estimators.settings import AutoEstimator
+    from oedflow.formulas.definition import ModelSpec
     from oedflow.model.model import Model
 
     model, inputs = Model(ModelSpec.model_validate(system.config())), system.inputs[:, None].astype(float)

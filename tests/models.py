@@ -3,8 +3,8 @@
 import numpy as np
 import yaml
 
-from oedflow.config.load import parse_config
-from oedflow.config.model import ModelSpec
+from oedflow.formulas.definition import ModelSpec
+from oedflow.io.config.load import parse_config
 
 LINEAR = """
 parameters: {phi: 0.8, alpha: 1}

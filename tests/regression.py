@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.image import imread
 
 from oedflow.estimates import Estimate
-from oedflow.jobs import records_start
-from oedflow.keeping import originals
+from oedflow.pipeline.jobs import records_start
+from oedflow.pipeline.keeping import originals
 from projects import ROOT, snakemake, succeeded
 
 REFERENCE = ROOT / "tests/reference"

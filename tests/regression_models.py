@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from models import job_of, spec_of
-from oedflow.config.study import Study, StudyJob
-from oedflow.config.tables import Table
 from oedflow.inference.data import gather
+from oedflow.io.tables.table import Table
 from oedflow.model.model import Model
+from oedflow.sequential.study_settings import Study, StudyJob
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared/data"
 

@@ -12,7 +12,7 @@ import yaml
 from oedflow import api
 from oedflow.cli.init import example_names, example_path
 from oedflow.cli.main import main
-from oedflow.config.load import load_config
+from oedflow.io.config.load import load_config
 from projects import BIN, ROOT, command, succeeded
 
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("config/README.md"), *sorted(ROOT.glob("docs/*.md"))]

@@ -20,24 +20,24 @@ import pandas as pd
 from oedflow.arrays import Floats
 from oedflow.cli import answers
 from oedflow.cli.init import example_path
-from oedflow.config.load import load_config, parse_config
-from oedflow.config.mapping import plain_values
-from oedflow.config.root import Config, Job
-from oedflow.config.tables import TIME, Table, read_table
 from oedflow.errors import UserError
 from oedflow.files import to_json
 from oedflow.inference.evidence import gather_evidence
 from oedflow.inference.simulation import simulate_measurements
-from oedflow.jobs import MISTAKE
-from oedflow.keeping.moves import WARNING
+from oedflow.io.config.load import load_config, parse_config
+from oedflow.io.config.mapping import plain_values
+from oedflow.io.config.root import Config, Job
+from oedflow.io.tables.table import TIME, Table, read_table
 from oedflow.model.model import Model
+from oedflow.optimise.runs.design import design_regression
+from oedflow.optimise.sequence.design import design_dynamic
+from oedflow.optimise.sequence.envelopes import response
+from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.pipeline.jobs import MISTAKE
+from oedflow.pipeline.keeping.moves import WARNING
 from oedflow.progress import LOG
 from oedflow.report.page import render
 from oedflow.report.page_case import CaseView
-from oedflow.search.design import design_dynamic
-from oedflow.search.dynamic_problem import DynamicProblem
-from oedflow.search.regression import design_regression
-from oedflow.search.rehearsal import response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +100,7 @@ def design(config: ConfigLike, case: str, *, evidence: bool = False) -> Result:
     job = load(config).job(case)
     details: dict[str, Any] = {}
     if job.model.states:
-        problem = DynamicProblem.of(job)
+        problem = SequenceProblem.of(job)
         found = design_dynamic(problem)
         inputs, summary = found.inputs, found.summary
         if evidence:

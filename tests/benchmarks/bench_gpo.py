@@ -13,11 +13,11 @@ from george import kernels
 from harness import Row
 from scipy.optimize import minimize
 
-from oedflow.config.gpo import GpoSearch
-from oedflow.config.inputs import InputSpec
 from oedflow.estimates import Estimate
-from oedflow.inputs.family import Family
-from oedflow.search.gpo import expected_improvement, maximise
+from oedflow.experiment.constraints import InputSpec
+from oedflow.optimise.gpo.family import Family
+from oedflow.optimise.gpo.search import expected_improvement, maximise
+from oedflow.optimise.gpo.settings import GpoSearch
 from oedflow.seeds import generator
 
 SETTINGS = GpoSearch(method="gpo")

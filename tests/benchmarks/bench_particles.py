@@ -5,11 +5,11 @@ from bench_gpo import SETTINGS, plain_george
 from harness import Row, run_peer, seconds
 
 from models import QUADRATIC, job_of, model_of, white
-from oedflow.config.estimator import FfbsiEstimator, GridEstimator, ParticleEstimator
-from oedflow.information.estimate import estimate_information
-from oedflow.information.estimator6 import estimator6
-from oedflow.search.design import design_dynamic
-from oedflow.search.dynamic_problem import DynamicProblem
+from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.settings import FfbsiEstimator, GridEstimator, ParticleEstimator
+from oedflow.optimise.sequence.design import design_dynamic
+from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.papers.valenzuela.estimator6 import estimator6
 
 ERROR = 0.01
 
@@ -43,6 +43,6 @@ def run():
 
     job = job_of(QUADRATIC, "{samples: 1000, inputs: {u: {levels: [-1, -1/3, 1/3, 1]}}}")
     theirs = SETTINGS.iterations * peer["reject"] + seconds(lambda: plain_george(rng), repeats=1, warm_up=False)
-    ours = seconds(lambda: design_dynamic(DynamicProblem.of(job)), repeats=3)
+    ours = seconds(lambda: design_dynamic(SequenceProblem.of(job)), repeats=3)
     note = f"theirs is {SETTINGS.iterations} times one run, plus the timed george loop"
     yield Row("Design of Example 3, Case 3", ours, "particles and george", theirs, 50, note)

@@ -12,9 +12,9 @@ import plain_study
 from harness import Row, run_peer, seconds
 
 from models import job_of
-from oedflow.information.regression import total_information
+from oedflow.estimators.regression import total_information
 from oedflow.model.model import Model
-from oedflow.search.regression import design_regression
+from oedflow.optimise.runs.design import design_regression
 from oedflow.sequential.study import Simulation, run_study
 from regression_models import curve, paper_study
 

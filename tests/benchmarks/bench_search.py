@@ -6,8 +6,8 @@ import time
 from harness import Row
 
 from models import BEST_KNOWN, job_of
-from oedflow.search.design import design_dynamic
-from oedflow.search.dynamic_problem import DynamicProblem
+from oedflow.optimise.sequence.design import design_dynamic
+from oedflow.optimise.sequence.problem import SequenceProblem
 from varied_cases import CASES
 
 SEEDS = 5
@@ -16,7 +16,7 @@ LONG_EFFORT = 30
 
 def designed(model, case, seed=1):
     """The problem, its design, and the processor time taken."""
-    problem, start = DynamicProblem.of(job_of(model, case, seed)), time.process_time()
+    problem, start = SequenceProblem.of(job_of(model, case, seed)), time.process_time()
     return problem, design_dynamic(problem), time.process_time() - start
 
 

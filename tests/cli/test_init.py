@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from oedflow.cli import init
 from oedflow.cli.main import main
-from oedflow.config.load import load_config
+from oedflow.io.config.load import load_config
 from projects import contents
 
 WITH_TABLE = """

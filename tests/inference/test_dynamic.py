@@ -11,11 +11,11 @@ import gaussian
 import models
 from models import LINEAR, QUADRATIC, TWO_STATES, job_of, model_of, repeated, white
 from oedflow.cli.main import main
-from oedflow.config.tables import Table
+from oedflow.experiment.simulate import simulate
 from oedflow.inference.dynamic import fit_dynamic
 from oedflow.inference.evidence import Scatter, gather_evidence
-from oedflow.model.simulate import simulate
-from oedflow.search.dynamic_problem import DynamicProblem
+from oedflow.io.tables.table import Table
+from oedflow.optimise.sequence.problem import SequenceProblem
 
 CASE = "samples: 100, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.03}"
 
@@ -106,7 +106,7 @@ def test_a_wild_measurement_is_named(text):
 
 
 def evidence(text, inputs, simulations=400):
-    problem = DynamicProblem.of(job_of(text, f"{{{CASE}, simulations: {simulations}}}"))
+    problem = SequenceProblem.of(job_of(text, f"{{{CASE}, simulations: {simulations}}}"))
     summary = problem.truth(inputs, "test").summary(problem.model.parameters, problem.model.nominal, len(inputs))
     return gather_evidence(problem, summary, inputs, inputs[:0])[0]
 

@@ -5,10 +5,10 @@ import pytest
 
 from models import model_of, repeated
 from oedflow import api
-from oedflow.config.estimator import AutoEstimator
 from oedflow.errors import Discontinuity, ModelFailure
-from oedflow.information.estimate import estimate_information
-from oedflow.information.prediction import sensitivities
+from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.extended.prediction import sensitivities
+from oedflow.estimators.settings import AutoEstimator
 
 
 def plant(state, mean="x", noise="1", more="sample_time: 1"):

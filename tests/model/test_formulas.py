@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit
 
 from models import model_of
-from oedflow.config import formula
-from oedflow.model import compiler, tape
+from oedflow.engine import compiler, tape
+from oedflow.formulas import syntax
 
 
 def at(means, points, parameters="{a: 0.7, b: 1.3}"):
@@ -93,7 +93,7 @@ def test_a_derivative_that_cancels_at_a_removable_singularity_is_not_made_up():
     "text", ["a - (b - x)", "-a*x^2/(b + x)", "a/(b*x)", "(a^b)^x - 2", "(-x)^2", "max(a, -b)*(-3)"]
 )
 def test_a_formula_is_quoted_as_it_was_meant(text):
-    assert formula.parse(formula.as_text(formula.parse(text))) == formula.parse(text)
+    assert syntax.parse(syntax.as_text(syntax.parse(text))) == syntax.parse(text)
 
 
 def test_an_interruption_while_the_replay_compiles_is_not_taken_for_a_failed_formula(monkeypatch):

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from models import CONTINUOUS_LINEAR, COUNTS, LINEAR, QUADRATIC, TWO_STATES, model_of, repeated, spec_of
-from oedflow.config import formula
 from oedflow.errors import ModelFailure
-from oedflow.model.simulate import simulate
+from oedflow.experiment.simulate import simulate
+from oedflow.formulas import syntax
 
 UNARY = [
     "exp(-({})^2)",
@@ -50,7 +50,7 @@ def test_formulas_match_direct_evaluation_and_derivatives_match_differences(text
 
     def direct(theta):
         values = {"a": float(theta[0]), "b": float(theta[1]), "u": 0.37}
-        return np.array([formula.substitute(formula.parse(text), values) for text in texts])
+        return np.array([syntax.substitute(syntax.parse(text), values) for text in texts])
 
     model = regression(texts)
     law = model.observe(model.nominal, [0.37])

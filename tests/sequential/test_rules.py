@@ -7,15 +7,15 @@ import pytest
 from scipy.linalg import null_space
 
 from models import spec_of
-from oedflow.config.inputs import InputSpec
-from oedflow.config.next import ModelError
-from oedflow.information.region import Region
+from oedflow.experiment.constraints import InputSpec
+from oedflow.experiment.region import Region
 from oedflow.model.model import Model
 from oedflow.sequential.evidence import Evidence
-from oedflow.sequential.linearisation import Belief, Linearisation
+from oedflow.sequential.linearisation import Assumptions, LinearisedFit
 from oedflow.sequential.posterior import posterior
 from oedflow.sequential.rules import RULES, first_best
 from oedflow.sequential.setting import Kernel, Observations, Setting, least_squares
+from oedflow.sequential.settings import ModelError
 from regression_models import bump
 
 X, Y = np.array([-1, -0.3, 0, 0.4, 1]), np.array([0.95, 1.35, 1.50, 1.10, 1.10])
@@ -39,7 +39,9 @@ def setting_of(text, nodes=48, **changes):
 def paper_line():
     setting = setting_of(bump("sqrt(0.05)"))
     theta = least_squares(setting.model, OBSERVED.points, Y[None, None], 1.0, setting.model.nominal[None], 1e-16)
-    return Linearisation(setting, OBSERVED, Belief(theta, np.ones(1), Kernel(np.array([[0.6]]), np.ones((1, 1, 1)))))
+    return LinearisedFit(
+        setting, OBSERVED, Assumptions(theta, np.ones(1), Kernel(np.array([[0.6]]), np.ones((1, 1, 1))))
+    )
 
 
 def general_line():
@@ -48,8 +50,8 @@ def general_line():
     points = np.array([-1, -1, 0.2, 0.6, 0.6])[None, :, None]
     observed = Observations(points, np.array([0, 1, 0, 0, 1]), np.array([[0.2, 0.4, 1.9, 1.1, 0.3]]))
     kernel = Kernel(np.array([[0.4], [1.0]]), np.array([[[0.3, 0.1], [0.2, 0.6]]]))
-    belief = Belief(setting.model.nominal[None], np.array([1.5]), kernel, np.array([[2.0, 0.5]]))
-    return Linearisation(setting, observed.planning(np.array([[[-0.4]]]), 2), belief)
+    belief = Assumptions(setting.model.nominal[None], np.array([1.5]), kernel, np.array([[2.0, 0.5]]))
+    return LinearisedFit(setting, observed.planning(np.array([[[-0.4]]]), 2), belief)
 
 
 def joint_law(line, x):

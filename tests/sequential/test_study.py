@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import least_squares
 
 from models import spec_of
-from oedflow.config.base import Misplaced
-from oedflow.config.load import load_config
-from oedflow.config.study import StudyJob
+from oedflow.io.config.load import load_config
+from oedflow.schema import Misplaced
 from oedflow.sequential.comparison import Comparison
 from oedflow.sequential.study import Simulation, run_study
+from oedflow.sequential.study_settings import StudyJob
 from regression_models import bump, curve, paper_study
 
 # Mean IQE × 1000 and its standard error after 10 added runs, from an independent implementation.

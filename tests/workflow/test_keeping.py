@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from oedflow import api
-from oedflow.keeping import originals
+from oedflow.pipeline.keeping import originals
 from projects import command, contents, line_case, oedflow, snakemake, succeeded, write_config
 
 LAG = "  lag: {model: linear, samples: 8, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.02}, simulations: 0}\n"
@@ -150,8 +150,8 @@ def test_deleting_all_output_spares_edits(project):
 def test_a_job_refuses_a_result_that_was_edited_during_the_run(project):
     (project / LINE).write_bytes(MEASURED)
     job = f"""
-import types, oedflow.jobs
-with oedflow.jobs.logged(types.SimpleNamespace(input=["{LINE}"], output=[], log=["logs/report.log"])):
+import types, oedflow.pipeline.jobs
+with oedflow.pipeline.jobs.logged(types.SimpleNamespace(input=["{LINE}"], output=[], log=["logs/report.log"])):
     pass
 """
     process = command(project, sys.executable, "-c", job)

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from benchmarks.commands import measure
-from oedflow.config.load import load_config
 from oedflow.estimates import Estimate
-from oedflow.information.estimate import estimate_information
-from oedflow.information.estimator6 import estimator6
-from oedflow.information.matrices import log_det
+from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.matrices import log_det
+from oedflow.io.config.load import load_config
 from oedflow.model.model import Model
-from oedflow.report.input_findings import read_scores
+from oedflow.papers.valenzuela.estimator6 import estimator6
+from oedflow.papers.valenzuela.findings import read_scores
 from oedflow.seeds import generator
 from projects import ROOT
 from regression import REFERENCE, agree, changed_figures, changed_numbers, copy_stored_results, draw_figures

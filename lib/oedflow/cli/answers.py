@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
-from oedflow.config.tables import Table
 from oedflow.errors import UserError
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table
 from oedflow.model.model import Model
 
 if TYPE_CHECKING:
@@ -30,10 +30,10 @@ class Answer:
 
 def score(job: Job, design: Table) -> Answer:
     if job.model.states:
-        from oedflow.search.design import score_dynamic
+        from oedflow.optimise.sequence.design import score_dynamic
 
         return Answer(score_dynamic(job, design))
-    from oedflow.search.regression import score_regression
+    from oedflow.optimise.runs.design import score_regression
 
     return Answer(score_regression(job, Model(job.model), design))
 

@@ -37,7 +37,7 @@ def init(example: str) -> None:
 
 def _files_of(source: Path) -> list[Path]:
     """The tables that the config names, and the example's others, such as simulated data: `NAME_*.csv`."""
-    from oedflow.config.load import load_config
+    from oedflow.io.config.load import load_config
 
     config = load_config(source)
     named = [path for name in config.cases for path in config.job(name).files()]

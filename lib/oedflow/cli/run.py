@@ -21,8 +21,8 @@ def run(config: Path, options: tuple[str, ...]) -> None:
     It uses all cores, and computes again only what has changed. Further options go to Snakemake, such as
     --cores 4, --dry-run, --config seed=2 or --profile slurm.
     """
-    from oedflow.config.choice import VARIABLE
-    from oedflow.config.load import load_config
+    from oedflow.io.config.load import load_config
+    from oedflow.pipeline.choice import VARIABLE
 
     if str(config).startswith("-"):
         raise UserError(f"The config comes first: oedflow run CONFIG {config} ...")

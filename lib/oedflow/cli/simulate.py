@@ -16,7 +16,7 @@ from oedflow.errors import UserError
 @click.option("--seed", type=click.IntRange(0), help="Of the noise. [default: the config's]")
 def simulate(config: Path, case: str, design: Path, data: Path, pairs: tuple[str, ...], seed: int | None) -> None:
     """Play DESIGN into the model, and write its noisy measurements to the new CSV file DATA."""
-    from oedflow.config.load import load_config
+    from oedflow.io.config.load import load_config
 
     job, truth = load_config(config).job(case), _true_values(pairs)
     if data.suffix.lower() != ".csv":
@@ -25,8 +25,8 @@ def simulate(config: Path, case: str, design: Path, data: Path, pairs: tuple[str
         raise UserError(f"{data}: it exists, and is never overwritten. Name a new file.")
     import numpy as np
 
-    from oedflow.config.tables import read_table, write_design
     from oedflow.inference.simulation import simulate_measurements
+    from oedflow.io.tables.table import read_table, write_design
 
     model = job.model
     table = read_table(design, model.inputs, sample_time=model.sample_time)
@@ -39,7 +39,7 @@ def simulate(config: Path, case: str, design: Path, data: Path, pairs: tuple[str
 
 
 def _true_values(pairs: tuple[str, ...]) -> dict[str, float]:
-    from oedflow.config.formula import number
+    from oedflow.formulas.syntax import number
 
     truth: dict[str, float] = {}
     for pair in pairs:

@@ -13,8 +13,8 @@ from oedflow.errors import UserError
 if TYPE_CHECKING:
     from oedflow.arrays import Floats
     from oedflow.cli.answers import Answer
-    from oedflow.config.root import Job
-    from oedflow.config.tables import Table
+    from oedflow.io.config.root import Job
+    from oedflow.io.tables.table import Table
 
 _PATH = click.Path(path_type=Path)
 _FORMATS = (".png", ".pdf", ".svg")
@@ -76,7 +76,7 @@ def propose(config: Path, case: str, data: Path, as_json: bool, plot: Path | Non
 
 
 def _save_experiment(job: "Job", inputs: "Floats") -> Path:
-    from oedflow.config.tables import write_design
+    from oedflow.io.tables.table import write_design
 
     try:
         path = new_file(f"{job.name}-next", ".csv")
@@ -87,10 +87,10 @@ def _save_experiment(job: "Job", inputs: "Floats") -> Path:
 
 
 def _read(config: Path, case: str, path: Path, with_outputs: bool) -> tuple["Job", "Table"]:
-    from oedflow.config.load import load_config
+    from oedflow.io.config.load import load_config
 
     job = load_config(config).job(case)
-    from oedflow.config.tables import read_table
+    from oedflow.io.tables.table import read_table
 
     outputs = list(job.model.outputs) if with_outputs else []
     return job, read_table(path, job.model.inputs, outputs, sample_time=job.model.sample_time)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from oedflow.arrays import PRECISION, Floats
-from oedflow.config.formula import as_text
 from oedflow.formulas.derivatives import rounding_errors
 from oedflow.formulas.evaluation import evaluate
 from oedflow.formulas.graph import Graph, Node
+from oedflow.formulas.syntax import as_text
 
 _NEARLY_ZERO = 1e-3
 """A denominator that is this small beside its terms has lost digits."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oedflow.config.model import ModelSpec
+from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.derivatives import gradient, rounding_errors
 from oedflow.formulas.graph import Curve, Graph, Node
 from oedflow.formulas.singularities import denominators, singularities
@@ -40,7 +40,7 @@ class Equations:
         self._with_derivatives: dict[str, list[Node]] = {}
 
     def rows(self, function: str) -> list[Node]:
-        """In the layout that `oedflow.model.lanes` describes, or for the integrator's own functions below."""
+        """In the layout that `oedflow.engine.lanes` describes, or for the integrator's own functions below."""
         match function:
             case "initial":
                 return self.with_derivatives("initial")

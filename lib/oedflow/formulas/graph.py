@@ -10,7 +10,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from oedflow.arrays import Floats
-from oedflow.config.formula import Tree
+from oedflow.formulas.syntax import Tree
 
 Node = int
 """A position in `Graph.operations`. Every node comes after its operands."""

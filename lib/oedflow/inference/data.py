@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.config.root import Job
-from oedflow.config.tables import Table, read_table
 from oedflow.errors import UserError
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table, read_table
 from oedflow.model.model import Model
 
 LARGEST_MEASUREMENT = 1e100

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
-from oedflow.config.tables import Table
+from oedflow.engine.lanes import VALUE
 from oedflow.errors import ModelFailure, UserError
+from oedflow.estimators.choice import METHODS, methods_for
+from oedflow.estimators.extended import prediction
+from oedflow.estimators.likelihood import Likelihood, approximate_likelihood, true_likelihood
+from oedflow.estimators.planning import plan
+from oedflow.estimators.setup import FIT_TOLERANCE, Experiment
+from oedflow.experiment.stages import stages_of
 from oedflow.inference.data import check_measurements
 from oedflow.inference.fitting import Effort, Fit, maximise_plainly
 from oedflow.inference.noisy_scoring import ascend_noisily
 from oedflow.inference.scoring import Maxima, ascend
-from oedflow.information import prediction
-from oedflow.information.estimate import METHODS, methods_for
-from oedflow.information.experiment import FIT_TOLERANCE, Experiment
-from oedflow.information.likelihood import Likelihood, approximate_likelihood, true_likelihood
-from oedflow.information.planning import plan
-from oedflow.model.lanes import VALUE
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table
 from oedflow.model.model import Model
-from oedflow.model.stages import stages_of
-from oedflow.search.dynamic_problem import read_previous
+from oedflow.optimise.sequence.problem import read_previous
 from oedflow.seeds import generator
 
 EFFORT = Effort(starts=8, rounds=3, tolerance=1e-4, iterations=40)

@@ -8,17 +8,17 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, digamma
 
 from oedflow.arrays import Floats
+from oedflow.engine.lanes import LANES
 from oedflow.errors import ModelFailure
 from oedflow.estimates import Estimate
+from oedflow.estimators import matrices
+from oedflow.estimators.likelihood import true_likelihood
+from oedflow.estimators.planning import plan
 from oedflow.inference.dynamic import climb
-from oedflow.information import matrices
-from oedflow.information.likelihood import true_likelihood
-from oedflow.information.planning import plan
-from oedflow.model.lanes import LANES
+from oedflow.optimise.sequence import candidates
+from oedflow.optimise.sequence.envelopes import response
+from oedflow.optimise.sequence.problem import SequenceProblem
 from oedflow.progress import progress
-from oedflow.search import contest
-from oedflow.search.dynamic_problem import DynamicProblem
-from oedflow.search.rehearsal import response
 
 SIGNIFICANCE = 0.003
 """As rare as three standard errors."""
@@ -65,7 +65,7 @@ class Scatter:
 
 
 def gather_evidence(
-    problem: DynamicProblem, summary: dict[str, Any], inputs: Floats, baseline: Floats
+    problem: SequenceProblem, summary: dict[str, Any], inputs: Floats, baseline: Floats
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The summary with its check by simulated fits, and the points and curves that the report draws."""
     checks: dict[str, Any] = {"simulations": problem.job.case.simulations}
@@ -76,7 +76,9 @@ def gather_evidence(
             continue
         try:
             each = (
-                summary["information"] if role == "design" else problem.truth(sequence, "contest", contest.FINE).matrix
+                summary["information"]
+                if role == "design"
+                else problem.truth(sequence, "contest", candidates.FINE).matrix
             )
             scatter = simulate_fits(problem, sequence, len(sequence) * np.array(each), role)
         except ModelFailure as failure:
@@ -90,7 +92,7 @@ def gather_evidence(
     return summary | {"warnings": warnings, "evidence": checks}, details
 
 
-def simulate_fits(problem: DynamicProblem, inputs: Floats, information: Floats, purpose: str) -> Scatter:
+def simulate_fits(problem: SequenceProblem, inputs: Floats, information: Floats, purpose: str) -> Scatter:
     """The previous experiments are simulated afresh too, since the prediction counts them."""
     model, count, rng = problem.model, problem.job.case.simulations, problem.rng(f"fits of the {purpose}")
     total = information + problem.previous_information

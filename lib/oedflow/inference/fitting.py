@@ -9,9 +9,9 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
+from oedflow.estimators import matrices
+from oedflow.estimators.result import Information
 from oedflow.inference.scoring import Likelihoods, Maxima, ascend
-from oedflow.information import matrices
-from oedflow.information.result import Information
 from oedflow.model.model import Model
 
 CONFIRMATIONS = 3

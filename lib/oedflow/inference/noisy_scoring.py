@@ -7,8 +7,8 @@ shrink as 1/k, which averages the noise away (Robbins and Monro).
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.estimators.matrices import generalised_inverse
 from oedflow.inference.scoring import Likelihoods, Maxima
-from oedflow.information.matrices import generalised_inverse
 
 NOISE_SHARE = 0.02
 """The Monte Carlo variance to leave in an estimate, as a share of its statistical variance."""

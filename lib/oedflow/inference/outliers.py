@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
+from oedflow.estimators import matrices
+from oedflow.estimators.regression import MeasuredRuns, has_unknown_noise, noise_has_parameters
 from oedflow.inference.fitting import scattered
 from oedflow.inference.regression_likelihood import RegressionLikelihood, noise_at
 from oedflow.inference.scoring import ascend
-from oedflow.information import matrices
-from oedflow.information.regression import MeasuredRuns, has_unknown_noise, noise_has_parameters
 from oedflow.seeds import generator
 
 FALSE_ALARM = 1e-4

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
 from oedflow.errors import ModelFailure, UserError
+from oedflow.estimators import matrices
+from oedflow.estimators.regression import MeasuredRuns, describe_point, has_unknown_noise, refuse_imprecise
 from oedflow.inference.data import Data
 from oedflow.inference.fitting import Effort, Fit, maximise, maximise_plainly, scattered
 from oedflow.inference.outliers import FALSE_ALARM, wild_measurements
 from oedflow.inference.regression_likelihood import RegressionLikelihood, noise_at
-from oedflow.information import matrices
-from oedflow.information.regression import MeasuredRuns, describe_point, has_unknown_noise, refuse_imprecise
+from oedflow.io.config.root import Job
 from oedflow.model.faults import describe_output_fault
 from oedflow.model.model import Model
 from oedflow.seeds import generator

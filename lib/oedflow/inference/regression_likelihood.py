@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.information import matrices
-from oedflow.information.regression import (
+from oedflow.estimators import matrices
+from oedflow.estimators.regression import (
     MeasuredRuns,
     has_unknown_noise,
     information_roots,

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
+from oedflow.engine.jit import kernel
 from oedflow.errors import ModelFailure
-from oedflow.model.jit import kernel
 
 Likelihood = Callable[[Floats], tuple[float, Floats, Floats]]
 """θ → (log likelihood, score, information). Where undefined, it raises ModelFailure or returns NaN."""

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
-from oedflow.config.tables import Table
 from oedflow.errors import ModelFailure, UserError, suggestion
-from oedflow.information import regression
-from oedflow.information.planning import plan
+from oedflow.estimators import regression
+from oedflow.estimators.planning import plan
+from oedflow.experiment.simulate import draw_outputs
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table
 from oedflow.model.model import Model
-from oedflow.model.simulate import draw_outputs
 from oedflow.seeds import generator
 
 

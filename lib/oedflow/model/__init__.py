@@ -1,1 +1,1 @@
-"""From formulas to derivatives and compiled functions; simulation."""
+"""A compiled model, beliefs about its parameters, and the causes of its failures."""

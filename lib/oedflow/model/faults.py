@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.engine.integration.status import Status
 from oedflow.errors import Discontinuity, ModelFailure
 from oedflow.formulas.diagnosis import quote, why_undefined
 from oedflow.formulas.evaluation import evaluate
 from oedflow.formulas.switches import Kind
-from oedflow.model.integration.status import Status
 from oedflow.model.model import Model
 
 if TYPE_CHECKING:
-    from oedflow.model.integration.workspace import Workspace
+    from oedflow.engine.integration.workspace import Workspace
 
 LARGEST_VALUE = 1e100
 _ADD_A_FLOOR = "Add a constant to it, as in 0.01 + 0.05*abs(x), since no instrument is exact near 0"

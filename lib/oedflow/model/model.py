@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oedflow.arrays import Floats
-from oedflow.config.model import ModelSpec, Output
+from oedflow.engine.compiler import compile_model
+from oedflow.engine.jit import kernel
+from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, Routine, call, load_states
+from oedflow.formulas.definition import ModelSpec, Output
 from oedflow.formulas.equations import Equations
-from oedflow.model.compiler import compile_model
-from oedflow.model.jit import kernel
-from oedflow.model.lanes import LANES, MEAN, SD, VALUE, Functions, Routine, call, load_states
 
 if TYPE_CHECKING:
-    from oedflow.model.integration.flows import Flows
-    from oedflow.model.integration.workspace import Workspace
+    from oedflow.engine.integration.flows import Flows
+    from oedflow.engine.integration.workspace import Workspace
 
 TOLERANCE = 1e-9
 """The integrator's relative error in one step, unless a caller asks for another."""
@@ -30,7 +30,7 @@ class Law:
     """Means and standard deviations (..., quantities), with their derivatives along one more axis."""
 
     moments: Floats
-    """(1 + bands, ..., quantities, 1 + states + parameters), as `oedflow.model.lanes` describes them."""
+    """(1 + bands, ..., quantities, 1 + states + parameters), as `oedflow.engine.lanes` describes them."""
     states: int
 
     @property
@@ -179,7 +179,7 @@ class Model:
 
     @cached_property
     def _flows(self) -> "Flows":
-        from oedflow.model.integration.flows import Flows  # Only continuous time pays for loading it.
+        from oedflow.engine.integration.flows import Flows  # Only continuous time pays for loading it.
 
         sizes = len(self.states), len(self.inputs), len(self.parameters), len(self.outputs)
         return Flows(self._compiled, sizes, self.has_process_noise)

@@ -13,9 +13,9 @@ from typing import Any, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from oedflow.config.root import Job
 from oedflow.estimates import Estimate
 from oedflow.files import write_text
+from oedflow.io.config.root import Job
 from oedflow.report.claims import RULE, Findings
 from oedflow.report.page_case import CaseView
 from oedflow.report.page_charts import GRID

@@ -10,8 +10,8 @@ import numpy as np
 import yaml
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
 from oedflow.files import read_json
+from oedflow.io.config.root import Job
 from oedflow.report.page_charts import Axis, Chart, ellipse
 
 MOST_PAIRS = 6

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.root import Job
 from oedflow.errors import UserError
+from oedflow.estimators.regression import MeasuredRuns, has_unknown_noise, respond, total_information
+from oedflow.estimators.result import Information
+from oedflow.experiment.region import Region, region_of
 from oedflow.inference.data import Data
 from oedflow.inference.regression import RegressionFit, fit_regression
-from oedflow.information.region import Region, region_of
-from oedflow.information.regression import MeasuredRuns, has_unknown_noise, respond, total_information
-from oedflow.information.result import Information
+from oedflow.io.config.root import Job
 from oedflow.model.model import Model
-from oedflow.search.climb import climb, distinct_peaks
-from oedflow.search.regression import best_runs
+from oedflow.optimise.convex.climb import climb, distinct_peaks
+from oedflow.optimise.runs.design import best_runs
 from oedflow.seeds import generator
 from oedflow.sequential.classical import Scores
-from oedflow.sequential.linearisation import Belief, Linearisation
+from oedflow.sequential.linearisation import Assumptions, LinearisedFit
 from oedflow.sequential.posterior import Posterior, posterior
 from oedflow.sequential.rules import RULES, first_best
 from oedflow.sequential.setting import Observations, Setting
@@ -64,7 +64,7 @@ def advise(job: Job, model: Model, data: Data) -> Advice:
     observed = observed.planning(data.planned[None], len(model.outputs))
     candidates, runs, rules = setting.region.candidates(_CANDIDATES), [], []
     for _ in range(wanted.runs):
-        rules.append(rule.scores(Linearisation(setting, observed, belief)))
+        rules.append(rule.scores(LinearisedFit(setting, observed, belief)))
         runs.append(best_run(rules[-1], setting.region, candidates))
         observed, rules = observed.planning(runs[-1][None, None], len(model.outputs)), rules[:1]
     assumed["noise"] = {name: sd * math.sqrt(belief.noise_factor[0]) for name, sd in assumed["noise"].items()}
@@ -120,7 +120,7 @@ def _setting(job: Job, fit: RegressionFit) -> tuple[Setting, dict[str, Any]]:
     }
 
 
-def _assumed_error(setting: Setting, belief: Belief) -> dict[str, Any]:
+def _assumed_error(setting: Setting, belief: Assumptions) -> dict[str, Any]:
     """The kernel's total variance, and its terms' lengths averaged by their variances."""
     if belief.kernel is None:
         return {}

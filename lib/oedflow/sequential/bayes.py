@@ -8,10 +8,10 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.sequential.classical import Scores
-from oedflow.sequential.linearisation import Linearisation, divide, inner, trace, transform
+from oedflow.sequential.linearisation import LinearisedFit, divide, inner, trace, transform
 
 
-def bayes_rule(line: Linearisation) -> Scores:
+def bayes_rule(line: LinearisedFit) -> Scores:
     """Minus the expected fall in the loss."""
     assert line.belief.prior_sds is not None
     whitening = np.linalg.inv(np.linalg.cholesky(line.error_covariance))

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.sequential.linearisation import Linearisation, trace
+from oedflow.sequential.linearisation import LinearisedFit, trace
 
 Scores = Callable[[Floats], Floats]
 """Points (candidates, inputs) → values (batch, candidates)."""
 
 
-def d_rule(line: Linearisation) -> Scores:
+def d_rule(line: LinearisedFit) -> Scores:
     """(3), as the log determinant of the estimate's covariance after the run."""
     before = np.linalg.slogdet(line.covariance)[1] + 2 * np.linalg.slogdet(line.basis)[1]
 
@@ -22,7 +22,7 @@ def d_rule(line: Linearisation) -> Scores:
     return scores
 
 
-def l_rule(line: Linearisation) -> Scores:
+def l_rule(line: LinearisedFit) -> Scores:
     """(14): the integrated variance of the fitted curve after the run."""
     before = np.linalg.trace(line.covariance)
 

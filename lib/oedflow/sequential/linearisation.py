@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information.regression import respond
+from oedflow.estimators.regression import respond
 from oedflow.sequential.setting import Kernel, Observations, Setting, correlation
 
 _RIDGE = 1e-10
@@ -14,7 +14,7 @@ _RIDGE = 1e-10
 
 
 @dataclass(frozen=True)
-class Belief:
+class Assumptions:
     """What a rule takes the parameters, the noise and the model error to be."""
 
     theta: Floats
@@ -24,10 +24,10 @@ class Belief:
     prior_sds: Floats | None = None
 
 
-class Linearisation:
+class LinearisedFit:
     """G is `gradients` (batch, p, observations), and M is the information G diag(1/variances) Gᵀ."""
 
-    def __init__(self, setting: Setting, observed: Observations, belief: Belief) -> None:
+    def __init__(self, setting: Setting, observed: Observations, belief: Assumptions) -> None:
         self.setting, self.observed, self.belief = setting, observed, belief
         at_nodes = respond(setting.model, belief.theta, setting.nodes)
         gradients, weights = _finite(at_nodes.gradient[:, setting.free]), setting.weights

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from oedflow.config.root import Job
-from oedflow.config.tables import Table
+from oedflow.estimators import matrices
+from oedflow.experiment.space import InputSpace
 from oedflow.inference.fitting import Fit
-from oedflow.information import matrices
-from oedflow.information.uncertainty import Belief, stated_sds
-from oedflow.inputs.admissible import InputSpace
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table
+from oedflow.model.belief import Belief, stated_sds
 from oedflow.model.model import Model
-from oedflow.search.design import Design, design_dynamic
-from oedflow.search.dynamic_problem import DynamicProblem
+from oedflow.optimise.sequence.design import Design, design_dynamic
+from oedflow.optimise.sequence.problem import SequenceProblem
 
 VAGUE = 0.3
 """The relative sd that bounds the uncertainty of a parameter with no stated one, where the data say little."""
@@ -31,4 +31,4 @@ def next_experiment(job: Job, model: Model, tables: list[Table], fit: Fit | None
             for (name, entry), value in zip(job.model.parameters.items(), fit.theta.tolist(), strict=True)
         }
         job = job.model_copy(update={"model": job.model.model_copy(update={"parameters": parameters})})
-    return design_dynamic(DynamicProblem(job, Model(job.model), InputSpace.of(job), belief, tables))
+    return design_dynamic(SequenceProblem(job, Model(job.model), InputSpace.of(job), belief, tables))

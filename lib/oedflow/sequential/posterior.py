@@ -12,11 +12,11 @@ from functools import reduce
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.information.region import even_spread
-from oedflow.information.regression import curves, respond
+from oedflow.estimators.regression import curves, respond
+from oedflow.experiment.region import even_spread
 from oedflow.model.model import Model
 from oedflow.sequential.evidence import Evidence
-from oedflow.sequential.linearisation import Belief
+from oedflow.sequential.linearisation import Assumptions
 from oedflow.sequential.prior import Prior
 from oedflow.sequential.setting import Kernel, Observations, Setting
 
@@ -30,7 +30,7 @@ class Posterior:
     model: Model
     observed: Observations
     priors: list[Prior]
-    belief: Belief
+    belief: Assumptions
     """Its θ gives the curve closest to the posterior mean, and its kernel averages the settings."""
     thetas: Floats
     weights: Floats
@@ -113,7 +113,7 @@ class _Sampler:
         joint = self._weigh(samples, log_likelihoods, [(first, 1), (second, 2)])
         scales, weights, thetas = (joint * evidence.scale(squares), joint.sum(axis=(1, 2)), self._complete(samples))
         kernel = evidence.kernel((scales.sum(axis=3, keepdims=True) * evidence.ratios).sum(axis=(2, 3)))
-        belief = Belief(self.fitted, scales.sum(axis=(1, 2, 3)), kernel, self._prior_sds)
+        belief = Assumptions(self.fitted, scales.sum(axis=(1, 2, 3)), kernel, self._prior_sds)
         unit_kernel = evidence.kernel(np.ones((batch, len(evidence.lengths))))
         kriging_weights = evidence.kriging_weights(joint @ rotated.mT)
         result = Posterior(

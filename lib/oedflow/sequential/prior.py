@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.config.model import Parameter
+from oedflow.formulas.definition import Parameter
 
 Function = Callable[[Floats], Floats]
 

@@ -13,19 +13,19 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.sequential.classical import Scores
-from oedflow.sequential.linearisation import Linearisation, inner, trace, transform
+from oedflow.sequential.linearisation import LinearisedFit, inner, trace, transform
 
 
-def robust_rule(line: Linearisation) -> Scores:
+def robust_rule(line: LinearisedFit) -> Scores:
     return _Risk(line, conditional=False)
 
 
-def conditional_rule(line: Linearisation) -> Scores:
+def conditional_rule(line: LinearisedFit) -> Scores:
     return _Risk(line, conditional=True)
 
 
 class _Risk:
-    def __init__(self, line: Linearisation, conditional: bool) -> None:
+    def __init__(self, line: LinearisedFit, conditional: bool) -> None:
         self.line, self.conditional = line, conditional
         observed, weights = line.observed, line.setting.weights
         self.smoother = line.covariance @ (line.gradients / line.variances[:, None])
@@ -64,7 +64,7 @@ class _Risk:
         return inner(transform(self.shown.mT, left), transform(self.shown.mT, right)) - inner(left, right)
 
 
-def _contrasts(line: Linearisation) -> tuple[Floats, Floats]:
+def _contrasts(line: LinearisedFit) -> tuple[Floats, Floats]:
     """T and c of the constraints (22): the combinations of the measurements that no θ affects, whitened."""
     measured = line.residuals.shape[1]
     whitening = np.linalg.inv(np.linalg.cholesky(line.error_covariance[:, :measured, :measured]))

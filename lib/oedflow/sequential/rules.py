@@ -9,7 +9,7 @@ from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
 from oedflow.sequential.bayes import bayes_rule
 from oedflow.sequential.classical import Scores, d_rule, l_rule
-from oedflow.sequential.linearisation import Belief, Linearisation
+from oedflow.sequential.linearisation import Assumptions, LinearisedFit
 from oedflow.sequential.posterior import Posterior
 from oedflow.sequential.risk import conditional_rule, robust_rule
 from oedflow.sequential.setting import Kernel, Setting
@@ -17,22 +17,22 @@ from oedflow.sequential.setting import Kernel, Setting
 
 @dataclass(frozen=True)
 class Rule:
-    scores: Callable[[Linearisation], Scores]
+    scores: Callable[[LinearisedFit], Scores]
     quantity: str
     """What the scores are."""
     allows_for_model_error: bool = False
     projects: bool = False
     """Whether it estimates θ from the posterior of the target, and not by least squares."""
 
-    def belief(self, setting: Setting, fitted: Floats, posterior: Callable[[], Posterior]) -> Belief:
+    def belief(self, setting: Setting, fitted: Floats, posterior: Callable[[], Posterior]) -> Assumptions:
         if self.projects:
             return posterior().belief
         if not self.allows_for_model_error:
-            return Belief(fitted, np.ones(len(fitted)))
+            return Assumptions(fitted, np.ones(len(fitted)))
         if setting.stated_variance is None or setting.stated_length is None:
             return replace(posterior().belief, theta=fitted)
         kernel = Kernel(setting.stated_length[None], setting.stated_variance[None, None])
-        return Belief(fitted, np.ones(len(fitted)), kernel)
+        return Assumptions(fitted, np.ones(len(fitted)), kernel)
 
 
 RULES = {

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.estimators.regression import curves, respond
+from oedflow.experiment.region import Region
 from oedflow.inference.regression import RegressionFit
-from oedflow.information.region import Region
-from oedflow.information.regression import curves, respond
 from oedflow.sequential.advice import Advice
 from oedflow.sequential.rules import RULES
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.config.formula import names
-from oedflow.config.next import ModelError, for_each
+from oedflow.estimators.regression import curves, respond
+from oedflow.experiment.region import Region
+from oedflow.formulas.syntax import names
 from oedflow.inference.scoring import ascend
-from oedflow.information.region import Region
-from oedflow.information.regression import curves, respond
 from oedflow.model.model import Model
+from oedflow.sequential.settings import ModelError, for_each
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,22 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from oedflow.arrays import Floats
-from oedflow.config.model import Output
-from oedflow.config.next import ModelError
-from oedflow.config.study import StudyJob
 from oedflow.errors import UserError
+from oedflow.estimators.regression import curves, describe_point
+from oedflow.experiment.region import Region, even_spread
+from oedflow.formulas.definition import Output
 from oedflow.inference.fitting import scattered
-from oedflow.information.region import Region, even_spread
-from oedflow.information.regression import curves, describe_point
 from oedflow.model.model import Model
+from oedflow.optimise.runs.design import farthest_points
 from oedflow.progress import progress
-from oedflow.search.regression import farthest_points
 from oedflow.seeds import generator
 from oedflow.sequential.comparison import SPACE_FILLING, Comparison
-from oedflow.sequential.linearisation import Linearisation
+from oedflow.sequential.linearisation import LinearisedFit
 from oedflow.sequential.posterior import posterior
 from oedflow.sequential.rules import RULES, first_best
 from oedflow.sequential.setting import Observations, Setting, least_squares
+from oedflow.sequential.settings import ModelError
+from oedflow.sequential.study_settings import StudyJob
 
 _NODES = 48
 _LATTICE = 512
@@ -120,7 +120,7 @@ class Simulation:
             belief = rule.belief(setting, fitted, partial(posterior, setting, observed, fitted, rng))
             estimates.append(belief.theta)
             if runs < chosen.shape[1]:
-                scores = rule.scores(Linearisation(setting, observed, belief))
+                scores = rule.scores(LinearisedFit(setting, observed, belief))
                 chosen[:, runs] = first + first_best(scores(self.points[first:]))
         losses = [self.setting.loss(theta, self._at_nodes[target]) for theta in estimates]
         return np.stack(losses, axis=1), np.stack(estimates, axis=1), self.points[chosen], values

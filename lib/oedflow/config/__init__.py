@@ -1,1 +1,0 @@
-"""What a user may write, and reading their tables."""

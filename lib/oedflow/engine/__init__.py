@@ -1,0 +1,1 @@
+"""Compiled code: the only place for addresses and for numba's internals."""

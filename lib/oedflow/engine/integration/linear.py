@@ -1,0 +1,300 @@
+"""The exact transition of dx = (A x + b) dt + σ dW over an interval h.
+
+It is x ↦ Φ x + Γ b, with Φ = exp(A h) and Γ = ∫ Φ, and noise of covariance Q = ∫ Φ σσᵀ Φᵀ. These come from their series
+over a short step, which is then doubled; that is safe however stiff the system is. They are kept until the parameters,
+the interval or an input that they depend on changes.
+
+A *dual* matrix has shape (2, n, n, LANES): a value, and its derivative by one parameter.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from oedflow.arrays import Floats, Integers
+from oedflow.engine.context import reader_of
+from oedflow.engine.jit import hot
+from oedflow.engine.lanes import LANES, MEAN, PROBE, SD, VALUE, Routine, aligned_rows, call, copy_rows
+
+_SERIES_TERMS = 12
+_FLOW, _GAIN, _ROOT = range(3)
+
+
+class LinearWorkspace(NamedTuple):
+    values: Routine
+    derivatives: Routine
+    columns: int
+    bands: int
+    work: Floats
+    frame: Floats
+    law: Floats
+    keyed: Integers
+    """The rows of the frame on which the matrices depend."""
+    key: Floats
+    """Those rows when the matrices were made, and then the interval."""
+    matrices: Floats
+    """(3, 1 + p, n, n, LANES): Φ, Γ and Q's lower Cholesky factor, with their derivatives. The last only with noise."""
+    present: Integers
+    """(1 + p, n, n): whether an entry of Φ or Γ is nonzero in any lane."""
+    rates: Floats
+    """(1 + p, n, n, LANES): A, with its derivatives."""
+    duals: Floats
+    excess: Floats
+    """The diagonal of Φ − I, which keeps the digits of slow modes."""
+
+
+def new_linear_workspace(
+    routines: tuple[Routine, Routine], sizes: tuple[int, int, int], columns: int, noisy: bool, inputs: list[int]
+) -> LinearWorkspace:
+    """`inputs` are the rows of those on which A or σ depends."""
+    n, m, p = sizes
+    keyed, depth = np.array([*inputs, *range(n + m, n + m + p)]), 1 + p * (columns > 1)
+    return LinearWorkspace(
+        *routines,
+        columns=columns,
+        bands=n if noisy else 1,
+        work=np.zeros(1),
+        frame=aligned_rows(n + m + p),
+        law=aligned_rows(1 + n + p, 2, n),
+        keyed=keyed,
+        key=aligned_rows(len(keyed) + 1) + np.nan,
+        matrices=aligned_rows(2 + noisy, depth, n, n),
+        present=np.zeros((depth, n, n), np.int64),
+        rates=aligned_rows(depth, n, n),
+        duals=aligned_rows(7, 2, n, n),
+        excess=aligned_rows(n),
+    )
+
+
+_read = reader_of(new_linear_workspace(((0, 0), (0, 0)), (1, 1, 1), 1, False, []))
+
+
+def linear_flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> int:
+    space = _read(context)
+    width, _, n, _ = space.law.shape
+    given, out = numba.carray(frame, space.frame.shape), numba.carray(result, (width, 1 + space.bands, n, LANES))
+    copy_rows(given[n:], space.frame[n:], lanes)
+    if _is_stale(space, duration, lanes):
+        _discretise(space, duration, lanes)
+    call(space.derivatives if space.columns > 1 else space.values, space.frame, space.law, lanes, 0.0)
+    space.work[0] += 2
+    _apply(space, given, out, lanes)
+    for c in range(space.matrices.shape[1] if len(space.matrices) > _ROOT and space.columns in (1, width) else 0):
+        for band in range(n):
+            for i in range(band, n):
+                for lane in range(lanes):
+                    out[n + c if c else VALUE, SD + band, i, lane] = space.matrices[_ROOT, c, i, i - band, lane]
+    return 0
+
+
+@hot
+def _apply(space: LinearWorkspace, given: Floats, out: Floats, lanes: int) -> None:
+    flow, gain, law, present = space.matrices[_FLOW], space.matrices[_GAIN], space.law, space.present
+    n, is_full, carried = flow.shape[1], space.columns == len(law), space.excess
+    for c in range(len(flow)):
+        column = n + c if c else VALUE
+        if c == 0 or not is_full:
+            copy_rows(out[column, MEAN] if c else given[:n], carried, lanes)
+        share = 0.0 if c and is_full else 1.0
+        for i in range(n):
+            target = out[column, MEAN, i]
+            for lane in range(lanes):
+                target[lane] = 0.0
+            for j in range(n):
+                for lane in range(lanes if present[0, i, j] else 0):
+                    pushed = gain[0, i, j, lane] * law[column, MEAN, j, lane]
+                    target[lane] += share * flow[0, i, j, lane] * carried[j, lane] + pushed
+                for lane in range(lanes if c and present[c, i, j] else 0):
+                    target[lane] += (
+                        flow[c, i, j, lane] * given[j, lane] + gain[c, i, j, lane] * law[VALUE, MEAN, j, lane]
+                    )
+    for j in range(n if is_full else 0):
+        for i in range(n):
+            for lane in range(lanes):
+                out[1 + j, MEAN, i, lane] = flow[0, i, j, lane]
+
+
+@hot
+def _is_stale(space: LinearWorkspace, duration: float, lanes: int) -> bool:
+    changes = 0
+    for lane in range(lanes):
+        changes += space.key[-1, lane] != duration
+    for k in range(len(space.keyed)):
+        values = space.frame[space.keyed[k]]
+        for lane in range(lanes):
+            changes += space.key[k, lane] != values[lane]
+    return changes > 0
+
+
+@hot
+def _discretise(space: LinearWorkspace, duration: float, lanes: int) -> None:
+    for k in range(len(space.keyed)):
+        copy_rows(space.frame[space.keyed[k] :][:1], space.key[k:], lanes)
+    for lane in range(LANES):
+        space.key[-1, lane] = duration if lane < lanes else math.nan
+    _read_rates(space, lanes)
+    rates, law, duals, n = space.rates, space.law, space.duals, space.rates.shape[1]
+    largest = 0.0
+    for i in range(n):
+        for lane in range(lanes):
+            total = 0.0
+            for j in range(n):
+                total += abs(rates[0, i, j, lane])
+            largest = total if largest < total < math.inf else largest
+    doublings = max(0, math.frexp(8 * duration * largest)[1])
+    noisy, rate, covariance = len(space.matrices) > _ROOT, duals[3], duals[_ROOT]
+    for c in range(len(rates)):
+        depth, matters = 1 + (c > 0), c == 0
+        for d in range(depth):
+            for i in range(n):
+                copy_rows(rates[c * d, i], rate[d, i], lanes)
+                for j in range(n):
+                    matters |= _is_present(rates[c, i, j], lanes) or (noisy and _is_present(law[n + c, SD, i], lanes))
+                    for lane in range(lanes):
+                        change = 2 * law[n + c, SD, i, lane] if d else law[VALUE, SD, i, lane]
+                        covariance[d, i, j, lane] = law[VALUE, SD, i, lane] * change if i == j else 0.0
+        if matters:
+            _integrate(duals, space.excess, depth, noisy, duration / 2.0**doublings, doublings, lanes)
+            space.work[0] += (_SERIES_TERMS + 2 * doublings) * n / (1 + n + len(rates))
+        for which in range(len(space.matrices)):
+            for i in range(n):
+                for j in range(n):
+                    for lane in range(lanes):
+                        space.matrices[which, c, i, j, lane] = duals[which, depth - 1, i, j, lane] if matters else 0.0
+        for i in range(n):
+            for j in range(n):
+                flow, gain = space.matrices[_FLOW, c, i, j], space.matrices[_GAIN, c, i, j]
+                space.present[c, i, j] = _is_present(flow, lanes) or _is_present(gain, lanes)
+
+
+@hot
+def _read_rates(space: LinearWorkspace, lanes: int) -> None:
+    """A and its derivatives, from the rates' derivatives at a probe along each state and then at the origin."""
+    rates, law, frame, n = space.rates, space.law, space.frame, space.rates.shape[1]
+    for j in range(n if len(rates) > 1 else 0):
+        for lane in range(lanes):
+            frame[j, lane] = PROBE
+        call(space.derivatives, frame, law, lanes, 0.0)
+        for lane in range(lanes):
+            frame[j, lane] = 0.0
+        for c in range(1, len(rates)):
+            for i in range(n):
+                for lane in range(lanes):
+                    rates[c, i, j, lane] = law[n + c, MEAN, i, lane]
+    call(space.derivatives, frame, law, lanes, 0.0)
+    for c in range(len(rates)):
+        for i in range(n):
+            for j in range(n):
+                for lane in range(lanes):
+                    probed = (rates[c, i, j, lane] - law[n + c, MEAN, i, lane]) / PROBE
+                    rates[c, i, j, lane] = probed if c else law[1 + j, MEAN, i, lane]
+
+
+@hot
+def _integrate(duals: Floats, excess: Floats, depth: int, noisy: bool, step: float, doublings: int, lanes: int) -> None:
+    """From A in duals[3] and σσᵀ in duals[_ROOT], to the three matrices in their places."""
+    flow, gain, covariance, rate = duals[_FLOW, :depth], duals[_GAIN, :depth], duals[_ROOT, :depth], duals[3, :depth]
+    term, product, other, n = duals[4, :depth], duals[5, :depth], duals[6, :depth], len(excess)
+    for d in range(depth):
+        for i in range(n):
+            for j in range(n):
+                for lane in range(lanes):
+                    term[d, i, j, lane] = gain[d, i, j, lane] = step if d == 0 and i == j else 0.0
+    for order in range(2, _SERIES_TERMS):
+        _multiply(rate, term, False, product, lanes)
+        _blend(0.0, term, step / order, product, False, lanes)
+        _blend(1.0, gain, 1.0, term, False, lanes)
+    if noisy:
+        _blend(0.0, term, step, covariance, False, lanes)
+        _blend(0.0, covariance, 1.0, term, False, lanes)
+    for order in range(2, _SERIES_TERMS if noisy else 0):
+        _multiply(rate, term, False, product, lanes)
+        _blend(0.0, term, step / order, product, False, lanes)
+        _blend(1.0, term, step / order, product, True, lanes)
+        _blend(1.0, covariance, 1.0, term, False, lanes)
+    _multiply(rate, gain, False, flow, lanes)
+    for i in range(n):
+        for lane in range(lanes):
+            excess[i, lane] = flow[0, i, i, lane]
+            flow[0, i, i, lane] += 1
+    for _ in range(doublings):
+        if noisy:
+            _multiply(flow, covariance, False, product, lanes)
+            _multiply(flow, product, True, other, lanes)
+            _blend(1.0, covariance, 1.0, other, False, lanes)
+        _multiply(flow, gain, False, product, lanes)
+        _blend(1.0, gain, 1.0, product, False, lanes)
+        _square(flow, excess, product, lanes)
+    if noisy:
+        _factorise(covariance, lanes)
+
+
+@hot
+def _square(flow: Floats, excess: Floats, product: Floats, lanes: int) -> None:
+    _multiply(flow, flow, False, product, lanes)
+    for i in range(len(excess)):
+        for lane in range(lanes):
+            excess[i, lane] *= 2 + excess[i, lane]
+        for j in range(len(excess)):
+            for lane in range(0 if i == j else lanes):
+                excess[i, lane] += flow[0, i, j, lane] * flow[0, j, i, lane]
+        for lane in range(lanes):
+            is_near_one = abs(excess[i, lane]) < 0.5
+            product[0, i, i, lane] = 1 + excess[i, lane] if is_near_one else product[0, i, i, lane]
+    _blend(0.0, flow, 1.0, product, False, lanes)
+
+
+@hot
+def _multiply(left: Floats, right: Floats, transposed: bool, out: Floats, lanes: int) -> None:
+    """out = left × right, or × its transpose, with the product rule."""
+    n = left.shape[1]
+    _blend(0.0, out, 0.0, left, False, lanes)
+    for own in range(len(left)):
+        for i in range(n):
+            for k in range(n):
+                for d in range(own, len(left) if _is_present(left[own, i, k], lanes) else 0):
+                    for j in range(n):
+                        factor = right[d - own, j, k] if transposed else right[d - own, k, j]
+                        for lane in range(lanes):
+                            out[d, i, j, lane] += left[own, i, k, lane] * factor[lane]
+
+
+@hot
+def _blend(kept: float, total: Floats, share: float, other: Floats, transposed: bool, lanes: int) -> None:
+    """total = kept × total + share × other, or its transpose, where `kept` is 0 or 1."""
+    for d in range(len(total)):
+        for i in range(total.shape[1]):
+            for j in range(total.shape[1]):
+                source = other[d, j, i] if transposed else other[d, i, j]
+                for lane in range(lanes):
+                    total[d, i, j, lane] = (total[d, i, j, lane] if kept else 0.0) + share * source[lane]
+
+
+@hot
+def _factorise(matrix: Floats, lanes: int) -> None:
+    """Cholesky's method in place, in the lower triangle. A state that the others determine gets a column of zeros."""
+    n, last = matrix.shape[1], len(matrix) - 1
+    for lane in range(lanes):
+        for j in range(n):
+            variance = matrix[0, j, j, lane]
+            for i in range(j, n):
+                value, change = matrix[0, i, j, lane], matrix[last, i, j, lane]
+                for k in range(j):
+                    value -= matrix[0, i, k, lane] * matrix[0, j, k, lane]
+                    change -= matrix[last, i, k, lane] * matrix[0, j, k, lane]
+                    change -= matrix[0, i, k, lane] * matrix[last, j, k, lane]
+                if i == j:
+                    inverse = 0.0 if value <= 1e-13 * variance else 1 / math.sqrt(value)
+                    relative_change = change * inverse**2 / 2
+                matrix[last, i, j, lane] = (change - value * relative_change) * inverse
+                matrix[0, i, j, lane] = value * inverse
+
+
+@hot
+def _is_present(values: Floats, lanes: int) -> bool:
+    count = 0
+    for lane in range(lanes):
+        count += values[lane] != 0
+    return count > 0

@@ -1,0 +1,79 @@
+"""Decorators for compiled code: a `kernel` is called from Python, and the others from compiled code."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from oedflow.engine.cache import cached
+from oedflow.sources import fingerprint
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN and infinity keep their meaning: they are how a model reports that it failed.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_KERNEL = OPTIONS | {"no_cfunc_wrapper": True}
+_INTERNAL = _KERNEL | {"no_cpython_wrapper": True}
+INTERRUPTIONS: list[BaseException] = []
+"""Ctrl-C or an error in Python code that a kernel called. It cannot pass through the kernel, so it waits here."""
+
+
+def helper(function: Function) -> Function:
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=True)(function))
+
+
+def hot(function: Function) -> Function:
+    """A helper that allocates nothing, so that it needs no reference counts, which cost as much as a loop."""
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=False)(function))
+
+
+def inline(function: Function) -> Function:
+    """A hot helper that is merged into the loop that calls it, so that the loop vectorises."""
+    return cast(Function, numba.njit(**_INTERNAL, _nrt=False, forceinline=True)(function))
+
+
+def section(function: Function) -> Function:
+    """A part of its one caller. As a helper, a large one would be optimised twice, which takes seconds."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def reduction(function: Function) -> Function:
+    """A helper whose sums may be reordered, so that they vectorise."""
+    return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function))
+
+
+def entry_name(function: Callable[..., Any]) -> str:
+    """A cache entry's name. numba alone would miss an edit to a helper in another file."""
+    return f"{function.__name__.strip('_')}-{fingerprint(Path(inspect.getfile(function)))}"
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile on first use, once for all models and all jobs. Each argument keeps the type it first had."""
+    compiled: list[Callable[..., Any]] = []
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        uniform = [np.require(a, requirements=["C", "W"]) if isinstance(a, np.ndarray) else a for a in arguments]
+        if not compiled:
+            signature = tuple(map(numba.typeof, uniform))
+            compiled.append(
+                cached(
+                    entry_name(function),
+                    lambda folder: numba.njit(signature, cache=folder is not None, **_KERNEL, **options)(function),
+                )
+            )
+        result = compiled[0](*uniform)
+        if INTERRUPTIONS:
+            raise INTERRUPTIONS.pop()
+        return result
+
+    return cast(Function, call)
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing."""
+    return kernel(function, _nrt=False)

@@ -1,0 +1,1 @@
+"""The extended Kalman filter, which is exact without noise on the states."""

@@ -1,0 +1,1 @@
+"""A point-mass filter, for one noisy state."""

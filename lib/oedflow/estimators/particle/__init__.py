@@ -1,0 +1,1 @@
+"""Particle filters that carry their own score, for any model."""

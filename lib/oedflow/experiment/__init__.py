@@ -1,0 +1,1 @@
+"""Experiments, their schedules and simulations, and the spaces from which designs are chosen."""

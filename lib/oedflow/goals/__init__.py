@@ -1,0 +1,1 @@
+"""What a design maximises, and how it fares if the guesses are wrong."""

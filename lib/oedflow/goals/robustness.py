@@ -1,0 +1,59 @@
+"""A design's gain over a rival, and how it holds when one nominal value at a time is wrong."""
+
+from typing import Any
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.goals.criteria import Criterion
+from oedflow.model.model import Model
+
+WRONG_BY = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
+"""How far each parameter is moved to test the gain, in its sd."""
+USUAL_DOUBT = 0.1
+"""The relative sd of a parameter that states none."""
+_LONGEST, _BISECTIONS = 20.0, 40
+
+
+def moved_one_at_a_time(model: Model, sds: Floats) -> Floats:
+    """Parameter vectors, one a row, within the bounds. An sd of 0 is one that is not stated."""
+    sds = np.where(sds > 0, sds, USUAL_DOUBT * np.where(model.nominal == 0, 1, np.abs(model.nominal)))
+    thetas = np.clip(model.nominal + WRONG_BY[:, None, None] * np.diag(sds), *model.bounds.T)
+    return thetas.reshape(-1, len(sds))
+
+
+def equivalent_lengths(criterion: Criterion, earlier: Floats, design: Floats, rival: Floats) -> Floats:
+    """How many times the rival must be repeated to match the design, both after the earlier experiments.
+
+    The arguments are stacks of total information. NaN stays NaN, and a rival that never matches gives infinity.
+    """
+    target = criterion.value(earlier + design)
+    with np.errstate(invalid="ignore", over="ignore"):
+        lengths = np.exp(target - criterion.value(earlier + rival))
+    if earlier.any():
+        low, high = np.full((2, len(target)), [[-_LONGEST], [_LONGEST]])
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_short = criterion.value(earlier + np.exp(middle)[:, None, None] * rival) < target
+            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+        lengths = np.select(
+            [np.isnan(lengths), high == _LONGEST, low == -_LONGEST], [np.nan, np.inf, 0.0], np.exp(high)
+        )
+    return np.where(np.isfinite(earlier + design + rival).all(axis=(1, 2)), lengths, np.nan)
+
+
+def geometric_mean(gains: Floats) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.exp(np.log(gains).mean()))
+
+
+def robustness(model: Model, thetas: Floats, gains: Floats, rival: str) -> dict[str, Any]:
+    """A summary's `robustness`, from the gains at `moved_one_at_a_time`."""
+    p = len(model.parameters)
+    return {
+        "against": rival,
+        "parameters": {
+            name: {"values": thetas[j::p, j].tolist(), "efficiency": gains[j::p].tolist()}
+            for j, name in enumerate(model.parameters)
+        },
+    }

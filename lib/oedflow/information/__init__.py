@@ -1,1 +1,0 @@
-"""The Fisher information of an experiment, and the criteria that rank it."""

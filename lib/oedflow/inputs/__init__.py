@@ -1,1 +1,0 @@
-"""Admissible inputs, input families and the usual test signals."""

@@ -1,0 +1,1 @@
+"""Configs and tables, and building the library's types from them."""

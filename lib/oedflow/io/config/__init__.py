@@ -1,0 +1,1 @@
+"""The schema of a whole config, and reading it."""

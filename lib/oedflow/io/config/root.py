@@ -1,0 +1,79 @@
+"""The whole config, and the part of it that one job needs."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from oedflow.errors import UserError, suggestion
+from oedflow.formulas.definition import ModelSpec
+from oedflow.io.config.case import Case
+from oedflow.io.config.input_paper import InputPaper
+from oedflow.schema import FolderName, Misplaced, Section
+from oedflow.sequential.study_settings import SequentialPaper, Study
+
+MAX_CASES = 1000
+
+
+class Job(Section):
+    """Everything that one case's results depend on, and nothing else."""
+
+    name: str
+    seed: int
+    model: ModelSpec
+    case: Case
+
+    def files(self) -> list[Path]:
+        """The user's tables that the case names."""
+        return [*self.case.previous, *(entry.given for entry in self.case.inputs.values() if entry.given)]
+
+    def to_json(self) -> str:
+        """The text that `Job.model_validate_json` reads back."""
+        return self.model_dump_json(exclude_unset=True)
+
+
+class Config(Section):
+    seed: Annotated[int, Field(ge=0)] = 1
+    models: dict[str, ModelSpec]
+    cases: dict[FolderName, Case] = Field({}, max_length=MAX_CASES)
+    input_paper: InputPaper | None = None
+    studies: dict[FolderName, Study] = Field({}, max_length=MAX_CASES)
+    sequential_paper: SequentialPaper | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_against_models("cases", self.cases)
+        self._check_against_models("studies", self.studies)
+        if self.input_paper:
+            with _below("input_paper"):
+                self.input_paper.check_against(self.cases, self.models)
+        if self.sequential_paper:
+            with _below("sequential_paper"):
+                self.sequential_paper.check_against(self.studies)
+        return self
+
+    def _check_against_models(self, section: str, entries: Mapping[str, Case | Study]) -> None:
+        folders: dict[str, str] = {}
+        for name, entry in entries.items():
+            with _below(section, name):
+                if (twin := folders.setdefault(name.casefold(), name)) != name:
+                    raise Misplaced(f"on some disks it shares a folder with '{twin}'. Rename one")
+                if entry.model not in self.models:
+                    raise Misplaced(f"no such model. {suggestion(entry.model, self.models)}", "model")
+                entry.check_against(self.models[entry.model])
+
+    def job(self, name: str) -> Job:
+        if name not in self.cases:
+            raise UserError(f"The config has no case '{name}'. {suggestion(name, self.cases)}")
+        case = self.cases[name]
+        return Job(name=name, seed=self.seed, model=self.models[case.model], case=case)
+
+
+@contextmanager
+def _below(*keys: str) -> Iterator[None]:
+    try:
+        yield
+    except Misplaced as error:
+        raise Misplaced(str(error), *keys, *error.keys) from None

@@ -1,0 +1,1 @@
+"""Finding and reading a table in a text file, a workbook or a DataFrame."""

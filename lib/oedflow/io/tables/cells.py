@@ -1,0 +1,99 @@
+"""Finding a table in a CSV file or a workbook, by the names in its header row."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from oedflow.errors import UserError
+from oedflow.io.tables.text import SPACES, Rows, splittings
+
+MAX_BYTES = 100_000_000
+MAX_TITLE_ROWS = 200
+_DECORATION = re.compile(r"^[#\s\"']+|\s*(\(.*\)|\[.*\])?[\s\"']*$")
+
+
+class Grid(Protocol):
+    """Where a table may be: a sheet of a workbook, or a text file split by one delimiter."""
+
+    @property
+    def delimiter(self) -> str: ...
+
+    def possible_headers(self) -> Rows: ...
+
+    def rows_from(self, header_row: int, width: int, columns: list[int]) -> Rows:
+        """The header and the rows below it. `columns` are the ones to be read."""
+
+    def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
+        """Refuse a formula without a saved value in these cells."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    grid: Grid
+    header_row: int
+    header: list[str]
+
+    def refuse_uncalculated_header(self) -> None:
+        """A column that seems to be absent may be headed by a formula."""
+        self.grid.refuse_uncalculated(self.header_row, range(len(self.header)))
+
+
+def find_cells(path: Path, names: list[str]) -> Cells:
+    """The table under the first row that has a cell for each of `names`."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: a table may have up to {MAX_BYTES // 10**6} MB. Remove unused columns.")
+        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+        grids = _sheets(path) if is_workbook else splittings(path)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+    found = [_best_header(grid, names) for grid in grids]
+    complete = [cells for count, cells in found if count == len(names)]
+    if is_workbook and len(complete) > 1:
+        raise UserError(f"{path}: {len(complete)} sheets have these columns. Save the right one by itself.")
+    if complete:
+        # Spaces come last, since they also split a title that mentions the names.
+        return max(complete, key=lambda cells: (cells.grid.delimiter != SPACES, len(cells.header)))
+    count, closest = max(found, key=lambda entry: entry[0])
+    closest.refuse_uncalculated_header()
+    if not count:
+        raise UserError(
+            f"{path}: no row names the columns {', '.join(names)}. Add that header row, and save the table "
+            "as CSV in UTF-8 or as .xlsx."
+        )
+    missing = next(name for name in names if not columns_named(name, closest.header, names))
+    headings = [cell.partition("\n")[0] for cell in closest.header[:30] if cell]
+    raise UserError(
+        f"{path}, row {closest.header_row}: there is no column '{missing}' among {', '.join(headings)}. "
+        "Add it, or rename the column that holds it."
+    )
+
+
+def columns_named(name: str, header: list[str], names: list[str]) -> list[int]:
+    """The columns with this name, or failing that, with it in another case or with a unit in brackets."""
+    bare = [_DECORATION.sub("", cell[:200]) for cell in header]
+    return (
+        [i for i, cell in enumerate(header) if cell == name]
+        or [i for i, cell in enumerate(bare) if cell == name]
+        or [i for i, cell in enumerate(bare) if cell.casefold() == name.casefold() and cell not in names]
+    )
+
+
+def _best_header(grid: Grid, names: list[str]) -> tuple[int, Cells]:
+    """The first row that has the most of `names`, and how many it has."""
+    best = 0, Cells(grid, 0, [])
+    for number, header in grid.possible_headers():
+        count = sum(bool(columns_named(name, header, names)) for name in names)
+        if count > best[0] or number == 1:
+            best = count, Cells(grid, number, header)
+        if count == len(names) or number >= MAX_TITLE_ROWS:
+            break
+    return best
+
+
+def _sheets(path: Path) -> Sequence[Grid]:
+    from oedflow.io.tables.workbook import sheets  # openpyxl is slow to import.
+
+    return sheets(path)

@@ -1,0 +1,1 @@
+"""Gaussian process optimisation over families of random inputs."""

@@ -1,0 +1,1 @@
+"""Designs of input sequences, for models with states."""

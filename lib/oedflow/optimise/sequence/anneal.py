@@ -1,0 +1,49 @@
+"""Simulated annealing over whole input sequences, with one edit in each lane."""
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.engine.lanes import LANES
+from oedflow.engine.random_numbers import new_stream
+from oedflow.goals.objective import Objective
+from oedflow.optimise.sequence.moves import propose
+
+COLDEST = 0.003
+"""A temperature is in units of what one held value adds to the criterion."""
+_MERGED = (2, 3, 5, 8, 13)
+"""Edits far apart barely interact, so each round also tries this many of the last round's best together."""
+
+
+def anneal(objective: Objective, start: Floats, rounds: int, heat: float, rng: np.random.Generator) -> Floats:
+    """The best sequence met while cooling from `heat`."""
+    space, stream = objective.space, new_stream(rng)
+    batch = np.empty((*start.shape, LANES))
+    unit = space.bounds.hold[space.bounds.free].min() / space.samples
+    current = best = start
+    score = best_score = objective.score(start)
+    merged = batch[..., :0]
+    for turn, temperature in enumerate(unit * np.geomspace(max(heat, COLDEST), COLDEST, rounds)):
+        propose(space.bounds, current, stream, batch)
+        batch[..., : merged.shape[2]] = merged
+        scores = objective.leading_scores(batch, turn)
+        # Gumbel noise turns the largest into a draw in proportion to exp(score / temperature).
+        noise = temperature * rng.gumbel(size=LANES + 1)
+        chosen = (scores + noise[1:]).argmax()
+        merged = _merges(objective, current, batch, scores, score)
+        if scores[chosen] + noise[1 + chosen] > score + noise[0]:
+            current, score = batch[..., chosen].copy(), scores[chosen]
+            if score > best_score:
+                best, best_score = current, score
+    return best
+
+
+def _merges(objective: Objective, current: Floats, batch: Floats, scores: Floats, score: float) -> Floats:
+    improving = np.count_nonzero(scores > score + 1e-9)
+    if improving < _MERGED[0]:
+        return batch[..., :0]
+    merge, merges = current, []
+    for count, lane in enumerate(np.argsort(-scores)[: min(improving, _MERGED[-1])], 1):
+        merge = np.where(merge == current, batch[..., lane], merge)
+        if count in _MERGED:
+            merges.append(merge)
+    return objective.space.nearest(np.stack(merges, axis=2))

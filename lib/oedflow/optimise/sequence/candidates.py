@@ -1,0 +1,159 @@
+"""Candidate inputs, judged by their true information."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import NoReturn
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.errors import Discontinuity, ModelFailure, UserError
+from oedflow.estimators import matrices
+from oedflow.estimators.planning import plan
+from oedflow.estimators.result import Information
+from oedflow.experiment.signals import SIGNALS, Shape
+from oedflow.goals.objective import Objective
+from oedflow.optimise.sequence import domain, limits
+from oedflow.optimise.sequence.problem import ROUGH, SequenceProblem
+from oedflow.optimise.sequence.tuning import tune
+
+CLOSE = 0.1
+"""A candidate within this of the best criterion, when linearised, is judged to the finer error."""
+FINE = 0.01
+FLAT = 0.01
+"""A signal whose sd is below this share of its range is a constant."""
+RIDGE = 1e-10
+"""This share of a trial input's information lets the search rank candidates that are singular."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    inputs: Floats
+    truth: Information
+    value: float
+    """The true criterion."""
+
+
+def judge(problem: SequenceProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]) -> list[Candidate]:
+    """A candidate on which the model fails drops out, unless all do."""
+    scored = [(name, inputs, objective.unlimited.score(inputs)) for name, inputs in entries]
+    best = max((score for *_, score in scored), default=0.0)
+    candidates, failure = [], None
+    for name, inputs, score in scored:
+        try:
+            truth = problem.truth(inputs, "contest", FINE if score > best - CLOSE else ROUGH)
+            candidates.append(Candidate(name, inputs, truth, problem.true_value(inputs, truth)))
+        except Discontinuity:
+            raise
+        except ModelFailure as error:
+            failure = failure or error
+    if failure and not candidates:
+        raise failure
+    return candidates
+
+
+def prepare(problem: SequenceProblem) -> Objective:
+    """The objective to search: with its limits, and with what linearisation overlooks on a typical input."""
+    objective, trials = problem.objective(), problem.trial_inputs
+    totals = objective.information(trials)
+    usable = np.isfinite(totals).all(axis=(0, 2, 3))
+    if not usable.any():
+        problem.truth(trials[..., 0], "trial", 0.1)  # If the nominal values fail too, this says why.
+        _refuse_draws(problem, objective.thetas[~np.isfinite(totals[:, 0]).all(axis=(1, 2))][0], trials[..., 0])
+    typical = np.median(np.diagonal(totals[:, usable], axis1=2, axis2=3), axis=1)
+    objective = objective.with_information(RIDGE * typical[..., None] * np.eye(typical.shape[1]))
+    return limits.watching(objective, problem, limits.stated_limits(problem)).with_information(
+        problem.typical_nonlinear_information
+    )
+
+
+def _refuse_draws(problem: SequenceProblem, theta: Floats, inputs: Floats) -> NoReturn:
+    model, cause = problem.model, "Its information overflows."
+    try:
+        for measured, earlier in [(None, inputs), *((table.counted, table.inputs) for table in problem.previous)]:
+            plan(model, earlier, theta, measured)
+    except ModelFailure as failure:
+        cause = str(failure)
+    values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.parameters, theta, strict=True))
+    raise UserError(
+        f"cases.{problem.job.name}: the model fails on every input tried, for some parameter values that their sd "
+        f"allows, such as {values}. Give those parameters bounds, or a smaller sd. {cause}"
+    )
+
+
+def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Floats) -> Objective | None:
+    """The objective with the limits that this input's failures imply, or None if there are none."""
+    implied = domain.limits_of_no_return(problem.model, inputs, problem.trial_inputs)
+    if np.isinf(implied).all() and not problem.model.is_deterministic:
+        implied = domain.limits_under_noise(problem.model, inputs, problem.rng("domain"))
+    stated, n = limits.stated_limits(problem), len(implied)
+    ends = np.column_stack([np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])])
+    tightened = np.vstack([ends, stated[n:]])
+    if (tightened == stated).all():
+        return None
+    sigmas = np.where(tightened != stated, domain.SIGMAS, limits.FIRST_SIGMAS)
+    watched = limits.watching(objective, problem, tightened, sigmas)
+    assert watched.watch is not None
+    # A run balanced on the edge is very informative, and fails if a parameter is off by a hair.
+    root = (
+        np.diag(domain.DOUBT * np.abs(problem.model.nominal)) if problem.belief.is_exact else problem.belief.spread_root
+    )
+    return replace(watched, watch=watched.watch._replace(parameter_root=root), penalty=100 * watched.penalty)
+
+
+def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Floats]:
+    rng = problem.rng("signals")
+    return {name: tune(objective, shape, rng) for name, shape in SIGNALS.items()}
+
+
+def baselines(
+    problem: SequenceProblem, objective: Objective, tuned: dict[str, Floats]
+) -> tuple[list[Candidate], Objective]:
+    """The usual signals that can keep the case's limits, and the objective with the best one's margins."""
+    entries, rng = dict(tuned), problem.rng("baselines")
+
+    def retune(shape: Shape, stricter: Objective, last: Floats) -> Floats:
+        """A signal that is tuned already, and nearly within the margins, first gets its check as it is."""
+        is_untried = any(last is signal for signal in tuned.values())
+        if is_untried and stricter.strain(last[..., None])[0] < FINE:
+            return last.copy()
+        return tune(stricter, shape, problem.rng("signals"))
+
+    best = -math.inf
+    for name in sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.job.case.limits else ():
+        attempt = limits.bring_within(problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng)
+        if attempt.result.holds:
+            entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
+            if score > best:
+                best, objective = score, replace(objective, watch=attempt.objective.watch)
+    try:
+        return _named_truly(problem, judge(problem, objective, entries.items())), objective
+    except Discontinuity:
+        raise
+    except ModelFailure:  # They fail, so there is nothing to compare with. The design's own failure would say why.
+        return [], objective
+
+
+def _named_truly(problem: SequenceProblem, usual: list[Candidate]) -> list[Candidate]:
+    """Tuning may flatten a signal. The best of the flat ones is then a constant, and the others are left out."""
+    free, widths = problem.space.bounds.free, np.ptp(problem.space.bounds.usual, axis=1)
+    is_flat = [(each.inputs.std(axis=0)[free] <= FLAT * widths[free]).all() for each in usual]
+    flat = sorted(compress(usual, is_flat), key=lambda each: -each.value)[:1]
+    return [each for each, drop in zip(usual, is_flat, strict=True) if not drop] + [
+        replace(each, name="constant") for each in flat
+    ]
+
+
+def refuse_if_undetermined(problem: SequenceProblem, inputs: Floats, truth: Information) -> None:
+    total = len(inputs) * truth.matrix + problem.previous_information
+    needs_all = problem.criterion.name in ("D", "A", "E")
+    if problem.criterion.value(total) == -math.inf or (needs_all and matrices.undetermined(total).any()):
+        reason = matrices.describe_undetermined(total, problem.model.parameters)
+        raise UserError(
+            f"cases.{problem.job.name}: with the best input found, {reason}. Make a parameter a constant, "
+            "measure another output, or allow richer inputs or more samples."
+        )

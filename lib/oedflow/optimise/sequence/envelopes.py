@@ -1,0 +1,105 @@
+"""Simulating an input as it would really run: with noise, and with the parameters as uncertain as stated.
+
+The *signals* of a model are its states and then its outputs.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.engine.integration.extremes import EXTREME
+from oedflow.estimators.planning import plan
+from oedflow.experiment.simulate import Runs, simulate
+from oedflow.experiment.stages import stages_of, stages_of_lengths
+from oedflow.model.model import FILTER_TOLERANCE, Model
+from oedflow.optimise.sequence.problem import SequenceProblem
+
+NUMBERS_AT_ONCE = 2_000_000
+BAND = (0.025, 0.975)
+BAND_RUNS = 400
+PEAK_TOLERANCE = FILTER_TOLERANCE / 20
+MOST_SUBSTEPS = 64
+"""With too few, the trapezoidal rule overstates a fast state's noise, so the limits err on the safe side."""
+_SUBSTEPS_PER_DECAY = 16
+_OVERSHOOT = 0.5826
+"""Noise σ watched every h peaks this many σ√h lower than in continuous time (Broadie, Glasserman and Kou, 1997)."""
+
+
+def signal_names(model: Model) -> list[str]:
+    return [*model.states, *model.outputs]
+
+
+def signals(runs: Runs) -> Floats:
+    """Shape (runs, samples, signals)."""
+    return np.concatenate([runs.states, runs.outputs], axis=2)
+
+
+def envelopes(
+    model: Model, inputs: Floats, watched: tuple[int, ...], thetas: Floats, rng: np.random.Generator | None = None
+) -> Iterator[Floats]:
+    """The lowest and highest value of each watched signal, from each sample until the next, and at the very end.
+
+    Each batch of runs has shape (2, runs, samples + 1, watched). A run that fails is NaN throughout. An output counts
+    as measured at the samples, and as its mean between them.
+    """
+    extended, is_continuous = np.vstack([inputs, inputs[-1]]), model.spec.sample_time is not None
+    stages, overshoot = stages_of(model), np.zeros((len(inputs), len(watched)))
+    if is_continuous and rng is not None and model.has_process_noise:
+        stages, overshoot = _noise_between_samples(model, inputs, watched)
+    options: dict[str, Any] = {"watched": watched, "tolerance": PEAK_TOLERANCE} if is_continuous else {}
+    at_once = max(64, NUMBERS_AT_ONCE // (len(inputs) * len(signal_names(model))) // 64 * 64)
+    for first in range(0, len(thetas), at_once):
+        runs = simulate(model, thetas[first : first + at_once], extended, rng, stages=stages, may_fail=True, **options)
+        runs.outputs[:, -1] = runs.outputs[:, -2]
+        everything = signals(runs)
+        envelope = np.array([everything[..., watched]] * 2)
+        if is_continuous:
+            lowest, highest = runs.extremes[:, EXTREME, :, :-1]
+            np.minimum(envelope[0, :, :-1], lowest - overshoot, out=envelope[0, :, :-1])
+            np.maximum(envelope[1, :, :-1], highest + overshoot, out=envelope[1, :, :-1])
+        envelope[:, ~np.isfinite(everything).all(axis=(1, 2))] = np.nan
+        yield envelope
+
+
+def _noise_between_samples(model: Model, inputs: Floats, watched: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Stages that resolve the noisy states' decay, and how far each signal's noise peaks beyond what they show."""
+    theta, interval = model.nominal, model.spec.sample_time or 1.0
+    states = simulate(model, theta, inputs, may_fail=True).states[0]
+    rates, seen = model.dynamics(theta, inputs, states), model.observe(theta, inputs, states)
+    with np.errstate(invalid="ignore"):
+        decays = np.abs(np.diagonal(rates.mean_by_state, axis1=1, axis2=2)) * (rates.sd != 0)
+        noises = np.hstack([np.abs(rates.sd), np.linalg.norm(seen.mean_by_state * rates.sd[:, None], axis=2)])
+    substeps = int(
+        np.clip(
+            math.ceil(_SUBSTEPS_PER_DECAY * interval * decays[np.isfinite(decays)].max(initial=0)), 2, MOST_SUBSTEPS
+        )
+    )
+    noises = np.where(np.isfinite(noises), noises, 0.0)[:, watched]  # A slope is infinite only at isolated points.
+    return stages_of_lengths(model, np.full(substeps, 1 / substeps)), _OVERSHOOT * math.sqrt(
+        interval / substeps
+    ) * noises
+
+
+def response(problem: SequenceProblem, inputs: Floats) -> list[dict[str, Any]]:
+    """For each output and each limited state: the noise-free run, and the band that holds 95% of finished runs."""
+    model, limits, rng = problem.model, problem.job.case.limits, problem.rng("response")
+    nominal, stages = signals(simulate(model, model.nominal, inputs))[0], plan(model, inputs).stages
+    count = int(np.clip(2 * NUMBERS_AT_ONCE // nominal.size, 64, BAND_RUNS))
+    runs = signals(simulate(model, problem.belief.draws(count, rng), inputs, rng, stages=stages, may_fail=True))
+    finished = runs[np.isfinite(runs).all(axis=(1, 2))]
+    low, high = np.quantile(finished, BAND, axis=0) if len(finished) else np.full((2, *nominal.shape), np.nan)
+    return [
+        {
+            "name": name,
+            "kind": "state" if k < len(model.states) else "output",
+            "limits": limits.get(name),
+            "nominal": nominal[:, k],
+            "low": low[:, k],
+            "high": high[:, k],
+        }
+        for k, name in enumerate(signal_names(model))
+        if k >= len(model.states) or name in limits
+    ]

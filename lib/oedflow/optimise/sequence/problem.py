@@ -1,0 +1,184 @@
+"""A dynamic case as a design problem: what is allowed, what is already known, and what is wanted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.engine.lanes import MEAN, SD, VALUE
+from oedflow.errors import Discontinuity, ModelFailure, Unreliable, UserError
+from oedflow.estimators import matrices
+from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.extended import prediction
+from oedflow.estimators.extended.linearised import TOLERANCE, LinearisedFilter
+from oedflow.estimators.result import Information
+from oedflow.experiment.signals import assorted_signals
+from oedflow.experiment.simulate import simulate
+from oedflow.experiment.space import InputSpace
+from oedflow.goals.criteria import Criterion, build_criterion
+from oedflow.goals.objective import Objective
+from oedflow.io.config.root import Job
+from oedflow.io.tables.table import Table, read_table
+from oedflow.model.belief import Belief
+from oedflow.model.model import Model
+from oedflow.optimise.sequence.domain import followed_by, survives
+from oedflow.seeds import generator
+
+DRAWS = 24
+"""How many parameter vectors the criterion is averaged over, where they are uncertain."""
+ROUGH = 0.03
+"""An error in log det that is enough for steering."""
+PRECISE = 1e-6
+"""The integrator's tolerance for comparisons that are reported."""
+
+
+@dataclass(frozen=True)
+class SequenceProblem:
+    job: Job
+    model: Model
+    space: InputSpace
+    belief: Belief
+    previous: list[Table]
+    tolerated_sds: Floats | None = None
+    """If `oedflow.optimise.sequence.caution` found that runs diverge: each state's sd beyond which a sample counts less."""
+
+    @classmethod
+    def of(cls, job: Job, space: InputSpace | None = None) -> Self:
+        model = Model(job.model)
+        return cls(job, model, space or InputSpace.of(job), Belief.stated(model), read_previous(job))
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return generator(self.job.seed, self.job.name, purpose)
+
+    def truth(self, inputs: Floats, purpose: str, error: float | None = None) -> Information:
+        """Estimates for the same `purpose` share their random numbers, so their differences are precise."""
+        return estimate_information(self.model, inputs, self.job.case.estimator, self.rng(purpose), error=error)
+
+    @cached_property
+    def previous_information(self) -> Floats:
+        """In total, at the nominal values."""
+        total = np.zeros((len(self.model.parameters),) * 2)
+        for table in self.previous:
+            settings, rng = self.job.case.estimator, self.rng("previous")
+            try:
+                each = estimate_information(self.model, table.inputs, settings, rng, measured=table.counted)
+            except ModelFailure as failure:
+                raise UserError(f"{table.path}: {failure}") from None
+            total += len(table.inputs) * each.matrix
+        return total
+
+    @cached_property
+    def trial_inputs(self) -> Floats:
+        """Admissible sequences of many kinds on which the model runs, as a batch."""
+        batch = assorted_signals(self.space, self.rng("trials"))
+        usable = [survives(self.model, inputs, inputs) for inputs in np.moveaxis(batch, 2, 0)]
+        if not any(usable):
+            try:
+                simulate(self.model, self.model.nominal, followed_by(batch[..., 0], batch[..., 0]))
+            except ModelFailure as failure:
+                raise UserError(f"The model fails on every input tried. {failure}") from None
+        for inputs in np.moveaxis(batch, 2, 0) if self.model.equations.jumps else ():
+            try:
+                simulate(self.model, self.model.nominal, inputs)
+            except Discontinuity:  # The search would avoid the jump without a word, as it does any other failure.
+                raise
+            except ModelFailure:
+                continue
+        return batch[..., usable]
+
+    def criterion_at(self, theta: Floats) -> Criterion:
+        return build_criterion(self.job.case.criterion, self.model, theta, lambda: self._prediction_moment)
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return self.criterion_at(self.model.nominal)
+
+    @cached_property
+    def _prediction_moment(self) -> Floats:
+        """For criterion I: the mean of g gᵀ over the trial inputs, for the outputs' gradients g over their noise."""
+        theta = self.model.nominal
+        laws = np.hstack([prediction.sensitivities(self.model, theta, u) for u in np.moveaxis(self.trial_inputs, 2, 0)])
+        noises = np.sqrt(np.mean(laws[SD, ..., VALUE] ** 2, axis=0))
+        slopes = (laws[MEAN, ..., 1:] / noises[:, None]).reshape(-1, len(theta))
+        return slopes.T @ slopes / len(slopes)
+
+    def objective(self, thetas: Floats | None = None, precise: bool = False) -> Objective:
+        """Without limits, and with the previous experiments' linearised information as its base.
+
+        For given `thetas` it is the plain information, and otherwise what the design is to maximise.
+        """
+        model, p, tolerance = self.model, len(self.model.parameters), PRECISE if precise else TOLERANCE
+        divergence = None
+        if thetas is None and self.tolerated_sds is not None:
+            divergence = np.linalg.norm(self.belief.spread_root, axis=1)[:, None] / self.tolerated_sds
+        if thetas is None:
+            thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.is_averaged else model.nominal[None]
+        varies = self.criterion.name == "c"
+        criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
+        base = np.zeros((len(thetas), p, p))
+        for table in self.previous:
+            earlier = LinearisedFilter(model, thetas, measured=table.counted, tolerance=PRECISE)
+            base += earlier.run(table.inputs[..., None]).information[:, 0]
+        return Objective(model, self.space, thetas, criteria, base, tolerance=tolerance, divergence=divergence)
+
+    @cached_property
+    def averaged(self) -> Objective:
+        return self.objective(precise=True)
+
+    @cached_property
+    def at_nominal(self) -> Objective:
+        return self.objective(self.model.nominal[None], precise=True)
+
+    @cached_property
+    def previous_nonlinear_information(self) -> Floats:
+        """The total information that linearisation misses in the previous experiments, such as that on noise levels."""
+        return self._missed(self.previous_information, self.at_nominal.base[0])
+
+    def nonlinear_information(self, inputs: Floats, truth: Information) -> Floats:
+        """The same for those and this input together."""
+        if self.model.is_deterministic:
+            return self.previous_nonlinear_information
+        linear = self.at_nominal.information_filter.run(inputs[..., None]).information[0, 0]
+        return self.previous_nonlinear_information + self._missed(len(inputs) * truth.matrix, linear)
+
+    @cached_property
+    def typical_nonlinear_information(self) -> Floats:
+        """For the most informative trial input that the true information can be estimated for."""
+        if self.model.is_deterministic:
+            return self.previous_nonlinear_information
+        failures, trials, objective = [], self.trial_inputs, self.objective(self.model.nominal[None])
+        totals = objective.information(trials)[0]
+        ridge = 1e-10 * np.diag(np.diagonal(totals[np.isfinite(totals).all(axis=(1, 2))], axis1=1, axis2=2).sum(axis=0))
+        for k in np.argsort(-self.criterion.value(totals + ridge), kind="stable"):
+            try:
+                return self.nonlinear_information(trials[..., k], self.truth(trials[..., k], "trial", 0.1))
+            except (Unreliable, Discontinuity):
+                raise
+            except ModelFailure as failure:
+                failures.append(failure)
+        raise failures[0]
+
+    def _missed(self, true: Floats, linear: Floats) -> Floats:
+        return np.zeros_like(true) if self.model.is_deterministic else matrices.excess_over(true, linear)
+
+    def true_value(self, inputs: Floats, truth: Information) -> float:
+        """The criterion of all experiments together. Linearisation gives its change over uncertain parameters."""
+        value = float(self.criterion.value(len(inputs) * truth.matrix + self.previous_information))
+        if not (self.belief.is_averaged or self.tolerated_sds is not None) or value == -np.inf:
+            return value
+        extra = self.nonlinear_information(inputs, truth)
+        averaged, nominal = (
+            objective.with_information(extra).score(inputs) for objective in (self.averaged, self.at_nominal)
+        )
+        return value + averaged - nominal if nominal > -np.inf else -np.inf
+
+
+def read_previous(job: Job) -> list[Table]:
+    model = job.model
+    tables = [
+        read_table(path, model.inputs, list(model.outputs), outputs_optional=True, sample_time=model.sample_time)
+        for path in job.case.previous
+    ]
+    return [table for table in tables if len(table.inputs)]

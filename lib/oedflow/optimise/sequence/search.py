@@ -1,0 +1,123 @@
+"""The default design of a dynamic case: the linearised information proposes, and the true information decides."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.errors import Discontinuity, ModelFailure, UserError
+from oedflow.goals.objective import Objective
+from oedflow.optimise.sequence import candidates, limits
+from oedflow.optimise.sequence.candidates import Candidate
+from oedflow.optimise.sequence.caution import more_cautious
+from oedflow.optimise.sequence.multilevel import ROUND_OVERHEAD, WARM, optimise, refine, rounds_in
+from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.optimise.settings import SequenceSearch
+from oedflow.progress import LOG
+
+ROUNDS = 8000
+MOST_SECONDS = 14.0
+"""At effort 1 the search runs ROUNDS rounds, or this much work by `Objective.work` if that is less."""
+DRAFT_SHARE, REPAIR_SHARE = 0.25, 0.08
+DISAGREEMENT = 0.03
+"""In the criterion: how much the linearisation's error may differ between good candidates."""
+UNCHALLENGED = (
+    "The search steers by a linearisation that misjudges this model, so a better input may exist. "
+    "A higher 'search: {effort: ...}' also searches on the true information."
+)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The linearised search of one problem, with the work that it may spend."""
+
+    problem: SequenceProblem
+    seconds: float
+    in_full: bool
+    rng: np.random.Generator
+
+    def propose(self, objective: Objective) -> tuple[list[Floats], list[Candidate], Objective]:
+        """The best sequences, the usual signals, and the objective with the margins that they were found with."""
+        problem, share = self.problem, 1.0
+        LOG.info("tuning the usual signals")
+        tuned = candidates.tuned_signals(problem, objective)
+        usual, objective = candidates.baselines(problem, objective, tuned)
+        LOG.info("searching")
+        signals = [rival.inputs for rival in usual] or list(tuned.values())
+        starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
+        if problem.job.case.limits:
+            # The margins that suit a good design may not be a usual signal's, so a short search finds them first.
+            draft = self.within_limits(objective, optimise(objective, starts, DRAFT_SHARE * self.seconds, self.rng)[0])
+            objective, share = replace(objective, watch=draft.objective.watch), 1 - DRAFT_SHARE
+            starts = np.concatenate([starts, draft.inputs[..., None]], axis=2)
+        return optimise(objective, starts, share * self.seconds, self.rng, self.in_full), usual, objective
+
+    def within_limits(self, objective: Objective, start: Floats) -> limits.Attempt:
+        def improve(stricter: Objective, sequence: Floats) -> Floats:
+            rounds = rounds_in(stricter, sequence, REPAIR_SHARE * self.seconds)
+            return refine(stricter, sequence, rounds, WARM, self.rng)
+
+        return limits.bring_within(self.problem, objective, start, improve, self.rng)
+
+
+class SearchResult(NamedTuple):
+    problem: SequenceProblem
+    """As it was solved, which may be more cautious than as it was stated."""
+    best: Candidate
+    usual: list[Candidate]
+    warnings: list[str]
+
+
+def search_sequences(problem: SequenceProblem, settings: SequenceSearch) -> SearchResult:
+    while True:
+        objective = candidates.prepare(problem)
+        round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
+        seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+        search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
+        found, usual, objective = search.propose(objective)
+        if safer := candidates.avoiding_failure(problem, objective, found[0]):
+            found, usual, objective = search.propose(safer)
+        if not (cautious := more_cautious(problem, found[0])):
+            return SearchResult(problem, *_decide(search, objective, found, usual, settings.effort))
+        LOG.info("that input hangs on exact values, so searching again with some doubt in them")
+        problem = cautious
+
+
+def _decide(
+    search: _Search, objective: Objective, found: list[Floats], usual: list[Candidate], effort: float
+) -> tuple[Candidate, list[Candidate], list[str]]:
+    problem = search.problem
+    is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
+    entries = found[: 1 if is_faithful else 2]
+    if problem.job.case.limits:
+        LOG.info("checking the limits")
+        attempt = search.within_limits(objective, found[0])
+        if not (attempt.result.holds or usual):
+            raise UserError(limits.refusal(problem, attempt.result))
+        entries = [attempt.inputs] if attempt.result.holds else []
+    LOG.info("judging by the true information")
+    try:
+        judged = candidates.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
+    except ModelFailure as failure:
+        if not usual or isinstance(failure, Discontinuity):
+            raise
+        judged = usual
+    best = max(judged, key=lambda candidate: candidate.value)
+    candidates.refuse_if_undetermined(problem, best.inputs, best.truth)
+    if not is_faithful and _disagree(problem, judged, best):
+        LOG.info("linearisation misleads here, so searching on the true information too")
+        from oedflow.optimise.sequence.stationary import stationary_candidates
+
+        rivals = stationary_candidates(problem, objective, best, effort)
+        if rivals is None:
+            return best, usual, [UNCHALLENGED]
+        best = max([best, *rivals], key=lambda candidate: candidate.value)
+    return best, usual, []
+
+
+def _disagree(problem: SequenceProblem, judged: list[Candidate], best: Candidate) -> bool:
+    """Whether the linearisation, with what it overlooks for the best candidate, misjudges the other good ones."""
+    objective = problem.averaged.with_information(problem.nonlinear_information(best.inputs, best.truth))
+    errors = [entry.value - objective.score(entry.inputs) for entry in judged if entry.value > best.value - 1]
+    return not (errors and np.isfinite(errors).all() and np.ptp(errors) <= DISAGREEMENT)

@@ -1,0 +1,41 @@
+"""Example 1: is the error of estimator (6) on a fixed data set normal, as (10) assumes?"""
+
+from typing import Any
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.estimators.matrices import log_det
+from oedflow.experiment.simulate import simulate
+from oedflow.io.config.input_paper import BaselineJob
+from oedflow.model.model import Model
+from oedflow.papers.valenzuela.baselines import draw_baseline
+from oedflow.papers.valenzuela.estimator6 import estimator6
+from oedflow.progress import progress
+from oedflow.seeds import generator
+
+
+def generate_data(job: BaselineJob) -> Floats:
+    """One simulated experiment: the input's column, then the outputs'."""
+    model, rng = Model(job.model), generator(job.seed, job.name, "data")
+    inputs = draw_baseline(job, rng)
+    return np.hstack([inputs, simulate(model, model.nominal, inputs, rng).outputs[0]])
+
+
+def study_normality(job: BaselineJob, inputs: Floats, outputs: Floats, realisations: int) -> dict[str, Any]:
+    from scipy.stats import shapiro
+
+    model, rng = Model(job.model), generator(job.seed, job.name, "normality")
+    values = np.array(
+        [
+            log_det(estimator6(model, inputs, job.estimator, rng, outputs))
+            for _ in progress(range(realisations), "realisations")
+        ]
+    )
+    mean, sd = values.mean(), values.std(ddof=1)
+    return {
+        "mean": mean,
+        "sd": sd,
+        "shapiro_wilk_p": float(shapiro(values).pvalue),
+        "standardised": ((values - mean) / sd).round(4),  # ν of (12)
+    }

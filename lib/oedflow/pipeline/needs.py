@@ -1,0 +1,31 @@
+"""The memory and time that a cluster should reserve for a case. Both are generous upper bounds."""
+
+import math
+from typing import NamedTuple
+
+from oedflow.estimators.settings import FfbsiEstimator
+from oedflow.io.config.root import Job
+from oedflow.optimise.gpo.settings import GpoSearch
+
+_BASE_MEGABYTES = 1000
+_BASE_MINUTES = 15
+
+
+class Needs(NamedTuple):
+    megabytes: int
+    minutes: int
+
+
+def needs(job: Job) -> Needs:
+    case, model = job.case, job.model
+    width = (len(model.states) + len(model.outputs)) * (1 + len(model.parameters))
+    numbers = 200.0 * case.samples * width
+    work = max(1.0, case.samples / 1000) * max(1.0, width / 20)
+    if isinstance(case.estimator, FfbsiEstimator):
+        numbers += 2 * case.estimator.particles * case.samples * (len(model.states) + 1)
+        work *= max(1.0, case.estimator.particles / 2500) * case.estimator.repeats
+    if isinstance(case.search, GpoSearch):
+        work *= max(1.0, case.search.iterations / 500)
+    else:
+        work *= max(1.0, case.search.effort)
+    return Needs(_BASE_MEGABYTES + math.ceil(8e-6 * numbers), math.ceil(_BASE_MINUTES * work))

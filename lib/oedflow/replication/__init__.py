@@ -1,1 +1,0 @@
-"""The computations that only the input-design paper needs."""

@@ -1,1 +1,0 @@
-"""Searching for the most informative experiment."""

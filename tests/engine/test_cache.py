@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from oedflow import sources
+
+PROGRAM = """
+from numba.core import event
+from oedflow.formulas.definition import ModelSpec
+from oedflow.model.model import Model
+model = Model(ModelSpec.model_validate({"parameters": {"a": 2}, "inputs": "u", "outputs": {"y": {"mean": "a*u"}}}))
+with event.install_recorder("numba:run_pass") as passes:
+    mean = model.observe(model.nominal, [3.0]).mean[0]
+print(mean, "compiled" if passes.buffer else "loaded")
+"""
+
+
+def start(cache):
+    environment = os.environ | {"OEDFLOW_CACHE": str(cache)}
+    return subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def run(cache):
+    return start(cache).communicate()[0].strip()
+
+
+def test_parallel_jobs_share_it_and_damage_is_repaired(tmp_path):
+    assert [job.communicate()[0].split()[0] for job in [start(tmp_path) for _ in range(3)]] == ["6.0"] * 3
+    assert run(tmp_path) == "6.0 loaded"
+    for path in [*tmp_path.rglob("*.nbc"), *tmp_path.rglob("*.py")]:
+        content = path.read_bytes()
+        path.write_bytes(content[: len(content) // 2] + bytes(40) + content[len(content) // 2 + 40 :])
+    assert run(tmp_path) == "6.0 compiled"
+    assert run(tmp_path) == "6.0 loaded"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()  # Unlike a read-only folder, this also stops root.
+    assert run(tmp_path / "file" / "cache") == "6.0 compiled"
+
+
+@pytest.mark.parametrize(("module", "depends"), [("model/elementary.py", True), ("search/gpo.py", False)])
+def test_an_entry_is_named_after_the_helpers_in_other_files_too(module, depends):
+    found = sources.dependencies(sources.LIBRARY / "information/bootstrap.py")
+    assert (sources.LIBRARY / module in found) == depends
