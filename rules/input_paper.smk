@@ -30,7 +30,7 @@ def design_of(name):
 
 def scores_of(name):
     if name in CONFIG.cases:
-        return expand(rules.evidence.output.summary, case=name)[0]
+        return expand(rules.design.output.summary, case=name)[0]
     return expand(rules.input_baseline.output, baseline=name)[0]
 
 
@@ -172,8 +172,8 @@ if INPUT_PAPER.beyond:
 
     rule input_beyond:
         input:
-            summaries=expand(rules.evidence.output.summary, case=PAIRED),
-            details=expand(rules.evidence.output.details, case=PAIRED),
+            summaries=expand(rules.design.output.summary, case=PAIRED),
+            details=expand(rules.design.output.details, case=PAIRED),
         output:
             figure=list(figure("input_beyond")),
             table=list(table("input_beyond")),

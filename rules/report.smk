@@ -20,9 +20,7 @@ PARTIAL_REPORT = Path("results/report-partial.html")
 
 
 def case_part(name):
-    files = [rules.design_runs.output.design, rules.design_runs.output.summary]
-    if name in DYNAMIC:
-        files = [rules.design.output.design, rules.evidence.output.summary, rules.evidence.output.details]
+    files = [rules.design.output.design, rules.design.output.summary, rules.design.output.details]
     return {"name": name, "job": CONFIG.job(name).to_json(), "files": expand(files, case=name)}
 
 
@@ -43,7 +41,7 @@ def study_part(name):
 
 
 PARTS = {
-    "cases": [case_part(name) for name in CONFIG.cases],
+    "cases": [case_part(name) for name in CONFIG.designed],
     "papers": [paper_part(claims) for claims in CLAIMS],
     "studies": [study_part(name) for name in CONFIG.studies],
 }
@@ -61,7 +59,7 @@ rule page:
         contents=lambda _: PARTS | {"seed": CONFIG.seed},
         code=code("report"),
     resources:
-        mem_mb=1000 + sum(case.samples for case in CONFIG.cases.values()) // 1000,
+        mem_mb=1000 + sum(case.rows for case in CONFIG.cases.values()) // 1000,
         runtime=10,
     script:
         "../scripts/report.py"
@@ -74,11 +72,11 @@ def report_what_finished():
     """After a failure the rule above never runs, which must not cost the other cases their page."""
     from oedflow.report.page import write_report
 
-    pending = {str(path) for job in workflow.dag.needrun_jobs() for path in job.output}
-    pending |= {str(path) for path in rules.page.input if originals.is_edited(Path(path))}
+    # Stale results were moved away before the run, so one that is there as its job wrote it is current.
+    pending = {str(path) for path in rules.page.input if not originals.is_untouched(Path(path))}
     done = {key: [part for part in parts if pending.isdisjoint(part["files"])] for key, parts in PARTS.items()}
     unfinished = [part["name"] for key, parts in PARTS.items() for part in parts if part not in done[key]]
-    if rules.page.output[0] in pending and unfinished and any(done.values()):
+    if not Path(rules.page.output[0]).exists() and unfinished and any(done.values()):
         try:
             write_report(PARTIAL_REPORT, done | {"seed": CONFIG.seed}, unfinished)
             originals.save(PARTIAL_REPORT)

@@ -27,8 +27,8 @@ rule figures:
 
 rule references:
     input:
-        STORED,
-        [path for path in FIGURES if not path.endswith(".pdf")],
+        stored=STORED,
+        figures=FIGURES,
     log:
         "logs/references.log",
     params:

@@ -1,20 +1,29 @@
-"""Design the input of one dynamic case."""
+"""Design one case, and gather the evidence for it."""
 
 from typing import TYPE_CHECKING
 
+from oedflow import operations
 from oedflow.files import write_json
+from oedflow.io.build import build_problem
 from oedflow.io.config.root import Job
-from oedflow.io.tables.table import write_design
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.io.records import as_columns
+from oedflow.io.tables.table import write_table
 from oedflow.pipeline.jobs import logged
+from oedflow.progress import LOG
+from oedflow.results import as_mapping
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake):
-    job = Job.model_validate_json(snakemake.params.job)
-    design = design_dynamic(SequenceProblem.of(job))
-    write_design(snakemake.output.design, job.model.inputs, design.inputs, job.model.sample_time)
-    write_design(snakemake.output.baseline, job.model.inputs, design.baseline, job.model.sample_time)
-    write_json(snakemake.output.summary, design.summary)
+    job, output = Job.model_validate_json(snakemake.params.job), snakemake.output
+    problem = build_problem(job)
+    design = operations.design(problem)
+    write_json(output.search, as_mapping(design.summary))
+    design = operations.with_evidence(problem, design)
+    write_table(output.design, as_columns(job.model, [design.experiment]))
+    write_table(output.baseline, as_columns(job.model, [design.baseline]))
+    write_json(output.details, as_mapping(design.details))
+    write_json(output.summary, as_mapping(design.summary))
+    for warning in design.summary.warnings:
+        LOG.warning(warning)

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from oedflow.io.config.input_paper import BaselineJob
-from oedflow.io.tables.table import write_design
+from oedflow.io.records import as_columns
+from oedflow.io.tables.table import write_table
 from oedflow.papers.valenzuela.normality import generate_data
 from oedflow.pipeline.jobs import logged
 
@@ -12,4 +13,4 @@ if TYPE_CHECKING:
 
 with logged(snakemake):
     job = BaselineJob.model_validate_json(snakemake.params.job)
-    write_design(snakemake.output[0], [*job.model.inputs, *job.model.outputs], generate_data(job))
+    write_table(snakemake.output[0], as_columns(job.model, [generate_data(job)]))

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from oedflow.files import write_json
+from oedflow.io.config.case import Case
 from oedflow.io.config.input_paper import BaselineJob
-from oedflow.io.tables.table import read_table
+from oedflow.io.records import read_experiments
 from oedflow.papers.valenzuela.normality import study_normality
 from oedflow.pipeline.jobs import logged
 
@@ -13,5 +14,5 @@ if TYPE_CHECKING:
 
 with logged(snakemake):
     job = BaselineJob.model_validate_json(snakemake.params.job)
-    data = read_table(snakemake.input[0], job.model.inputs, list(job.model.outputs))
-    write_json(snakemake.output[0], study_normality(job, data.inputs, data.outputs, snakemake.params.realisations))
+    (record,) = read_experiments(snakemake.input, job.model, Case(model=job.name), "data")
+    write_json(snakemake.output[0], study_normality(job, record, snakemake.params.realisations))

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from oedflow.files import read_json
 from oedflow.papers.el_abiad.claims import ensemble_table, extension_table, table_one
+from oedflow.papers.el_abiad.figures import first_fit_figure, histogram_figure
 from oedflow.pipeline.jobs import logged
-from oedflow.report.study_figures import convergence_figure, first_fit_figure, histogram_figure
+from oedflow.report.study_figures import convergence_figure
 from oedflow.report.style import save
 from oedflow.report.tables import save_table
 

@@ -170,17 +170,19 @@ def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13, most_eval
 def ours(system):
     """The same from the library, with the simulated outputs and the information, all in relative parameters."""
     from oedflow.estimators.choice import estimate_information
-    from oedflow.estimators.extended.prediction import sensitivities
+    from oedflow.estimators.extended.prediction import noise_free_laws
     from oedflow.estimators.planning import plan
     from oedflow.estimators.settings import AutoEstimator
+    from oedflow.experiment.experiment import Experiment
     from oedflow.formulas.definition import ModelSpec
     from oedflow.model.model import Model
 
-    model, inputs = Model(ModelSpec.model_validate(system.config())), system.inputs[:, None].astype(float)
-    experiment, theta = plan(model, inputs), model.nominal
-    laws = sensitivities(model, theta, inputs, experiment.fine_tolerance)[0] * np.r_[1, theta]
-    information = estimate_information(model, inputs, AutoEstimator(), np.random.default_rng(0)).matrix
-    return laws, experiment.simulate(None, 1).outputs[0], len(inputs) * information * np.outer(theta, theta)
+    model = Model(ModelSpec.model_validate(system.config()))
+    experiment, theta = Experiment.regular(model.spec, system.inputs[:, None]), model.nominal
+    setup = plan(model, experiment)
+    laws = noise_free_laws(setup, setup.fine_tolerance)[0] * np.r_[1, theta]
+    information = estimate_information(model, experiment, AutoEstimator(), np.random.default_rng(0)).matrix
+    return laws, setup.simulate(None, 1).outputs[0], information * np.outer(theta, theta)
 
 
 def discrepancy(found, expected):

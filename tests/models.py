@@ -1,10 +1,28 @@
 """Models and helpers that many tests share."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 import yaml
 
+from oedflow import api, operations
+from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.extended.prediction import noise_free_laws
+from oedflow.estimators.matrices import log_det
+from oedflow.estimators.planning import plan
+from oedflow.estimators.settings import AutoEstimator
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.simulate import simulate
 from oedflow.formulas.definition import ModelSpec
+from oedflow.io.build import build_problem
 from oedflow.io.config.load import parse_config
+from oedflow.io.records import read_experiments
+from oedflow.model.model import TOLERANCE, Model
+from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.results import as_mapping
 
 LINEAR = """
 parameters: {phi: 0.8, alpha: 1}
@@ -44,12 +62,7 @@ def spec_of(text):
 
 def job_of(model, case, seed=1, folder="."):
     """The job of one case, from the YAML of its model and of the case without its `model` key."""
-    content = {
-        "seed": seed,
-        "models": {"m": yaml.load(model, yaml.BaseLoader)},
-        "cases": {"c": {"model": "m", **yaml.load(case, yaml.BaseLoader)}},
-    }
-    return parse_config(content, folder).job("c")
+    return parse_config(config_of(model, case) | {"seed": seed}, folder).job("c")
 
 
 def repeated(pattern, samples=1000):
@@ -108,11 +121,90 @@ outputs:
 
 
 def model_of(text):
-    from oedflow.model.model import Model
-
     return Model(spec_of(text))
+
+
+def experiment_of(model, inputs, **changes):
+    """On the model's own clock, unless `changes` give another."""
+    return replace(Experiment.regular(model.spec, inputs), **changes)
+
+
+def setup_of(text, inputs, **changes):
+    return plan(model := model_of(text), experiment_of(model, inputs, **changes))
+
+
+def simulated(model, theta, inputs, *arguments, **options):
+    return simulate(model, theta, experiment_of(model, inputs), *arguments, **options)
+
+
+def sensitivities(model, inputs, tolerance=TOLERANCE, **changes):
+    """The outputs' means with their derivatives at the nominal values, of shape (rows, outputs, 1 + p)."""
+    return noise_free_laws(Setup(model, model.nominal, experiment_of(model, inputs, **changes)), tolerance)[0]
+
+
+class PerSample(NamedTuple):
+    matrix: np.ndarray
+    log_det: float
+    log_det_se: float
+    method: str
+
+    @classmethod
+    def of(cls, total, samples):
+        return cls(total.matrix / samples, log_det(total.matrix / samples), total.log_det_se, total.method)
+
+
+def estimate(text, inputs, method=None, seed=0, theta=None, error=None, **changes):
+    model, rng = model_of(text), np.random.default_rng(seed)
+    experiment = experiment_of(model, inputs, **changes)
+    total = estimate_information(model, experiment, method or AutoEstimator(), rng, theta, error=error)
+    return PerSample.of(total, len(inputs))
+
+
+def problem_of(model, case, seed=1, folder="."):
+    return build_problem(job_of(model, case, seed, folder))
+
+
+def sequence_problem(model, case, **options):
+    problem = problem_of(model, case, **options)
+    return SequenceProblem.of(problem, problem.template())
+
+
+class Designed(NamedTuple):
+    inputs: np.ndarray
+    summary: dict
+    baseline: np.ndarray
+
+
+def designed(model, case, **options):
+    """With the summary as summary.json has it, but for numbers that are not finite."""
+    found = operations.design(problem_of(model, case, **options))
+    summary = as_mapping(found.summary) | {"information": found.summary.information.tolist()}
+    return Designed(found.experiment.inputs, summary, found.baseline.inputs)
+
+
+def read_frame(job, columns, role="data"):
+    return read_experiments([pd.DataFrame(columns)], job.model, job.case, role)
+
+
+def scored(model, case, **columns):
+    job = job_of(model, case)
+    return as_mapping(operations.score(build_problem(job), read_frame(job, columns, "design")))
 
 
 def white(samples, seed=0, hold=1):
     """A binary white input."""
     return np.repeat(np.random.default_rng(seed).choice([-1.0, 1.0], (samples // hold, 1)), hold, axis=0)
+
+
+def config_of(model, case="{}"):
+    """For the Python interface, with the one case `c`."""
+    model, case = (yaml.load(text, yaml.BaseLoader) for text in (model, case))
+    return {"models": {"m": model}, "cases": {"c": {"model": "m", **case}}}
+
+
+def fitted(model, data, case="{}"):
+    return api.fit(config_of(model, case), "c", data).summary
+
+
+def listed(summary, key="parameters"):
+    return list(summary[key].values())

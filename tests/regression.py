@@ -1,9 +1,11 @@
-"""Comparing a run of the workflow with the references in tests/reference, which `make references` writes."""
+"""Comparing a run of the workflow with the committed figures, and the results that `make references` stores."""
 
+import io
 import json
 import math
 import os
 import shutil
+import subprocess
 import time
 
 import numpy as np
@@ -42,19 +44,28 @@ def draw_figures(folder):
 
 
 def changed_figures(folder):
-    """The names of the images and tables that differ from their references, or lack one."""
-    ours, stored = (
-        {path.name: path for path in (root / "figures").iterdir() if path.suffix != ".pdf"}
-        for root in (folder, REFERENCE)
-    )
-    same = {name for name in ours.keys() & stored.keys() if _look_alike(ours[name], stored[name])}
+    """The names of the images and tables that differ from the committed ones, or lack one."""
+    ours = {path.name: path.read_bytes() for path in (folder / "figures").iterdir() if path.suffix != ".pdf"}
+    stored = {name: content for name, content in _committed_figures().items() if not name.endswith(".pdf")}
+    same = {name for name in ours.keys() & stored.keys() if _look_alike(name, ours[name], stored[name])}
     return (ours.keys() | stored.keys()) - same
 
 
-def _look_alike(left, right):
-    if left.suffix != ".png":
-        return left.read_bytes() == right.read_bytes()
-    one, other = imread(left), imread(right)
+def _committed_figures():
+    """A run of the workflow replaces the files in figures/, but not git's copies."""
+    if not (ROOT / ".git").exists():
+        return {path.name: path.read_bytes() for path in (ROOT / "figures").iterdir()}
+
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=ROOT / "figures")
+
+    return {name: git("show", f":./{name}") for name in git("ls-files").decode().splitlines()}
+
+
+def _look_alike(name, left, right):
+    if not name.endswith(".png"):
+        return left == right
+    one, other = imread(io.BytesIO(left)), imread(io.BytesIO(right))
     return one.shape == other.shape and (np.abs(one - other) > VISIBLE_CONTRAST).any(axis=2).sum() <= STRAY_PIXELS
 
 

@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from models import job_of, spec_of
-from oedflow.inference.data import gather
-from oedflow.io.tables.table import Table
-from oedflow.model.model import Model
+from models import job_of, read_frame, spec_of
+from oedflow.io.build import build_problem
 from oedflow.sequential.study_settings import Study, StudyJob
 
-PUBLIC_DATA = Path(__file__).parents[2] / "shared/data"
+OUTSIDE_FILES = Path(__file__).parents[2] / "shared"
 
 
 def curve(parameters, mean, inputs="x", noise=None):
@@ -32,23 +30,18 @@ def case_on(low, high, samples=12, more=""):
     return f"{{samples: {samples}, inputs: {{x: {{range: [{low}, {high}]}}}}, {more}}}"
 
 
-def table_of(x, y=()):
-    inputs, outputs = (np.array(values, dtype=float, ndmin=1) for values in (x, y))
-    columns = [values if values.ndim == 2 else values[:, None] for values in (inputs, outputs)]
-    return Table(Path("data.csv"), *columns, np.arange(len(inputs)) + 2)
-
-
 def with_data(model, case, x, y, **options):
-    """The arguments of `fit_regression` and `advise`."""
+    """The problem after these runs. With several inputs or outputs, each is a column."""
     job = job_of(model, case, **options)
-    compiled = Model(job.model)
-    return job, compiled, gather(job, compiled, table_of(x, y))
+    values = np.column_stack([x, y]).astype(float)
+    columns = dict(zip([*job.model.inputs, *job.model.outputs], values.T, strict=True))
+    return build_problem(job).after(read_frame(job, columns))
 
 
-def public_file(name):
-    if not (PUBLIC_DATA / name).exists():
-        pytest.skip(f"the public data set {name} is not in {PUBLIC_DATA}")
-    return PUBLIC_DATA / name
+def public_file(name, folder="data"):
+    if not (OUTSIDE_FILES / folder / name).exists():
+        pytest.skip(f"the public data set {name} is not in {OUTSIDE_FILES}")
+    return OUTSIDE_FILES / folder / name
 
 
 def puromycin():

@@ -83,7 +83,7 @@ def test_a_mistake_in_a_dataframe_is_named_even_in_its_index():
     with pytest.raises(api.UserError, match=r"^DataFrame, row 3, column 'u'"):
         api.score(CONFIG, "lag", pd.DataFrame({"u": [1, None, 1], "note": "a"}))
     with pytest.raises(api.UserError, match=r"^DataFrame, row 3, column 'time'"):
-        api.score(CONFIG, "lag", STEP.rename_axis("time"))
+        api.score(CONFIG, "lag", STEP.rename_axis("time")[::-1])
     with pytest.raises(api.UserError, match=r"^DataFrame, row 3, column 'x'"):
         api.score(CONFIG, "line", pd.DataFrame({"x": [1, None, 0]}))
 
@@ -144,7 +144,7 @@ def test_a_mapping_may_hold_numpy_values_tuples_paths_and_none(tmp_path):
 
 def test_none_for_a_required_value_is_refused_as_missing():
     with pytest.raises(api.UserError, match=r"cases\.line\.samples: this is required"):
-        api.load(CONFIG | {"cases": {"line": CONFIG["cases"]["line"] | {"samples": None}}})
+        api.design(CONFIG | {"cases": {"line": CONFIG["cases"]["line"] | {"samples": None}}}, "line")
 
 
 OWN_SETTINGS = {"font.size": 20, "xtick.labelsize": 25, "ytick.color": "red", "axes.grid": True, "savefig.dpi": 30}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from oedflow import api
-from oedflow.cli.init import EXAMPLES, example_names
+from oedflow.io.examples import EXAMPLES, example_names
 
 CASES = [(name, case) for name in example_names() for case in api.example(name).cases]
 MINIATURE = {"samples": 24, "search": {"effort": 0.02}, "estimator": {"error": 0.05}, "simulations": 20}

@@ -1,78 +1,85 @@
 """oedflow from Python. Each function does what the command of its name does, and gives the same numbers.
 
 A config is a YAML file, a mapping with the same keys, or what `load` returns. A table is a file or a
-DataFrame. Mistakes in either raise `UserError`.
+DataFrame, and several are a list. Mistakes raise `UserError`.
 """
 
 import html
 import json
 import subprocess
-import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-import pandas as pd
-
-from oedflow.arrays import Floats
-from oedflow.cli import answers
-from oedflow.cli.init import example_path
 from oedflow.errors import UserError
 from oedflow.files import to_json
-from oedflow.inference.evidence import gather_evidence
-from oedflow.inference.simulation import simulate_measurements
+from oedflow.formulas.definition import ModelSpec
 from oedflow.io.config.load import load_config, parse_config
 from oedflow.io.config.mapping import plain_values
 from oedflow.io.config.root import Config, Job
-from oedflow.io.tables.table import TIME, Table, read_table
-from oedflow.model.model import Model
-from oedflow.optimise.runs.design import design_regression
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.envelopes import response
-from oedflow.optimise.sequence.problem import SequenceProblem
-from oedflow.pipeline.jobs import MISTAKE
-from oedflow.pipeline.keeping.moves import WARNING
-from oedflow.progress import LOG
-from oedflow.report.page import render
-from oedflow.report.page_case import CaseView
+from oedflow.io.examples import example_path
 
+# The numerical libraries load only once the config and the tables have been read, so that a mistake is refused at once.
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
+
+    from oedflow.experiment.experiment import Experiment
+    from oedflow.io.records import Role
+    from oedflow.io.tables.table import TableLike
+    from oedflow.operations import Answer
+    from oedflow.problem import Problem
+    from oedflow.report.page_case import CaseView
 
 __all__ = ["Result", "UserError", "design", "example", "fit", "load", "next", "run", "score", "simulate"]
 
 ConfigLike: TypeAlias = Config | Mapping[str, Any] | str | Path
-TableLike: TypeAlias = pd.DataFrame | str | Path
+Tables: TypeAlias = "TableLike | Sequence[TableLike]"
 
 
 @dataclass(frozen=True)
 class Result:
-    summary: dict[str, Any] = field(repr=False)
-    """As in summary.json, or as --json prints it. None stands for a number that is not finite."""
-    design: pd.DataFrame | None = field(default=None, repr=False)
-    """The experiment to make, from `design` and `next`."""
-    _draw: Callable[[], "Figure"] | None = field(default=None, repr=False)
-    _view: CaseView | None = field(default=None, repr=False)
+    model: ModelSpec
+    answer: "Answer"
+    _view: "CaseView | None" = None
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """As in summary.json, or as --json prints it. None stands for a number that is not finite."""
+        return _plain(self.answer.summary)
+
+    @cached_property
+    def design(self) -> "pd.DataFrame | None":
+        """The experiment to make, from `design` and `next`."""
+        return None if self.design_columns is None else _frame(self.design_columns)
+
+    @cached_property
+    def design_columns(self) -> dict[str, list[Any]] | None:
+        from oedflow.io.records import as_columns
+
+        return None if self.answer.design is None else as_columns(self.model, [self.answer.design])
 
     @property
-    def parameters(self) -> pd.DataFrame:
+    def parameters(self) -> "pd.DataFrame":
         """Each parameter's value, nominal or fitted, and its standard error."""
         columns = {"value": self.summary["parameters"], "standard_error": self.summary["standard_errors"]}
-        return pd.DataFrame(columns, dtype=float)
+        return _frame(columns, dtype=float)
 
     def figure(self) -> "Figure":
         """The plot of a fit, from `fit` and `next`."""
-        if self._draw is None:
+        if self.answer.figure is None:
             raise UserError("There is no fit to plot. Fit some measurements, or see a design with .page().")
-        return self._draw()
+        return self.answer.figure()
 
     def page(self) -> str:
         """The HTML report of a design. A notebook shows it by itself."""
         if self._view is None:
             raise UserError("Only a result of design() has a page. See a fit with .figure().")
+        from oedflow.report.page import render
+
         return render(self._view.job.seed, [self._view])
 
     def __repr__(self) -> str:
@@ -98,58 +105,70 @@ def example(name: str) -> Config:
 def design(config: ConfigLike, case: str, *, evidence: bool = False) -> Result:
     """Design one case, writing no file. With `evidence`, check a dynamic design by simulated fits."""
     job = load(config).job(case)
-    details: dict[str, Any] = {}
-    if job.model.states:
-        problem = SequenceProblem.of(job)
-        found = design_dynamic(problem)
-        inputs, summary = found.inputs, found.summary
-        if evidence:
-            summary, details = gather_evidence(problem, _plain(summary), inputs, found.baseline)
-        else:
-            details = {"response": response(problem, inputs)}
-    elif evidence:
+    if evidence and not job.model.states:
         raise UserError(f"Simulated fits check only models with states, and '{case}' has none. Drop evidence.")
-    else:
-        inputs, summary = design_regression(job, Model(job.model))
-    view = CaseView(job, inputs, _plain(summary), _plain(details))
-    return Result(view.summary, _frame(job, inputs, job.model.inputs), _view=view)
+    from oedflow import operations
+    from oedflow.report.page_case import CaseView
+
+    problem = _problem(job)
+    found = operations.with_evidence(problem, operations.design(problem), evidence)
+    view = CaseView(job, found.experiment, _plain(found.summary), _plain(found.details))
+    return Result(job.model, operations.Answer(found.summary, found.experiment), view)
 
 
-def score(config: ConfigLike, case: str, design: TableLike) -> Result:
-    """How informative these inputs are, whoever chose them."""
+def score(config: ConfigLike, case: str, design: Tables) -> Result:
+    """How informative these experiments are, whoever chose them."""
     job = load(config).job(case)
-    return _result(job, answers.score(job, _table(job, design, with_outputs=False)))
+    experiments = _read(job, design, "design")
+    from oedflow import operations
+
+    return Result(job.model, operations.Answer(operations.score(_problem(job), experiments)))
 
 
-def fit(config: ConfigLike, case: str, data: TableLike) -> Result:
+def fit(config: ConfigLike, case: str, data: Tables) -> Result:
     """Estimate the parameters from `data` and the case's `previous` files."""
     job = load(config).job(case)
-    return _result(job, answers.fit(job, _table(job, data, with_outputs=True)))
+    experiments = _read(job, data, "data")
+    from oedflow import operations
+
+    return Result(job.model, operations.fit(_problem(job), experiments, _name(data)))
 
 
-def next(config: ConfigLike, case: str, data: TableLike) -> Result:
+def next(config: ConfigLike, case: str, data: Tables) -> Result:
     """Fit, then design the next experiment, or the next runs of a regression model."""
     job = load(config).job(case)
-    return _result(job, answers.propose(job, _table(job, data, with_outputs=True)))
+    experiments = _read(job, data, "data")
+    from oedflow import operations
+
+    return Result(job.model, operations.propose(_problem(job), experiments))
 
 
 def simulate(
     config: ConfigLike,
     case: str,
-    design: TableLike,
+    design: "TableLike",
     *,
     true: Mapping[str, float | None] | None = None,
     seed: int | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal."""
     job = load(config).job(case)
-    table = _table(job, design, with_outputs=False)
-    outputs = simulate_measurements(job, table, plain_values(true) or {}, plain_values(seed))
-    return _frame(job, np.hstack([table.inputs, outputs]), [*job.model.inputs, *job.model.outputs])
+    plans = _read(job, [design], "design")
+    from oedflow.inference.simulation import simulate_records
+    from oedflow.io.records import as_columns
+
+    problem = _problem(job.model_copy(update={"case": job.case.model_copy(update={"previous": []})}))
+    problem = problem if seed is None else replace(problem, seed=plain_values(seed))
+    return _frame(as_columns(job.model, simulate_records(problem, plans, plain_values(true) or {})))
 
 
 def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
     """Run the whole workflow in `folder`, with any Snakemake `options`. Returns the path of the report."""
+    from oedflow.pipeline.jobs import MISTAKE
+    from oedflow.pipeline.keeping.moves import WARNING
+    from oedflow.pipeline.launch import snakemake_command
+    from oedflow.progress import LOG
+
     checked = load(config)
     Path(folder).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
@@ -157,9 +176,9 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
         path = Path(config).absolute() if isinstance(config, str | Path) else Path(scratch, "config.yaml")
         if path.is_relative_to(scratch):
             path.write_text(checked.model_dump_json(exclude_unset=True), encoding="utf-8")
-        command = [sys.executable, "-P", "-c", "from oedflow.cli.main import main; main()", "run", str(path)]
+        command, environment = snakemake_command(path, options)
         process = subprocess.run(
-            [*command, *options], cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
+            command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", errors="replace"
         )
     for line in process.stderr.splitlines():
         if line.startswith(WARNING):
@@ -170,35 +189,46 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
     return Path(folder, "results/report.html")
 
 
-def _table(job: Job, source: TableLike, with_outputs: bool) -> Table:
-    """A DataFrame is read as its CSV would be, so that one reader checks every table."""
-    model = job.model
-    if not isinstance(source, pd.DataFrame):
-        outputs = list(model.outputs) if with_outputs else []
-        return read_table(source, model.inputs, outputs, sample_time=model.sample_time)
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "DataFrame")
-        # "NA" keeps a row without any value from being skipped as blank.
-        source.to_csv(path, na_rep="NA", index=source.index.name not in (None, *source.columns))
-        try:
-            return replace(_table(job, path, with_outputs), path=Path(path.name))
-        except UserError as error:
-            raise UserError(str(error).replace(str(path), path.name)) from None
+def _read(job: Job, tables: Tables, role: "Role") -> "list[Experiment]":
+    from oedflow.io.records import read_experiments
+
+    sources = _listed(tables)
+    paths = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
+    if role == "data" and len(set(paths)) < len(paths):
+        raise UserError(
+            f"{_name(tables)}: a file is named twice, and its measurements would count twice. Name it once."
+        )
+    experiments = read_experiments(sources, job.model, job.case, role)
+    if not sources or (role == "design" and not experiments):
+        raise UserError(
+            f"{_name(tables)}: there are no {'samples' if job.model.states else 'runs'} below the header. Add some."
+        )
+    return experiments
 
 
-def _frame(job: Job, values: Floats, columns: list[str]) -> pd.DataFrame:
-    frame = pd.DataFrame(values, columns=columns, copy=True)
-    if job.model.sample_time is not None:
-        frame.insert(0, TIME, job.model.sample_time * np.arange(len(frame)))
-    return frame
+def _listed(tables: Tables) -> "Sequence[TableLike]":
+    return tables if isinstance(tables, list | tuple) else [tables]
 
 
-def _result(job: Job, answer: answers.Answer) -> Result:
-    proposed = None if answer.inputs is None else _frame(job, answer.inputs, job.model.inputs)
-    if "next" in answer.summary:
-        proposed = pd.DataFrame(answer.summary["next"])
-    return Result(_plain(answer.summary), proposed, answer.figure)
+def _name(tables: Tables) -> str:
+    return (
+        ", ".join(str(each) if isinstance(each, str | Path) else "DataFrame" for each in _listed(tables)) or "No table"
+    )
 
 
-def _plain(content: dict[str, Any]) -> Any:
-    return json.loads(to_json(content))
+def _problem(job: Job) -> "Problem":
+    from oedflow.io.build import build_problem
+
+    return build_problem(job)
+
+
+def _frame(columns: Mapping[str, Any], **options: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns, **options)
+
+
+def _plain(result: object) -> Any:
+    from oedflow.results import as_mapping
+
+    return json.loads(to_json(as_mapping(result)))

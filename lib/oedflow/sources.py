@@ -9,6 +9,12 @@ LIBRARY = Path(__file__).parent
 _IMPORT = re.compile(r"^\s*(?:from|import) oedflow((?:\.\w+)*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
+def workflow_folder() -> Path:
+    """A wheel carries a copy inside the package; an editable install uses the checkout."""
+    shipped = LIBRARY / "workflow"
+    return shipped if shipped.is_dir() else LIBRARY.parents[1]
+
+
 @cache
 def _imported_by(source: Path) -> frozenset[Path]:
     candidates: set[Path] = set()

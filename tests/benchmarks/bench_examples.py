@@ -5,7 +5,7 @@ import time
 from harness import Row
 
 from oedflow import api
-from oedflow.cli.init import DEFAULT, example_names
+from oedflow.io.examples import DEFAULT, example_names
 from oedflow.report.tables import as_markdown
 
 MINUTE = 60

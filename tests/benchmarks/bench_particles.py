@@ -4,20 +4,19 @@ import numpy as np
 from bench_gpo import SETTINGS, plain_george
 from harness import Row, run_peer, seconds
 
-from models import QUADRATIC, job_of, model_of, white
+from models import QUADRATIC, designed, experiment_of, model_of, white
 from oedflow.estimators.choice import estimate_information
 from oedflow.estimators.settings import FfbsiEstimator, GridEstimator, ParticleEstimator
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
 from oedflow.papers.valenzuela.estimator6 import estimator6
 
 ERROR = 0.01
 
 
 def run():
-    model, inputs, rng = model_of(QUADRATIC), white(1000), np.random.default_rng(0)
+    model, rng = model_of(QUADRATIC), np.random.default_rng(0)
+    experiment = experiment_of(model, white(1000))
     peer = run_peer("particles_smoother.py", ["particles==0.4"])
-    ours = seconds(lambda: estimator6(model, inputs, FfbsiEstimator(method="ffbsi"), rng), repeats=21)
+    ours = seconds(lambda: estimator6(model, experiment, FfbsiEstimator(method="ffbsi"), rng), repeats=21)
     yield Row("Algorithms 1 and 2", ours, "particles, rejection", peer["reject"], 12)
     yield Row("Algorithms 1 and 2", ours, "particles, MCMC smoother", peer["mcmc"], 2)
 
@@ -26,7 +25,7 @@ def run():
     for settings, target in ((GridEstimator(method="grid"), 1000), (ParticleEstimator(method="particle"), 100)):
 
         def estimate(settings=settings):
-            return estimate_information(model, inputs, settings, rng, error=ERROR)
+            return estimate_information(model, experiment, settings, rng, error=ERROR)
 
         reached = estimate().log_det_se
         note = f"ours reached {reached:.1g}; theirs extrapolated to {runs:,.0f} runs"
@@ -41,8 +40,8 @@ def run():
             reached <= ERROR,
         )
 
-    job = job_of(QUADRATIC, "{samples: 1000, inputs: {u: {levels: [-1, -1/3, 1/3, 1]}}}")
+    case = "{samples: 1000, inputs: {u: {levels: [-1, -1/3, 1/3, 1]}}}"
     theirs = SETTINGS.iterations * peer["reject"] + seconds(lambda: plain_george(rng), repeats=1, warm_up=False)
-    ours = seconds(lambda: design_dynamic(SequenceProblem.of(job)), repeats=3)
+    ours = seconds(lambda: designed(QUADRATIC, case), repeats=3)
     note = f"theirs is {SETTINGS.iterations} times one run, plus the timed george loop"
     yield Row("Design of Example 3, Case 3", ours, "particles and george", theirs, 50, note)

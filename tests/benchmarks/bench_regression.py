@@ -11,10 +11,10 @@ import numpy as np
 import plain_study
 from harness import Row, run_peer, seconds
 
-from models import job_of
+from models import experiment_of, problem_of
 from oedflow.estimators.regression import total_information
-from oedflow.model.model import Model
-from oedflow.optimise.runs.design import design_regression
+from oedflow.optimise.runs.design import design_runs
+from oedflow.results import as_mapping
 from oedflow.sequential.study import Simulation, run_study
 from regression_models import curve, paper_study
 
@@ -50,12 +50,14 @@ def run():
 
 
 def starting_design(name):
-    job = job_of(*DESIGNS[name])
-    model = Model(job.model)
-    ours, summary = seconds(partial(design_regression, job, model)), design_regression(job, model)[1]
+    problem = problem_of(*DESIGNS[name])
+    ours, summary = seconds(partial(design_runs, problem)), as_mapping(design_runs(problem).summary)
+    model = problem.model
 
     def efficiency(result):
-        matrices = [total_information(model, model.nominal, np.array([x])) for x in result["points"]]
+        matrices = [
+            total_information(model, model.nominal, experiment_of(model, np.array([x]))) for x in result["points"]
+        ]
         log_det = np.linalg.slogdet(np.average(matrices, axis=0, weights=result["weights"]))[1]
         return np.exp((log_det - summary["log_det"]) / len(model.parameters))
 

@@ -5,9 +5,8 @@ import time
 
 from harness import Row
 
-from models import BEST_KNOWN, job_of
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
+from models import BEST_KNOWN, sequence_problem
+from oedflow import operations
 from varied_cases import CASES
 
 SEEDS = 5
@@ -16,8 +15,8 @@ LONG_EFFORT = 30
 
 def designed(model, case, seed=1):
     """The problem, its design, and the processor time taken."""
-    problem, start = SequenceProblem.of(job_of(model, case, seed)), time.process_time()
-    return problem, design_dynamic(problem), time.process_time() - start
+    problem, start = sequence_problem(model, case, seed=seed), time.process_time()
+    return problem, operations.design(problem), time.process_time() - start
 
 
 def run():
@@ -25,14 +24,15 @@ def run():
         runs = [
             designed(model, f"{{samples: 1000, inputs: {{u: {{levels: {levels}}}}}}}", seed) for seed in range(SEEDS)
         ]
-        worst = min(design.summary["log_det"] for _, design, _ in runs)
+        worst = min(design.summary.log_det for _, design, _ in runs)
         note = f"worst of {SEEDS} seeds {worst:.3f}; best known {best:.3f}"
         yield Row(f"Design of {name}", min(taken for *_, taken in runs), note=note, sound=worst > best - 0.01)
     for name, (model, case) in CASES.items():
         designed(model, f"{case[:-1]}, search: {{effort: 0.01}}}}")  # Compiles.
         problem, usual, taken = designed(model, case)
         _, long, long_taken = designed(model, f"{case[:-1]}, search: {{effort: {LONG_EFFORT}}}}}", seed=2)
-        values = [problem.true_value(design.inputs, problem.truth(design.inputs, "both")) for design in (usual, long)]
+        both = usual.experiment.inputs, long.experiment.inputs
+        values = [problem.true_value(inputs, problem.truth(inputs, "both")) for inputs in both]
         efficiency = math.exp(values[0] - values[1])
         note = f"{efficiency:.1%} as efficient"
         yield Row(f"Design: {name}", taken, f"effort {LONG_EFFORT}", long_taken, note=note, sound=efficiency >= 0.98)

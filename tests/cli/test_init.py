@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from oedflow.cli import init
 from oedflow.cli.main import main
+from oedflow.io import examples
 from oedflow.io.config.load import load_config
 from projects import contents
 
@@ -29,7 +30,7 @@ def example_with_table(tmp_path, monkeypatch):
     (tmp_path / "examples/data").mkdir(parents=True)
     (tmp_path / "examples/line.yaml").write_text(WITH_TABLE)
     (tmp_path / "examples/data/runs.csv").write_text("x\n1\n")
-    monkeypatch.setattr(init, "EXAMPLES", tmp_path / "examples")
+    monkeypatch.setattr(examples, "EXAMPLES", tmp_path / "examples")
 
 
 def invoke(*arguments):

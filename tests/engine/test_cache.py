@@ -41,7 +41,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert run(tmp_path / "file" / "cache") == "6.0 compiled"
 
 
-@pytest.mark.parametrize(("module", "depends"), [("model/elementary.py", True), ("search/gpo.py", False)])
+@pytest.mark.parametrize(("module", "depends"), [("engine/elementary.py", True), ("optimise/gpo/search.py", False)])
 def test_an_entry_is_named_after_the_helpers_in_other_files_too(module, depends):
-    found = sources.dependencies(sources.LIBRARY / "information/bootstrap.py")
+    found = sources.dependencies(sources.LIBRARY / "papers/valenzuela/algorithm1.py")
     assert (sources.LIBRARY / module in found) == depends

@@ -3,13 +3,9 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from generated_systems import System, ours, reference
-from models import model_of, repeated
+from models import estimate, model_of, repeated, sensitivities, simulated
 from oedflow.engine.integration.tableaux import BOGACKI_SHAMPINE, DORMAND_PRINCE, KENNEDY_CARPENTER
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended.prediction import sensitivities
 from oedflow.estimators.matrices import standard_errors
-from oedflow.estimators.settings import AutoEstimator
-from oedflow.experiment.simulate import simulate
 
 REACTOR = """
 parameters: {k0: 7.2e10, cooling: 2.09}
@@ -67,7 +63,7 @@ def test_outputs_and_sensitivities_agree_with_scipy(text, rates, pattern):
     model, inputs = model_of(text), repeated(pattern, 14)
 
     def by_scipy(theta):
-        states = [model.initial(theta).mean]
+        states = [np.array([float(state.initial or 0) for state in model.spec.states.values()])]
         for (u,) in inputs[:-1]:
             span = 0, model.spec.sample_time
             states.append(
@@ -75,9 +71,9 @@ def test_outputs_and_sensitivities_agree_with_scipy(text, rates, pattern):
             )
         return np.array(states)[:, -1]
 
-    ours = sensitivities(model, model.nominal, inputs)[0, :, 0]
+    ours = sensitivities(model, inputs)[:, 0]
     np.testing.assert_allclose(ours[:, 0], by_scipy(model.nominal), rtol=1e-6)
-    np.testing.assert_allclose(simulate(model, model.nominal, inputs).outputs[0, :, 0], ours[:, 0], rtol=1e-5)
+    np.testing.assert_allclose(simulated(model, model.nominal, inputs).outputs[0, :, 0], ours[:, 0], rtol=1e-5)
     for j, step in enumerate(np.diag(1e-5 * model.nominal)):
         slope = (by_scipy(model.nominal + step) - by_scipy(model.nominal - step)) / (2 * step[j])
         np.testing.assert_allclose(ours[:, 1 + j], slope, atol=1e-4 * np.abs(slope).max())
@@ -85,14 +81,14 @@ def test_outputs_and_sensitivities_agree_with_scipy(text, rates, pattern):
 
 def test_sensitivities_are_right_at_a_steady_state():
     model = model_of(TANK)
-    slopes = sensitivities(model, model.nominal, repeated([0.5], 6))[0, :, 0, 2]
+    slopes = sensitivities(model, repeated([0.5], 6))[:, 0, 2]
     np.testing.assert_allclose(slopes, 2 * (1 - np.exp(-0.25 * np.arange(6))), rtol=1e-6)
 
 
 def test_a_tank_fills_from_empty():
     """The root's slope is infinite there. With s = √level, the time taken is −4s − 8 log(1 − s/2)."""
     model = model_of(TANK.replace("initial: 1", "initial: 0").replace("sample_time: 1", "sample_time: 0.3"))
-    root = np.sqrt(sensitivities(model, model.nominal, repeated([1], 5))[0, :, 0, 0])
+    root = np.sqrt(sensitivities(model, repeated([1], 5))[:, 0, 0])
     np.testing.assert_allclose(-4 * root - 8 * np.log(1 - root / 2), 0.3 * np.arange(5), rtol=1e-6)
 
 
@@ -100,7 +96,7 @@ def test_a_fast_forcing_is_resolved():
     """Its rate does not depend on the state that it drives, which blinds some error estimates."""
     text = TANK.replace("gain*u - drain*sqrt(max(level, 0)) - 5*max(level - 2, 0)", "gain*u*cos(40*drain*clock)")
     model = model_of(text.replace("states:", "states:\n  clock: {rate: 1}"))
-    outputs = simulate(model, model.nominal, repeated([1], 4)).outputs.ravel()
+    outputs = simulated(model, model.nominal, repeated([1], 4)).outputs.ravel()
     np.testing.assert_allclose(outputs, 1 + np.sin(20 * np.arange(4)) / 20, rtol=1e-7)
 
 
@@ -108,14 +104,13 @@ def test_a_fast_forcing_is_resolved():
 @pytest.mark.parametrize("start", [0, 1])
 def test_a_nearly_dry_tank_settles_where_its_trickle_balances(start, dust):
     model, pump = model_of(TANK.replace("initial: 1", f"initial: {start}")), repeated([0] * 7 + [1], 16)
-    dusty, clean = (sensitivities(model, model.nominal, u)[0, :, 0] for u in (pump + dust, pump))
+    dusty, clean = (sensitivities(model, u)[:, 0] for u in (pump + dust, pump))
     np.testing.assert_allclose(dusty, clean, atol=1e-6 - 8 * dust * np.log(dust))  # It runs dry just at a sample.
     assert dusty[7, 0] == pytest.approx((dust / 0.5) ** 2, rel=1e-5, abs=1e-13)
 
 
 def errors_of(text, inputs):
-    model, inputs = model_of(text), np.array(inputs, dtype=float)[:, None]
-    information = estimate_information(model, inputs, AutoEstimator(), np.random.default_rng(0)).matrix
+    information = estimate(text, np.array(inputs, dtype=float)[:, None]).matrix
     return standard_errors(len(inputs) * information)
 
 
@@ -237,16 +232,18 @@ def test_no_step_passes_over_a_narrow_pulse(tolerance):
             "outputs: {y: {mean: z, noise: 1}}}"
         )
         thetas = np.column_stack([rng.uniform(1, 9, count), 10 ** rng.uniform(-3.5, -2.3, count)])
-        ends = simulate(model, thetas, repeated([0], 2), tolerance=tolerance).outputs[:, 1, 0]
+        ends = simulated(model, thetas, repeated([0], 2), tolerance=tolerance).outputs[:, 1, 0]
         np.testing.assert_allclose(ends - 1, area, rtol=max(40 * tolerance, 1e-5), err_msg=name)
 
 
 def test_lanes_do_not_affect_each_other():
     model = model_of(REACTOR)
     thetas, inputs = model.nominal * np.geomspace(0.2, 50, 70)[:, None] ** [1, 0], repeated([312], 8)
-    together = simulate(model, thetas, inputs, tolerance=1e-6).states
+    together = simulated(model, thetas, inputs, tolerance=1e-6).states
     for k in (0, 31, 69):
-        np.testing.assert_allclose(together[k], simulate(model, thetas[k], inputs, tolerance=1e-6).states[0], rtol=1e-7)
+        np.testing.assert_allclose(
+            together[k], simulated(model, thetas[k], inputs, tolerance=1e-6).states[0], rtol=1e-7
+        )
 
 
 @pytest.mark.parametrize("tableau", [BOGACKI_SHAMPINE, DORMAND_PRINCE, KENNEDY_CARPENTER], ids=["3(2)", "5(4)", "4(3)"])

@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import expm, solve_continuous_lyapunov
 
-from models import CONTINUOUS_LINEAR, model_of, repeated, white
+from models import CONTINUOUS_LINEAR, estimate, model_of, repeated, sensitivities, setup_of, white
 from oedflow.errors import ModelFailure
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended.prediction import sensitivities
-from oedflow.estimators.planning import plan
 from oedflow.estimators.settings import AutoEstimator, ParticleEstimator
 
 LAG = """{parameters: {k: %s}, inputs: u, sample_time: 1, states: {x: {rate: k*(u - x)%s, noise: 1}},
@@ -16,7 +13,7 @@ LAG = """{parameters: {k: %s}, inputs: u, sample_time: 1, states: {x: {rate: k*(
 
 
 def last_states(text, runs, samples=4):
-    return plan(model_of(text), repeated([0], samples)).simulate(np.random.default_rng(0), runs).states[:, -1]
+    return setup_of(text, repeated([0], samples)).simulate(np.random.default_rng(0), runs).states[:, -1]
 
 
 @pytest.mark.parametrize(("k", "bend"), [(30, ""), (1e6, ""), (30, " - x^9")], ids=["fast", "stiff", "nonlinear"])
@@ -40,9 +37,9 @@ def test_correlated_noise_has_the_covariance_of_lyapunovs_equation():
 
 
 def test_particles_follow_correlated_noise():
-    model, inputs = model_of(CONTINUOUS_LINEAR), white(60, hold=3)
+    inputs = white(60, hold=3)
     exact, sampled = (
-        estimate_information(model, inputs, settings, np.random.default_rng(0))
+        estimate(CONTINUOUS_LINEAR, inputs, settings)
         for settings in (AutoEstimator(), ParticleEstimator(method="particle", error=0.01))
     )
     assert sampled.log_det == pytest.approx(exact.log_det, abs=4 * sampled.log_det_se)
@@ -52,7 +49,7 @@ def test_a_million_oscillations_cost_no_steps_and_keep_their_phase():
     text = """{parameters: {w: 6283000}, inputs: u, sample_time: 1, outputs: {y: {mean: x, noise: 1}},
         states: {x: {rate: v, initial: 1}, v: {rate: u - w^2*x}}}"""
     model, t = model_of(text), np.arange(4)
-    found = sensitivities(model, model.nominal, repeated([0], 4))[0, :, 0]
+    found = sensitivities(model, repeated([0], 4))[:, 0]
     np.testing.assert_allclose(found.T, [np.cos(6283000 * t), -t * np.sin(6283000 * t)], atol=1e-7)
 
 
@@ -61,6 +58,6 @@ def test_a_decay_keeps_its_digits_far_below_its_start():
         states: {x: {rate: -k*x*u, initial: 1}, z: {rate: -slow*z, initial: 1}},
         outputs: {y: {mean: log(x), noise: 1}, w: {mean: 1 - z, noise: 1}}}"""
     model = model_of(text)
-    found = sensitivities(model, model.nominal, repeated([1, 2, 1], 3))[0]
+    found = sensitivities(model, repeated([1, 2, 1], 3))
     np.testing.assert_allclose(found[:, 0, :2], [[0, 0], [-60, -1], [-180, -3]], rtol=1e-12)
     np.testing.assert_allclose(found[:, 1, 0], [0, 1e-9, 2e-9], rtol=1e-6)

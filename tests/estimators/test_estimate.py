@@ -4,25 +4,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import models
-from models import LINEAR, QUADRATIC, SHARP_QUADRATIC, model_of, repeated, white
+from models import LINEAR, QUADRATIC, SHARP_QUADRATIC, PerSample, estimate, model_of, repeated, setup_of, white
 from oedflow.errors import Unreliable
 from oedflow.estimators import kalman
-from oedflow.estimators.choice import estimate_information
 from oedflow.estimators.grid import grid
 from oedflow.estimators.particle import particle
-from oedflow.estimators.planning import plan
-from oedflow.estimators.settings import AutoEstimator, GridEstimator, ParticleEstimator
+from oedflow.estimators.settings import GridEstimator, ParticleEstimator
 
-AUTO, GRID, PARTICLE = AutoEstimator(), GridEstimator(method="grid"), ParticleEstimator(method="particle")
+GRID, PARTICLE = GridEstimator(method="grid"), ParticleEstimator(method="particle")
 NOISE_FREE = QUADRATIC.replace(", noise: 0.1", "")
 SLOW = LINEAR.replace("0.8", "0.99").replace("x, noise: 0.1", "x, noise: 3")
 UNKNOWN_START = LINEAR.replace("u, noise: 0.1", "u, noise: 0.1, initial: 5*phi")
 TWO_OUTPUTS = LINEAR + "  z: {mean: phi*x + u, noise: 0.3*alpha}\n"
 CONTINUOUS = LINEAR.replace("next: phi*x + u", "rate: u - phi*x") + "sample_time: 0.5\n"
-
-
-def estimate(text, inputs, method=AUTO, seed=0, **options):
-    return estimate_information(model_of(text), inputs, method, np.random.default_rng(seed), **options)
 
 
 def assert_agree(ours, reference, bias=1e-12):
@@ -108,7 +102,7 @@ def test_intervals_cover_the_truth(method):
 
 
 def test_likelihoods_agree_with_kalmans():
-    experiment, rng = plan(model_of(UNKNOWN_START), white(80)), np.random.default_rng(0)
+    experiment, rng = setup_of(UNKNOWN_START, white(80)), np.random.default_rng(0)
     data, thetas = experiment.draw_data(rng, 3), experiment.theta * rng.uniform(0.99, 1.01, (3, 2))
     exact, on_grid = (kalman.likelihoods(experiment, thetas, data), grid.likelihoods(experiment, 0.9, thetas, data))
     np.testing.assert_allclose(on_grid.values, exact.values, atol=1e-4)
@@ -129,16 +123,16 @@ def test_a_coarse_grid_is_refined(monkeypatch):
 def test_a_short_memory_is_lengthened(monkeypatch):
     monkeypatch.setattr(particle, "filter_memory", lambda *_: 1)
     text, inputs = SLOW.replace("0.99", "0.9").replace("noise: 3", "noise: 0.3"), white(100, hold=4)
-    filters, result = particle.calibrate(plan(model_of(text), inputs), 0.005, np.random.default_rng(0))
+    filters, result = particle.calibrate(setup_of(text, inputs), 0.005, np.random.default_rng(0))
     assert filters.memory > 1
-    assert_agree(result, estimate(text, inputs), bias=0.01)
+    assert_agree(PerSample.of(result, 100), estimate(text, inputs), bias=0.01)
 
 
 def test_collapsing_weights_get_more_particles():
     text = LINEAR.replace("x, noise: 0.1", "x, noise: 0.01")
-    filters, result = particle.calibrate(plan(model_of(text), white(100)), 0.008, np.random.default_rng(0))
+    filters, result = particle.calibrate(setup_of(text, white(100)), 0.008, np.random.default_rng(0))
     assert filters.size > 256
-    assert_agree(result, estimate(text, white(100)))
+    assert_agree(PerSample.of(result, 100), estimate(text, white(100)))
 
 
 def test_a_measurement_too_sharp_for_any_filter_is_refused():

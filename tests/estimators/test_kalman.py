@@ -5,13 +5,13 @@ from scipy.integrate import quad_vec
 from scipy.linalg import expm
 
 import gaussian
-from models import CONTINUOUS_LINEAR, LINEAR, TWO_STATES, model_of, repeated, white
+from models import CONTINUOUS_LINEAR, LINEAR, TWO_STATES, estimate, model_of, repeated, setup_of, white
 from oedflow.estimators import kalman
-from oedflow.estimators.planning import plan
+from oedflow.estimators.settings import KalmanEstimator
 
 
 def exact(text, inputs, **options):
-    return kalman.information(plan(model_of(text), inputs, **options))
+    return estimate(text, inputs, KalmanEstimator(method="kalman"), **options)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_continuous_time_equals_its_exact_discretisation(damping):
 
 
 def test_likelihood_and_score_agree_with_the_joint_law():
-    experiment = plan(model_of(TWO_STATES), white(25))
+    experiment = setup_of(TWO_STATES, white(25))
     data, theta = experiment.draw_data(np.random.default_rng(0), 1), experiment.theta * 1.1
 
     def reference(theta):

@@ -1,4 +1,5 @@
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,25 +10,43 @@ from scipy.optimize import curve_fit, minimize
 
 import gaussian
 import models
-from models import LINEAR, QUADRATIC, TWO_STATES, job_of, model_of, repeated, white
+from models import (
+    LINEAR,
+    QUADRATIC,
+    TWO_STATES,
+    experiment_of,
+    job_of,
+    model_of,
+    problem_of,
+    read_frame,
+    repeated,
+    simulated,
+    white,
+)
+from oedflow import operations
 from oedflow.cli.main import main
-from oedflow.experiment.simulate import simulate
-from oedflow.inference.dynamic import fit_dynamic
 from oedflow.inference.evidence import Scatter, gather_evidence
-from oedflow.io.tables.table import Table
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.io.build import build_problem
+from oedflow.results import Design, as_mapping
 
 CASE = "samples: 100, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.03}"
 
 
+class Record(NamedTuple):
+    inputs: np.ndarray
+    outputs: np.ndarray
+
+
 def measure(text, theta, inputs, seed=0):
-    outputs = simulate(model_of(text), np.array(theta), inputs, np.random.default_rng(seed)).outputs[0]
+    outputs = simulated(model_of(text), np.array(theta), inputs, np.random.default_rng(seed)).outputs[0]
     outputs[:2] = outputs[10::7] = np.nan
-    return Table("data.csv", inputs, outputs, 2 + np.arange(len(inputs)))
+    return Record(inputs, outputs)
 
 
 def fit(text, table, estimator="auto"):
-    return fit_dynamic(job_of(text, f"{{{CASE}, estimator: {estimator}}}"), model_of(text), [table]).summary()
+    job = job_of(text, f"{{{CASE}, estimator: {estimator}}}")
+    records = read_frame(job, {"u": table.inputs[:, 0], "y": table.outputs[:, 0]})
+    return as_mapping(operations.fit(build_problem(job), records, "").summary)
 
 
 def estimates(summary, key="parameters"):
@@ -54,7 +73,7 @@ def test_an_unstable_plant_is_fitted_from_a_record_under_feedback():
         rows.append([reference - 1.2 * y, y])
         x = 1.5 * x + rows[-1][0] + rng.normal(0, 0.1)
     inputs, outputs = np.hsplit(np.array(rows), 2)
-    summary = fit(LINEAR, Table("data.csv", inputs, outputs, 2 + np.arange(700)))
+    summary = fit(LINEAR, Record(inputs, outputs))
     np.testing.assert_array_less(np.abs(estimates(summary) - [1.5, 1]), 4 * estimates(summary, "standard_errors"))
 
 
@@ -71,7 +90,7 @@ def test_a_fit_counts_short_infusions_between_daily_samples():
         return (100 * np.exp(-k * t) + infused.sum(axis=1)) / volume
 
     y = level(t, 0.5, 20) + np.random.default_rng(0).normal(0, 0.2, 11)
-    summary = fit(text, Table("data.csv", np.ones((11, 1)), y[:, None], 2 + np.arange(11)))
+    summary = fit(text, Record(np.ones((11, 1)), y[:, None]))
     expected, covariance = curve_fit(level, t, y, [0.5, 20], np.full(11, 0.2), absolute_sigma=True)
     np.testing.assert_array_less(np.abs(estimates(summary) - expected), 0.02 * np.diag(covariance) ** 0.5)
     np.testing.assert_allclose(estimates(summary, "standard_errors"), np.diag(covariance) ** 0.5, rtol=1e-3)
@@ -102,13 +121,14 @@ def test_a_wild_measurement_is_named(text):
         message = " ".join(fit(text, table)["warnings"])
     except UserError as refusal:
         message = str(refusal)
-    assert "data.csv, row 42: 'y' is 1e+06" in message
+    assert "DataFrame, row 42: y = 1e+06" in message
 
 
 def evidence(text, inputs, simulations=400):
-    problem = SequenceProblem.of(job_of(text, f"{{{CASE}, simulations: {simulations}}}"))
-    summary = problem.truth(inputs, "test").summary(problem.model.parameters, problem.model.nominal, len(inputs))
-    return gather_evidence(problem, summary, inputs, inputs[:0])[0]
+    problem = problem_of(text, f"{{{CASE}, simulations: {simulations}}}")
+    experiment = experiment_of(problem.model, inputs)
+    design = Design(experiment, operations.score(problem, [experiment]), experiment.with_inputs(inputs[:0]))
+    return as_mapping(gather_evidence(problem, design, fits=True).summary)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +158,7 @@ def test_a_prediction_that_fails_on_a_short_experiment_is_reported():
 )
 def test_the_check_sees_a_wrong_spread_or_a_bias(spread, bias, holds):
     draws = bias + spread * np.random.default_rng(0).standard_normal((200, 3))
-    assert Scatter(list("abc"), np.zeros(3), np.eye(3), draws, 0).summary()["holds"] == holds
+    assert Scatter(list("abc"), np.zeros(3), np.eye(3), draws, 0).check().holds == holds
 
 
 @pytest.fixture

@@ -6,12 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from models import spec_of
-from oedflow.errors import ModelFailure, UserError
-from oedflow.inference.fitting import Effort, maximise
-from oedflow.inference.regression import fit_regression
-from oedflow.inference.scoring import one_at_a_time
+from models import listed, spec_of
+from oedflow.errors import UserError
+from oedflow.estimators.layout import Layout
+from oedflow.estimators.result import Likelihoods
+from oedflow.inference.fit import fit as fit_problem
+from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.restarts import Effort, maximise
 from oedflow.model.model import Model
+from oedflow.results import as_mapping
 from regression_models import case_on, curve, enzyme, public_file, puromycin, with_data
 
 X = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
@@ -20,11 +23,7 @@ Y = TRUTH + 8 * np.random.default_rng(0).standard_normal(12)
 
 
 def fit(model, x, y, more="", **options):
-    return fit_regression(*with_data(model, case_on(0, 1, more=more), x, y, **options)).summary()
-
-
-def listed(summary, key="parameters"):
-    return list(summary[key].values())
+    return as_mapping(fit_problem(with_data(model, case_on(0, 1, more=more), x, y, **options)).summary())
 
 
 @pytest.mark.parametrize("name", ["Misra1a.dat", "BoxBOD.dat"])
@@ -78,7 +77,8 @@ def test_maximum_likelihood_against_a_general_optimiser(model, log_density, star
         options={"xatol": 1e-9, "fatol": 1e-12},
     )
     summary = fit(model, X, y)
-    np.testing.assert_allclose(listed(summary), best.x, rtol=1e-6)
+    np.testing.assert_allclose(listed(summary)[:2], best.x[:2], rtol=1e-6)
+    np.testing.assert_allclose(listed(summary)[2:], best.x[2:] * np.sqrt(12 / 10), rtol=1e-3)
     assert summary["log_likelihood"] == pytest.approx(-best.fun, abs=1e-8)
 
 
@@ -177,13 +177,13 @@ def test_refusals(model, x, y, message):
 
 
 def test_the_core_takes_any_likelihood_and_survives_failures():
-    def likelihood(theta):
-        if theta[0] < 150:
-            raise ModelFailure("undefined")
-        offset = theta - [300, 0.5]
-        return -offset @ information @ offset / 2, -information @ offset, information
+    def likelihood(thetas, data):
+        offsets = thetas - [300, 0.5]
+        values = np.where(thetas[:, 0, 0] < 150, np.nan, -(offsets @ information * offsets).sum(axis=(1, 2)) / 2)
+        return Likelihoods(values, -offsets @ information, np.tile(information, (len(thetas), 1, 1, 1)))
 
     information = np.array([[1e-2, 0.5], [0.5, 100]])
-    found = maximise(one_at_a_time(likelihood), Model(spec_of(enzyme())), np.random.default_rng(0), Effort())
-    assert found.theta == pytest.approx([300, 0.5], rel=1e-3)
+    surface = LogLikelihood(likelihood, Layout(Model(spec_of(enzyme()))), np.empty((1, 0, 1)))
+    found = maximise(surface, np.random.default_rng(0), Effort())
+    assert found.vector == pytest.approx([300, 0.5], rel=1e-3)
     assert found.confirmations >= 3

@@ -47,7 +47,7 @@ def test_numbers_that_yaml_reads_as_text(load):
 
 def test_names_that_yaml_reads_as_booleans(load):
     text = CONFIG.replace("[u]", "[on]").replace("+ u", "+ on").replace(" u:", " on:").replace("main", "no")
-    assert load(text).job("no").model.inputs == ["on"]
+    assert load(text).job("no").model.input_names == ["on"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -78,13 +78,11 @@ def test_a_job_survives_json(load):
         ("noise: 1}", "noise: 0}", r"outputs.y.noise: this standard deviation is 0"),
         ("noise: 1}", "noise: -beta}", r"outputs.y.noise: this standard deviation is -0.8"),
         ("noise: 0.1", "noise: -0.1", r"states.x.noise: .* Make it positive"),
-        (", noise: 1}", "}", r"outputs.y.noise: a model with states needs it"),
-        ("noise: 0.1", "noise: 0.1, initial: u", r"initial: 'u' cannot be used here"),
+        ("noise: 0.1", "noise: 0.1, initial: x", r"initial: 'x' cannot be used here"),
         ("x^2}", "x*other, other: square}", r"define.*circular"),
         ("gamma: 2,", "gamma: 2, idle: 1,", r"parameters.idle: no formula uses it"),
         ("{rate:", "{gamma:", r"constants.gamma: this name is already in 'parameters'"),
         ("value: 0.8", "value: -1", r"beta.value: -1 is outside the bounds"),
-        ("next:", "rate:", r"sample_time: a model with rates needs it"),
         ("[u]", "[u]\n    sample_time: 1", r"sample_time: only states with a 'rate'"),
         ("model: plant", "model: plan", r"cases.main.model: no such model. Did you mean 'plant'"),
         ("main:", "../main:", r"becomes a folder"),

@@ -12,16 +12,30 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 from openpyxl.worksheet.formula import ArrayFormula
 
+from models import job_of
 from oedflow.errors import UserError
-from oedflow.io.tables.table import read_table, write_design
+from oedflow.experiment.experiment import Experiment
+from oedflow.io.records import as_columns, read_experiments
+from oedflow.io.tables.table import write_table
 
 CLEAN = [[0.02, 76.0], [1.125, -1097.5]]
 
 
-def read(tmp_path, content, inputs=("conc",), outputs=("rate",), **options):
+def job_with(inputs, outputs, sample_time=None):
+    states = f"sample_time: {sample_time}, states: {{x: {{rate: -x}}}}," if sample_time else ""
+    laws = ", ".join(f"{name}: {{mean: a*{'*'.join(inputs)}{'*x' * bool(states)}}}" for name in outputs)
+    return job_of(f"{{parameters: {{a: 1}}, inputs: {list(inputs)}, {states} outputs: {{{laws}}}}}", "{}")
+
+
+def read_table(path, inputs=("conc",), outputs=("rate",), role="data", sample_time=None):
+    job = job_with(inputs, outputs, sample_time)
+    return next(iter(read_experiments([path], job.model, job.case, role)), None)
+
+
+def read(tmp_path, content, *names, **options):
     path = tmp_path / "data.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, inputs, outputs, **options)
+    return read_table(path, *names, **options)
 
 
 def values(table):
@@ -58,17 +72,21 @@ def test_workbook(tmp_path):
     for row in (["Assay"], [], ["Rate", "conc"], [76, "0,02"], [-1097.5, 1.125]):
         sheet.append(row)
     book.save(tmp_path / "data.xlsx")
-    table = read_table(tmp_path / "data.xlsx", ["conc"], ["rate"])
-    assert (values(table), table.rows.tolist()) == (CLEAN, [4, 5])
+    table = read_table(tmp_path / "data.xlsx")
+    assert (values(table), table.source.rows.tolist()) == (CLEAN, [4, 5])
     book.copy_worksheet(sheet)
     book.save(tmp_path / "data.xlsx")
     with pytest.raises(UserError, match="2 sheets"):
-        read_table(tmp_path / "data.xlsx", ["conc"], ["rate"])
+        read_table(tmp_path / "data.xlsx")
 
 
 def test_missing_measurements_keep_their_rows(tmp_path):
     table = read(tmp_path, "conc,rate\n1,\n2,NA\n\n3,5\n4\n")
-    assert (table.inputs.ravel().tolist(), table.rows.tolist(), table.missing) == ([1, 2, 3, 4], [2, 3, 5, 6], 3)
+    assert (table.inputs.ravel().tolist(), table.source.rows.tolist(), np.isnan(table.outputs).sum()) == (
+        [1, 2, 3, 4],
+        [2, 3, 5, 6],
+        3,
+    )
     assert table.measured.tolist() == [[False], [False], [True], [False]]
 
 
@@ -108,7 +126,7 @@ def test_a_quoted_note_may_have_several_lines(tmp_path, delimiter, place, note):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(with_notes(["ok", note, note, "ok"], place))
     table = read(tmp_path, text.getvalue())
-    assert (values(table), table.rows[:2].tolist()) == (ROWS, [2, 3])
+    assert (values(table), table.source.rows[:2].tolist()) == (ROWS, [2, 3])
 
 
 @pytest.mark.parametrize(
@@ -171,9 +189,9 @@ def workbook(tmp_path, *rows, formula_as=None, awaits_calculation=True):
 )
 def test_a_formula_without_a_saved_value_is_refused_by_its_cell(tmp_path, rows, formula_as, cell):
     path = workbook(tmp_path, *rows, formula_as=formula_as)
-    for optional in (False, True):
+    for role in ("data", "either"):
         with pytest.raises(UserError, match=f"cell {cell}: its formula has no saved value. Open"):
-            read_table(path, ["conc"], ["rate"], outputs_optional=optional)
+            read_table(path, role=role)
 
 
 @pytest.mark.parametrize(
@@ -182,12 +200,12 @@ def test_a_formula_without_a_saved_value_is_refused_by_its_cell(tmp_path, rows, 
 )
 def test_a_formula_is_read_as_its_saved_value(tmp_path, formula_as, rate):
     path = workbook(tmp_path, ["conc", "rate"], [1, "=A2"], formula_as=formula_as, awaits_calculation=False)
-    np.testing.assert_array_equal(read_table(path, ["conc"], ["rate"]).outputs, [[rate]])
+    np.testing.assert_array_equal(read_table(path).outputs, [[rate]])
 
 
 def test_formulas_outside_the_columns_read_do_not_matter(tmp_path):
     rows = ["=TODAY()"], ["conc", "rate", "=A1"], [1, 2, "=B3/A3"], [None, None, "=C3"], ["# mean", "=AVERAGE(B3:B3)"]
-    assert values(read_table(workbook(tmp_path, *rows), ["conc"], ["rate"])) == [[1, 2]]
+    assert values(read_table(workbook(tmp_path, *rows))) == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -219,7 +237,7 @@ def test_unreadable_files(tmp_path):
     (tmp_path / "text.xlsx").write_text("conc,rate")
     for name, message in (("absent.csv", "No such file"), ("text.xlsx", "not an Excel"), (".", "directory")):
         with pytest.raises(UserError, match=message):
-            read_table(tmp_path / name, ["conc"], ["rate"])
+            read_table(tmp_path / name)
 
 
 def test_names_that_differ_in_case_stay_apart(tmp_path):
@@ -229,22 +247,18 @@ def test_names_that_differ_in_case_stay_apart(tmp_path):
 
 
 def test_one_column_with_decimal_commas(tmp_path):
-    table = read(tmp_path, "conc\n0,5\n1,250", outputs_optional=True)
-    assert (table.inputs.ravel().tolist(), table.missing) == ([0.5, 1.25], 2)
-
-
-def test_time_must_step_by_the_sample_time(tmp_path):
-    assert len(read(tmp_path, "time,conc,rate\n5,1,\n5.33,1,2\n5.67,1,3", sample_time=1 / 3).rows) == 3
-    with pytest.raises(UserError, match="row 4, column 'time'"):
-        read(tmp_path, "time,conc,rate\n0,1,1\n2,1,2\n6,1,3", sample_time=2)
+    table = read(tmp_path, "conc\n0,5\n1,250", role="either")
+    assert (table.inputs.ravel().tolist(), table.outputs) == ([0.5, 1.25], None)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from([None, 0.1]))
 def test_designs_round_trip(tmp_path_factory, numbers, sample_time):
     path = tmp_path_factory.mktemp("design") / "design.csv"
-    write_design(path, ["u"], np.array(numbers)[:, None], sample_time)
-    assert read_table(path, ["u"], sample_time=sample_time).inputs.ravel().tolist() == numbers
+    spec = job_with(["u"], ["y"], sample_time).model
+    write_table(path, as_columns(spec, [design := Experiment.regular(spec, np.array(numbers)[:, None])]))
+    found = read_table(path, ["u"], ["y"], "design", sample_time)
+    assert (found.inputs.ravel().tolist(), found.times.tolist()) == (numbers, design.times.tolist())
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -252,5 +266,4 @@ def test_designs_round_trip(tmp_path_factory, numbers, sample_time):
 def test_any_text_is_read_or_refused(tmp_path_factory, delimiter, body):
     with contextlib.suppress(UserError):
         table = read(tmp_path_factory.getbasetemp(), f"conc{delimiter}rate\n{body}")
-        assert np.isfinite(table.inputs).all()
-        assert not np.isinf(table.outputs).any()
+        assert table is None or (np.isfinite(table.inputs).all() and not np.isinf(table.outputs).any())

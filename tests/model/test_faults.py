@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 
-from models import model_of, repeated
+from models import estimate, model_of, repeated, sensitivities
 from oedflow import api
 from oedflow.errors import Discontinuity, ModelFailure
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended.prediction import sensitivities
-from oedflow.estimators.settings import AutoEstimator
 
 
 def plant(state, mean="x", noise="1", more="sample_time: 1"):
@@ -17,8 +14,7 @@ def plant(state, mean="x", noise="1", more="sample_time: 1"):
 
 
 def information(text, inputs=(1, 1, 0, 0, -1, -1, -1, 0, 1, 1), **options):
-    inputs = repeated(inputs, len(inputs))
-    return estimate_information(model_of(text), inputs, AutoEstimator(), np.random.default_rng(0), **options)
+    return estimate(text, repeated(inputs, len(inputs)), **options)
 
 
 @pytest.mark.parametrize(
@@ -115,5 +111,5 @@ def test_a_design_does_not_steer_round_a_jump_in_silence():
 )
 def test_what_only_looks_like_a_jump_is_integrated(spelt, smooth, inputs):
     models = [model_of(plant(f"rate: b*u - {friction}, initial: 0.5")) for friction in (spelt, smooth)]
-    found, expected = (sensitivities(model, model.nominal, repeated(inputs, 6)) for model in models)
+    found, expected = (sensitivities(model, repeated(inputs, 6)) for model in models)
     np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models import CONTINUOUS_LINEAR, COUNTS, LINEAR, QUADRATIC, TWO_STATES, model_of, repeated, spec_of
+from models import CONTINUOUS_LINEAR, COUNTS, LINEAR, QUADRATIC, TWO_STATES, model_of, repeated, simulated, spec_of
 from oedflow.errors import ModelFailure
-from oedflow.experiment.simulate import simulate
 from oedflow.formulas import syntax
 
 UNARY = [
@@ -108,12 +107,12 @@ def test_linearity_is_read_from_the_formulas(text, is_linear):
 
 def test_an_input_first_shows_in_the_next_row():
     model = model_of(LINEAR)
-    assert simulate(model, model.nominal, repeated([1, 0, 0], 3)).outputs.ravel().tolist() == [0, 1, 0.8]
+    assert simulated(model, model.nominal, repeated([1, 0, 0], 3)).outputs.ravel().tolist() == [0, 1, 0.8]
 
 
 def test_simulated_noise_has_its_stationary_variance():
     model, runs = model_of(LINEAR), 4000
-    last = simulate(model, model.nominal, repeated([0], 40), np.random.default_rng(0), runs).outputs[:, -1]
+    last = simulated(model, model.nominal, repeated([0], 40), np.random.default_rng(0), runs).outputs[:, -1]
     assert last.var() == pytest.approx(0.01 / (1 - 0.64) + 0.01, rel=4 * np.sqrt(2 / runs))
 
 
@@ -127,4 +126,4 @@ def test_simulated_noise_has_its_stationary_variance():
 def test_a_failure_names_the_state_and_the_sample(dynamics, message):
     model = model_of(LINEAR.replace("phi*x + u", dynamics))
     with pytest.raises(ModelFailure, match=message):
-        simulate(model, model.nominal, repeated([1], 30))
+        simulated(model, model.nominal, repeated([1], 30))

@@ -4,11 +4,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from models import LINEAR, job_of
-from oedflow.model.model import Model
-from oedflow.optimise.runs.design import design_regression
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
+from models import LINEAR, designed
 from regression_models import case_on, curve
 
 TWO_WELLS = """{parameters: {a: 1, b: 1, g: 1}, inputs: u, sample_time: 0.5,
@@ -23,7 +19,7 @@ DELAYED = curve(
 
 
 def design(model, case):
-    return design_dynamic(SequenceProblem.of(job_of(model, f"{{{case}}}")))
+    return designed(model, f"{{{case}}}")
 
 
 def four_digits(inputs):
@@ -85,8 +81,7 @@ def test_a_map_that_can_be_driven_into_chaos_gets_a_design_that_survives():
 
 @pytest.mark.parametrize(("lag", "survives"), [(0.6, True), ("{value: 0.6, sd: 0}", False)], ids=["guessed", "exact"])
 def test_a_sample_stays_clear_of_a_lag_unless_that_is_exact(lag, survives):
-    job, nominal = job_of(DELAYED % lag, case_on(0, 24, 8)), [1, 0.1, 10, 0.6]
-    runs, summary = design_regression(job, Model(job.model))
+    (runs, summary, _), nominal = designed(DELAYED % lag, case_on(0, 24, 8)), [1, 0.1, 10, 0.6]
     worst = min(size(delayed(four_digits(runs), theta)) for theta in nearby(nominal))
     assert (worst > 0.9 * size(delayed(runs[:, 0], nominal))) == survives == ("assumed_sd" in summary)
     assert any("judged on average" in warning for warning in summary["warnings"]) == survives
@@ -95,8 +90,8 @@ def test_a_sample_stays_clear_of_a_lag_unless_that_is_exact(lag, survives):
 @pytest.mark.parametrize("phi", [0.8, "{value: 0.8, sd: 0.05}"], ids=["guessed", "uncertain"])
 def test_the_headline_gain_is_the_middle_of_the_robustness_table(phi):
     case = "samples: 60, inputs: {u: {levels: [-1, 1]}}, search: {effort: 0.05}"
-    job = job_of(curve(f"a: 1, phi: {phi}", "a*phi^x"), case_on(0, 20))
-    for summary in (design(LINEAR.replace("0.8", str(phi)), case).summary, design_regression(job, Model(job.model))[1]):
+    runs = designed(curve(f"a: 1, phi: {phi}", "a*phi^x"), case_on(0, 20))
+    for summary in (design(LINEAR.replace("0.8", str(phi)), case).summary, runs.summary):
         assert "assumed_sd" not in summary
         for row in summary["robustness"]["parameters"].values():
             assert row["efficiency"][2] == pytest.approx(summary["baselines"][0]["efficiency"], rel=1e-6)

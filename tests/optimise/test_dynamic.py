@@ -3,16 +3,23 @@ import pytest
 from hypothesis import given, settings
 
 from constraints import ANY_INPUT, TWO_INPUTS, assert_obeys
-from models import BEST_KNOWN, LINEAR, QUADRATIC, STATE_DEPENDENT_NOISE, job_of, model_of, repeated
+from models import (
+    BEST_KNOWN,
+    LINEAR,
+    QUADRATIC,
+    STATE_DEPENDENT_NOISE,
+    designed,
+    estimate,
+    job_of,
+    model_of,
+    repeated,
+    sequence_problem,
+    simulated,
+)
 from oedflow.errors import UserError
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.settings import AutoEstimator
-from oedflow.experiment.simulate import simulate
-from oedflow.io.tables.table import write_design
+from oedflow.io.tables.table import write_table
 from oedflow.optimise.sequence import candidates, search
 from oedflow.optimise.sequence.adjoint import gradient
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
 
 QUICK = "search: {effort: 0.1}"
 GAIN_AND_POLE = (
@@ -22,11 +29,11 @@ UNCERTAIN = LINEAR.replace("phi: 0.8", "phi: {value: 0.8, sd: 0.03}")
 
 
 def design(model, case, **options):
-    return design_dynamic(SequenceProblem.of(job_of(model, f"{{{case}}}", **options)))
+    return designed(model, f"{{{case}}}", **options)
 
 
 def information(model, inputs, theta=None):
-    return estimate_information(model_of(model), inputs, AutoEstimator(), np.random.default_rng(0), theta)
+    return estimate(model, inputs, theta=theta)
 
 
 @pytest.mark.parametrize(("model", "levels", "best"), BEST_KNOWN.values(), ids=BEST_KNOWN)
@@ -62,16 +69,16 @@ def test_more_freedom_is_no_worse():
 @settings(max_examples=12)
 @given(ANY_INPUT, ANY_INPUT)
 def test_every_design_obeys_its_constraints(u, v):
-    job = job_of(TWO_INPUTS, f"{{samples: 100, inputs: {{u: {u}, v: {v}}}, search: {{effort: 0.02}}}}")
-    found = design_dynamic(SequenceProblem.of(job))
-    assert_obeys(job, np.stack([found.inputs, found.baseline], axis=2))
+    case = f"{{samples: 100, inputs: {{u: {u}, v: {v}}}, search: {{effort: 0.02}}}}"
+    found = designed(TWO_INPUTS, case)
+    assert_obeys(job_of(TWO_INPUTS, case), np.stack([found.inputs, found.baseline], axis=2))
 
 
 def test_each_criterion_is_best_served_by_its_own_design():
     criteria = ["D", "A", "E", "I", "{c: a/b}", "{Ds: [c]}"]
     case = "{samples: 80, inputs: {u: {power: 1}, v: {range: [0, 1]}}, search: {effort: 0.2}, criterion: %s}"
-    problems = [SequenceProblem.of(job_of(TWO_INPUTS, case % criterion)) for criterion in criteria]
-    matrices = np.array([design_dynamic(problem).summary["information"] for problem in problems])
+    problems = [sequence_problem(TWO_INPUTS, case % criterion) for criterion in criteria]
+    matrices = np.array([designed(TWO_INPUTS, case % criterion).summary["information"] for criterion in criteria])
     for own, problem in enumerate(problems):
         values = problem.criterion.value(matrices)
         assert values[own] > values.max() - 0.005
@@ -80,9 +87,7 @@ def test_each_criterion_is_best_served_by_its_own_design():
 
 def test_the_gradient_matches_differences():
     case = "{samples: 30, inputs: {u: {range: [-1, 1]}}, limits: {x: [-1, 1]}}"
-    objective = candidates.prepare(
-        SequenceProblem.of(job_of(QUADRATIC.replace("gamma: 2", "gamma: {value: 2, sd: 0.2}"), case))
-    )
+    objective = candidates.prepare(sequence_problem(QUADRATIC.replace("gamma: 2", "gamma: {value: 2, sd: 0.2}"), case))
     inputs, steps = np.random.default_rng(0).uniform(-1, 1, (30, 1, 1)), 1e-6 * np.eye(30)[:, None]
     differences = (objective.scores(inputs + steps) - objective.scores(inputs - steps)) / 2e-6
     np.testing.assert_allclose(
@@ -117,7 +122,7 @@ def test_inputs_on_which_the_model_fails_lose(noise):
     model = f"""{{parameters: {{a: 0.3, b: 0.5}}, inputs: u, outputs: {{y: {{mean: x, noise: 0.1}}}},
         states: {{x: {{next: x - a*sqrt(x) + b*u, initial: 1{noise}}}}}}}"""
     found = design(model, f"samples: 100, inputs: {{u: {{range: [0, 1]}}}}, {QUICK}")
-    states = simulate(model_of(model), np.array([0.3, 0.5]), found.inputs, np.random.default_rng(0), 1000).states
+    states = simulated(model_of(model), np.array([0.3, 0.5]), found.inputs, np.random.default_rng(0), 1000).states
     assert 0 < states[:, :-1].min() < 0.5
 
 
@@ -127,13 +132,13 @@ def test_a_design_does_not_end_on_the_way_to_a_blow_up(noise):
     model = f"""{{parameters: {{a: 0.5, b: 1}}, inputs: u, outputs: {{y: {{mean: x, noise: 1}}}},
         states: {{x: {{next: a*x^2 + b*u{noise}}}}}}}"""
     found = design(model, f"samples: 60, inputs: {{u: {{range: [-2, 2]}}}}, {QUICK}")
-    states = simulate(model_of(model), np.array([0.5, 1]), found.inputs).states
+    states = simulated(model_of(model), np.array([0.5, 1]), found.inputs).states
     assert 1 < np.abs(states).max() < 1 + np.sqrt(5)
     assert np.isfinite(found.summary["log_det"])
 
 
 def test_a_previous_experiment_is_complemented(tmp_path):
-    write_design(tmp_path / "first.csv", ["u"], repeated([1], 400))
+    write_table(tmp_path / "first.csv", {"u": [1] * 400})
     case = f"samples: 100, inputs: {{u: {{levels: [-1, 1]}}}}, {QUICK}"
     alone, second = (
         design(GAIN_AND_POLE, case),
@@ -162,7 +167,7 @@ def test_limits_hold_in_fresh_simulations(signal, low, high):
 def test_without_randomness_a_limit_is_approached_and_never_crossed():
     exact = GAIN_AND_POLE.replace("0.5", "{value: 0.5, sd: 0}").replace("b: 1", "b: {value: 1, sd: 0}")
     found = design(exact, f"samples: 60, inputs: {{u: {{range: [-1, 1]}}}}, limits: {{x: [0, 1]}}, {QUICK}")
-    states = simulate(model_of(GAIN_AND_POLE), np.array([0.5, 1]), np.vstack([found.inputs, [0]])).states
+    states = simulated(model_of(GAIN_AND_POLE), np.array([0.5, 1]), np.vstack([found.inputs, [0]])).states
     assert states.min() >= 0 and 0.99 < states.max() <= 1
 
 

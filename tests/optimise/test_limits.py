@@ -8,11 +8,8 @@ import pytest
 from scipy.integrate import cumulative_trapezoid
 from scipy.signal import lsim
 
-from models import job_of
+from models import designed, scored
 from oedflow import api
-from oedflow.optimise.sequence.design import design_dynamic, score_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
-from regression_models import table_of
 
 SPRING = """{parameters: {w: 6, z: 0.05, g: 1}, inputs: u, sample_time: 1, outputs: {y: {mean: x, noise: 0.02}},
     states: {x: {rate: v}, v: {rate: w^2*(g*u - x) - 2*z*w*v}}}"""
@@ -21,10 +18,6 @@ TIMES, RATES = [0, 2.05, 2.06, 2.2, 2.21, 6, 6.01, 7, 7.01], [0, 0, 10, 10, 0, 0
 DOSED = f"""{{parameters: {{k: 0.01, F: 2, g: 1}}, inputs: u, sample_time: 1,
     tables: {{dose: {{x: {TIMES}, y: {RATES}}}}},
     states: {{t: {{rate: 1}}, z: {{rate: F*dose(t) + g*u - k*z}}}}, outputs: {{y: {{mean: z, noise: 0.1}}}}}}"""
-
-
-def design(model, case):
-    return design_dynamic(SequenceProblem.of(job_of(model, case)))
 
 
 def corners(theta):
@@ -37,7 +30,7 @@ def spring_peak(inputs, w, z, g):
 
 
 def test_a_spring_that_rings_within_a_sample_keeps_its_limits_at_all_times():
-    found = design(SPRING, SPRING_CASE)
+    found = designed(SPRING, SPRING_CASE)
     assert 0.45 < max(spring_peak(found.inputs[:, 0], *theta) for theta in corners([6, 0.05, 1])) <= 0.5
     assert found.summary["limits"]["kept"] > 0.99
 
@@ -45,14 +38,14 @@ def test_a_spring_that_rings_within_a_sample_keeps_its_limits_at_all_times():
 def test_score_sees_a_peak_that_no_sample_shows():
     """The period is close to a sample, so at the samples a step has hardly moved the spring."""
     step = np.full(3, 0.3)
-    summary = score_dynamic(job_of(SPRING, SPRING_CASE), table_of(step, np.empty((3, 0))))
+    summary = scored(SPRING, SPRING_CASE, u=step)
     assert summary["limits"]["kept"] == 0
     peak = float(re.search(r"up to ([\d.]+\d)", " ".join(summary["warnings"]))[1])
     assert peak == pytest.approx(max(spring_peak(step, *theta) for theta in corners([6, 0.05, 1])), rel=0.002)
 
 
 def test_a_limit_counts_a_dose_that_falls_between_samples():
-    inputs = design(DOSED, "{samples: 12, inputs: {u: {levels: [0, 1]}}, limits: {z: [-inf, 8]}}").inputs[:, 0]
+    inputs = designed(DOSED, "{samples: 12, inputs: {u: {levels: [0, 1]}}, limits: {z: [-inf, 8]}}").inputs[:, 0]
     t = np.arange(12_000) / 1000
 
     def peak(k, fraction, gain):
@@ -65,7 +58,9 @@ def test_a_limit_counts_a_dose_that_falls_between_samples():
 def test_process_noise_is_watched_between_samples():
     model = """{parameters: {k: {value: 3, sd: 0}, g: {value: 1, sd: 0}}, inputs: u, sample_time: 1,
         states: {x: {rate: k*(g*u - x), noise: 0.2}}, outputs: {y: {mean: x, noise: 0.1}}}"""
-    found = design(model, "{samples: 12, inputs: {u: {range: [0, 2]}}, limits: {x: [-inf, 1]}, search: {effort: 0.05}}")
+    found = designed(
+        model, "{samples: 12, inputs: {u: {range: [0, 2]}}, limits: {x: [-inf, 1]}, search: {effort: 0.05}}"
+    )
     rng, runs, decay = np.random.default_rng(3), 5000, np.exp(-3 / 400)
     x, peaks = np.zeros((2, runs))
     for u in np.repeat(found.inputs[:, 0], 400):
@@ -79,5 +74,5 @@ def test_a_limit_that_only_exact_values_could_keep_names_the_way_out():
     model = "{parameters: {b: 1}, inputs: u, states: {x: {next: b*u}}, outputs: {y: {mean: x, noise: 1}}}"
     case = "{samples: 6, inputs: {u: {levels: [0.99, 1]}}, limits: {x: [-1, 1.005]}}"
     with pytest.raises(api.UserError, match="2% off; 'sd: 0' makes one exact"):
-        design(model, case)
-    assert design(model.replace("b: 1", "b: {value: 1, sd: 0}"), case).summary["limits"]["kept"] == 1
+        designed(model, case)
+    assert designed(model.replace("b: 1", "b: {value: 1, sd: 0}"), case).summary["limits"]["kept"] == 1

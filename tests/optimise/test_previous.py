@@ -6,25 +6,12 @@ import pytest
 from scipy.optimize import brentq
 from scipy.signal import lfilter
 
-from models import job_of
-from oedflow.model.model import Model
-from oedflow.optimise.runs.design import design_regression
-from oedflow.optimise.sequence.design import design_dynamic
-from oedflow.optimise.sequence.problem import SequenceProblem
+from models import designed
 from regression_models import case_on, enzyme
 
 SLOW_AND_FAST = """{parameters: {a1: 0.95, b1: 0.05, a2: -0.8, b2: 0.2}, inputs: u,
     states: {x1: {next: a1*x1 + b1*u}, x2: {next: a2*x2 + b2*u}},
     outputs: {y1: {mean: x1, noise: 0.1}, y2: {mean: %s*x2, noise: %s}}}"""
-
-
-def sequence(model, case, **options):
-    return design_dynamic(SequenceProblem.of(job_of(model, case, **options)))
-
-
-def runs(model, case, **options):
-    job = job_of(model, case, **options)
-    return design_regression(job, Model(job.model))
 
 
 def lag_information(inputs, a, b):
@@ -38,7 +25,7 @@ def test_the_search_knows_which_output_an_earlier_experiment_lacks(tmp_path):
     earlier = np.random.default_rng(0).choice([-1.0, 1], 1000)
     pd.DataFrame({"u": earlier, "y1": 0.0, "y2": np.nan}).to_csv(tmp_path / "first.csv", index=False)
     case = "{samples: 60, inputs: {u: {levels: [-1, 1]}}, previous: first.csv, criterion: A, search: {effort: 0.3}}"
-    found = sequence(SLOW_AND_FAST % (1, 0.1), case, folder=tmp_path)
+    found = designed(SLOW_AND_FAST % (1, 0.1), case, folder=tmp_path)
 
     def variances(inputs):
         slow = lag_information(earlier, 0.95, 0.05) + lag_information(inputs, 0.95, 0.05)
@@ -55,7 +42,7 @@ def test_the_search_knows_which_output_an_earlier_experiment_lacks(tmp_path):
 def test_earlier_runs_count_only_for_the_output_that_they_measured(tmp_path):
     pd.DataFrame({"x": np.full(50, 1.0), "y1": 1.0, "y2": np.nan}).to_csv(tmp_path / "first.csv", index=False)
     model = "{parameters: {a: 1, b: 1}, inputs: x, outputs: {y1: {mean: a*x, noise: 1}, y2: {mean: b*x, noise: 1}}}"
-    design, summary = runs(model, case_on(0, 2, 2, "previous: first.csv"), folder=tmp_path)
+    design, summary, _ = designed(model, case_on(0, 2, 2, "previous: first.csv"), folder=tmp_path)
     np.testing.assert_allclose(design, 2)
     assert summary["standard_errors"] == pytest.approx({"a": 58**-0.5, "b": 8**-0.5})
 
@@ -63,7 +50,7 @@ def test_earlier_runs_count_only_for_the_output_that_they_measured(tmp_path):
 def test_a_gain_is_how_many_times_the_runs_the_rival_needs(tmp_path):
     earlier = np.linspace(0.02, 1.1, 60)
     pd.DataFrame({"x": earlier}).to_csv(tmp_path / "first.csv", index=False)
-    design, summary = runs(enzyme(noise=1), case_on(0, 1.1, 6, "previous: first.csv"), folder=tmp_path)
+    design, summary, _ = designed(enzyme(noise=1), case_on(0, 1.1, 6, "previous: first.csv"), folder=tmp_path)
 
     def information(x):
         slopes = np.array([x / (0.1 + x), -200 * x / (0.1 + x) ** 2])
@@ -79,7 +66,7 @@ def test_a_gain_is_how_many_times_the_runs_the_rival_needs(tmp_path):
 
 def test_an_outputs_units_do_not_change_a_dynamic_design_for_prediction():
     case = "{samples: 40, inputs: {u: {levels: [-1, 1]}}, criterion: I, search: {effort: 0.1}}"
-    plain, rescaled = (sequence(SLOW_AND_FAST % units, case) for units in ((1, 0.1), (1000, 100)))
+    plain, rescaled = (designed(SLOW_AND_FAST % units, case) for units in ((1, 0.1), (1000, 100)))
     assert rescaled.summary["standard_errors"] == pytest.approx(plain.summary["standard_errors"], rel=1e-6)
 
 
@@ -89,6 +76,8 @@ def test_an_outputs_units_do_not_change_runs_whose_noise_is_not_stated(criterion
     model = (
         "{parameters: {a: 1, b: 5}, inputs: x, outputs: {y1: {mean: exp(-a*x)%s}, y2: {mean: %s*(exp(-b*x) + a*x/9)}}}"
     )
-    plain, rescaled = (runs(model % (noise, unit), case_on(0, 4, 6, f"criterion: {criterion}")) for unit in (1, 1000))
+    plain, rescaled = (
+        designed(model % (noise, unit), case_on(0, 4, 6, f"criterion: {criterion}")) for unit in (1, 1000)
+    )
     np.testing.assert_allclose(rescaled[0], plain[0], rtol=1e-4)
     assert any("State every noise" in warning for warning in rescaled[1]["warnings"])

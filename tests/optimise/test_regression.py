@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -7,14 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from models import job_of
+from models import designed, experiment_of, job_of, model_of, problem_of, scored
 from oedflow.errors import UserError
-from oedflow.estimators.regression import MeasuredRuns, total_information
+from oedflow.estimators.regression import total_information
 from oedflow.model.belief import Belief
 from oedflow.model.model import Model
 from oedflow.optimise.convex.weights import Tangent
-from oedflow.optimise.runs.design import design_regression, problem_of, score_regression
-from regression_models import case_on, curve, enzyme, puromycin, table_of
+from oedflow.optimise.runs.atoms import RunMixture
+from oedflow.optimise.runs.design import DRAWS
+from regression_models import case_on, curve, enzyme, puromycin
 
 COMPARTMENTS = curve("c: 21.8, a: 0.05884, b: 4.298", "c*(exp(-a*x) - exp(-b*x))")
 QUADRATIC = curve("a: 1, b: 1, c: 1", "a + b*x + c*x^2")
@@ -23,17 +25,18 @@ CRITERIA = ["D", "A", "E", "I", "{c: a*b}", "{Ds: [a, b]}"]
 
 
 def design(model, case, **options):
-    job = job_of(model, case, **options)
-    runs, summary = design_regression(job, Model(job.model))
+    runs, summary, _ = designed(model, case, **options)
     assert summary["optimum"]["efficiency_bound"] >= 0.999
     assert summary["efficiency_bound"] <= 1 + 1e-7
-    assert len(runs) == job.case.samples
+    assert len(runs) == job_of(model, case, **options).case.samples
     return runs, summary
 
 
-def problem_after(job, earlier):
-    model = Model(job.model)
-    return problem_of(job, model, MeasuredRuns.complete(model, earlier), job.case.samples, Belief.stated(model))
+def mixture_after(model, case, earlier):
+    problem = problem_of(model, case)
+    problem = replace(problem, previous=[experiment_of(problem.model, np.reshape(earlier, (-1, 1)))] if earlier else [])
+    thetas = problem.belief.draws(DRAWS, problem.rng()) if problem.belief.is_averaged else problem.model.nominal[None]
+    return RunMixture(problem, thetas, len(problem.template()))
 
 
 def support(summary):
@@ -118,10 +121,9 @@ def test_full_quadratic_in_two_factors():
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_exact_design_on_levels_is_the_best_of_all(criterion):
     levels = [0.1, 0.3, 1, 2, 5, 12, 20, 40]
-    job = job_of(COMPARTMENTS, f"{{samples: 5, criterion: {criterion}, inputs: {{x: {{levels: {levels}}}}}}}")
-    model = Model(job.model)
-    runs, summary = design_regression(job, model)
-    problem, even = problem_after(job, np.empty((0, 1))), np.full(5, 0.2)
+    case = f"{{samples: 5, criterion: {criterion}, inputs: {{x: {{levels: {levels}}}}}}}"
+    runs, summary, _ = designed(COMPARTMENTS, case)
+    problem, even = mixture_after(COMPARTMENTS, case, []), np.full(5, 0.2)
     best = max(problem.true_value(np.array(x)[:, None], even) for x in combinations_with_replacement(levels, 5))
     assert problem.true_value(runs, even) == pytest.approx(best, abs=1e-9)
     assert summary["efficiency_bound"] <= 1
@@ -130,8 +132,7 @@ def test_exact_design_on_levels_is_the_best_of_all(criterion):
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_sensitivity_and_curvature_match_differences(criterion):
     model = curve("c: 21.8, a: {value: 0.06, sd: 0.01}, b: 4.298", "c*(exp(-a*x) - exp(-b*x))")
-    job = job_of(model, case_on(0, 48, 9, f"criterion: {criterion}"))
-    problem = problem_after(job, np.array([[3.0]]))
+    problem = mixture_after(model, case_on(0, 48, 9, f"criterion: {criterion}"), [3.0])
     roots, weights = problem.roots(np.array([[0.2], [1], [6], [30]])), np.array([0.1, 0.2, 0.3, 0.4])
     here, *pairs = (
         Tangent.at(problem, problem.information(roots, weights + step), sharpest=3)
@@ -171,15 +172,15 @@ def test_counts_and_noise_formulas():
 
 def test_two_outputs_against_a_general_optimiser():
     outputs = "{A: {mean: exp(-a*x), noise: 1}, B: {mean: a/(a - b)*(exp(-b*x) - exp(-a*x)), noise: 2}}"
-    job = job_of(f"{{parameters: {{a: 0.7, b: 0.2}}, inputs: [x], outputs: {outputs}}}", case_on(0, 20, 2))
-    model = Model(job.model)
+    text = f"{{parameters: {{a: 0.7, b: 0.2}}, inputs: [x], outputs: {outputs}}}"
+    model = model_of(text)
 
     def loss(x):
         law = model.observe(model.nominal, x[:, None])
         rows = (law.mean_by_parameter / law.sd[..., None]).reshape(-1, 2)
         return -np.linalg.slogdet(rows.T @ rows / 2)[1]
 
-    assert design_regression(job, model)[1]["log_det"] == pytest.approx(-minimize(loss, [1, 7]).fun, abs=1e-7)
+    assert design(text, case_on(0, 20, 2))[1]["log_det"] == pytest.approx(-minimize(loss, [1, 7]).fun, abs=1e-7)
 
 
 def test_previous_runs_count(tmp_path):
@@ -219,7 +220,9 @@ def test_uncertain_parameters_give_a_design_that_is_better_on_average():
     model = Model(job_of(text, case_on(0, 48)).model)
     designs = [design(source, case_on(0, 48))[0] for source in (text, COMPARTMENTS)]
     gains = [
-        np.subtract(*(np.linalg.slogdet(total_information(model, theta, runs))[1] for runs in designs))
+        np.subtract(
+            *(np.linalg.slogdet(total_information(model, theta, experiment_of(model, runs)))[1] for runs in designs)
+        )
         for theta in Belief.stated(model).draws(300, np.random.default_rng(3))
     ]
     assert np.mean(gains) > 3 * np.std(gains) / np.sqrt(300)
@@ -249,15 +252,13 @@ def test_refusals(model, samples, message):
 
 
 def test_score_of_the_puromycin_design():
-    job = job_of(enzyme("V: 212.684, K: 0.064121"), case_on(0, 1.1, 3))
-    summary = score_regression(job, Model(job.model), table_of(puromycin()[0]))
+    summary = scored(enzyme("V: 212.684, K: 0.064121"), case_on(0, 1.1, 3), x=puromycin()[0])
     assert summary["efficiency_bound"] == pytest.approx(0.769, abs=5e-4)
 
 
 def test_score_warns_of_runs_outside_the_region():
-    job = job_of(enzyme(noise=1), case_on(0, 1.1))
-    (warning,) = score_regression(job, Model(job.model), table_of([0.1, 5]))["warnings"]
-    assert "first in row 3" in warning
+    (warning,) = scored(enzyme(noise=1), case_on(0, 1.1), x=[0.1, 5])["warnings"]
+    assert "first in DataFrame, row 3" in warning
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
@@ -296,6 +297,9 @@ def test_noise_that_vanishes_with_the_signal_is_named(mean):
 
 
 def test_equal_rates_are_refused_for_their_zero_over_zero():
-    job = job_of(curve("ka: 0.013, CL: 0.39", "ka/(ka - CL/30)*(exp(-CL/30*x) - exp(-ka*x))"), case_on(0, 200))
     with pytest.raises(UserError, match="0/0"):
-        score_regression(job, Model(job.model), table_of([1, 3, 6, 12, 24, 48, 96, 200]))
+        scored(
+            curve("ka: 0.013, CL: 0.39", "ka/(ka - CL/30)*(exp(-CL/30*x) - exp(-ka*x))"),
+            case_on(0, 200),
+            x=[1, 3, 6, 12, 24, 48, 96, 200],
+        )

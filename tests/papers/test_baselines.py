@@ -43,7 +43,6 @@ def test_scores_agree_with_an_independent_implementation(model, baseline, estima
 
 def test_example_1_varies_the_particles_and_not_the_data():
     job = job_of(LINEAR, 100, 500, input={"levels": [-1, 1]}, realisations=30)
-    data = generate_data(job)
-    study = study_normality(job, data[:, :1], data[:, 1:], 30)
+    study = study_normality(job, generate_data(job), 30)
     assert 0 < study["sd"] < 0.5 * score_baseline(job)["estimator6"]["spread"]
     assert np.std(study["standardised"], ddof=1) == pytest.approx(1, abs=1e-3)

@@ -4,13 +4,12 @@ import pytest
 from scipy import stats
 
 import gaussian
-from models import LINEAR, QUADRATIC, SHARP_QUADRATIC, TWO_STATES, model_of, repeated, white
+from models import LINEAR, QUADRATIC, SHARP_QUADRATIC, TWO_STATES, experiment_of, model_of, repeated, setup_of, white
 from oedflow.engine.random_numbers import new_stream
 from oedflow.estimates import Estimate
 from oedflow.estimators import kalman
 from oedflow.estimators.matrices import log_det
 from oedflow.estimators.particle import resampling
-from oedflow.estimators.planning import plan
 from oedflow.estimators.settings import FfbsiEstimator
 from oedflow.papers.valenzuela.algorithm1 import bootstrap_filter, new_system
 from oedflow.papers.valenzuela.algorithm2 import backward_trajectories
@@ -28,13 +27,15 @@ def assert_within_errors(draws, expected):
 
 @pytest.fixture(scope="module")
 def problem():
-    experiment = plan(model_of(TWO_STATES), INPUTS)
+    experiment = setup_of(TWO_STATES, INPUTS)
     return experiment, experiment.draw_data(np.random.default_rng(0), 1)[0]
 
 
 def filtered(problem, rng):
     experiment, outputs = problem
-    return bootstrap_filter(experiment.model, experiment.theta, INPUTS, outputs, new_system(SAMPLES, 2, 4001), rng)
+    return bootstrap_filter(
+        experiment.model, experiment.theta, experiment.schedule.drive, outputs, new_system(SAMPLES, 2, 4001), rng
+    )
 
 
 def test_the_filter_agrees_with_kalmans(problem):
@@ -54,7 +55,13 @@ def test_the_smoother_agrees_with_kalmans_whenever_it_stops_rejecting(problem, r
     (experiment, outputs), rng, moments = problem, np.random.default_rng(2), []
     for _ in range(REPEATS):
         paths = backward_trajectories(
-            experiment.model, experiment.theta, INPUTS, filtered(problem, rng), 100, rng, rejection_limit
+            experiment.model,
+            experiment.theta,
+            experiment.schedule.drive,
+            filtered(problem, rng),
+            100,
+            rng,
+            rejection_limit,
         )
         moments.append([paths.mean(axis=1), (paths**2).mean(axis=1)])
     mean, sd = gaussian.states_given(gaussian.two_states(experiment.theta), INPUTS, outputs, SAMPLES)
@@ -65,10 +72,11 @@ def test_the_smoother_agrees_with_kalmans_whenever_it_stops_rejecting(problem, r
 @pytest.mark.parametrize("text", [TWO_STATES, TWO_STATES.replace(", initial_sd: 0.5", "")], ids=["random", "fixed"])
 def test_the_increments_sum_to_the_exact_score_from_either_kind_of_start(problem, text, pairing):
     model, rng, settings = (model_of(text), np.random.default_rng(3), FfbsiEstimator(method="ffbsi", pairing=pairing))
-    scores = [score_increments(model, INPUTS, problem[1], settings, rng).sum(axis=0) for _ in range(REPEATS)]
-    assert_within_errors(
-        scores, kalman.likelihoods(plan(model, INPUTS), model.nominal[None], problem[1][None]).scores[0]
-    )
+    setup = setup_of(text, INPUTS)
+    scores = [
+        score_increments(model, setup.schedule.drive, problem[1], settings, rng).sum(axis=0) for _ in range(REPEATS)
+    ]
+    assert_within_errors(scores, kalman.likelihoods(setup, model.nominal[None], problem[1][None]).scores[0])
 
 
 def test_resampling_is_multinomial():
@@ -115,6 +123,7 @@ SOURCES = {
 def test_means_agree_with_an_independent_implementation(text, source, printed, shifted, pairing):
     """Its figures are means of 8 runs, each with a standard deviation near 0.1, or 0.2 for the AR input."""
     model, rng, settings = (model_of(text), np.random.default_rng(4), FfbsiEstimator(method="ffbsi", pairing=pairing))
-    ours = Estimate.of([log_det(estimator6(model, SOURCES[source](rng), settings, rng)) for _ in range(12)])
+    experiments = (experiment_of(model, SOURCES[source](rng)) for _ in range(12))
+    ours = Estimate.of([log_det(estimator6(model, experiment, settings, rng)) for experiment in experiments])
     error = np.hypot(ours.se, (0.2 if source == "AR" else 0.1) / np.sqrt(8))
     assert ours.value == pytest.approx(printed if pairing == "printed" else shifted, abs=3 * error)

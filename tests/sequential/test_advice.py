@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from models import job_of
 from oedflow.errors import UserError
+from oedflow.results import as_mapping
 from oedflow.sequential.advice import advise
 from oedflow.sequential.sections import next_view
 from regression_models import bump, case_on, curve, enzyme, puromycin, with_data
@@ -15,18 +16,18 @@ RULES = ["bayes", "conditional", "robust", "L", "D"]
 
 
 def advice(x=X, y=Y, more="", model=None, high=1.1, **options):
-    return advise(*with_data(model or enzyme(), case_on(0, high, more=more), x, y, **options))
+    return advise(with_data(model or enzyme(), case_on(0, high, more=more), x, y, **options))
 
 
 def test_puromycin():
-    assert advice(*puromycin(), "next: D").summary["next"] == [{"x": 1.1}]
+    assert advice(*puromycin(), "next: D").summary.next == [{"x": 1.1}]
 
 
 @pytest.mark.parametrize(("rule", "best"), [("robust", -0.69), ("conditional", -0.57), ("L", 0), ("D", 0)])
 def test_the_run_is_the_continuous_optimum(rule, best):
     kernel = ", variance: 1, length: 0.6" if len(rule) > 1 else ""
     case = case_on(-1, 1, more=f"next: {{rule: {rule}{kernel}}}")
-    result = advise(*with_data(bump("sqrt(0.05)"), case, [-1, -0.3, 0, 0.4, 1], [0.95, 1.35, 1.5, 1.1, 1.1]))
+    result = advise(with_data(bump("sqrt(0.05)"), case, [-1, -0.3, 0, 0.4, 1], [0.95, 1.35, 1.5, 1.1, 1.1]))
     assert result.runs.item() == pytest.approx(best, abs=0.005)
     assert result.scores(result.runs).item() <= result.scores(np.linspace(-1, 1, 20_001)[:, None]).min() + 1e-11
 
@@ -39,7 +40,7 @@ def test_units_do_not_matter(rule):
 
 
 def test_bayes_is_the_default_and_says_what_it_assumed():
-    summary = advice().summary
+    summary = as_mapping(advice().summary)
     assert summary["rule"] == "bayes"
     assert summary["assumed"].keys() == {"noise", "noise_source", "variance", "length", "priors"}
     between_replicates = np.sqrt(np.mean((Y[::2] - Y[1::2]) ** 2) / 2)
@@ -51,8 +52,8 @@ def test_every_option_counts():
     options = ["{}", "{variance: 3}", "{length: 0.05}", "{variance: 3, length: 0.05}", "robust", "conditional"]
     results = [advice(more=f"next: {option}") for option in options]
     assert len({result.runs.item() for result in results}) == len(options)
-    assert results[3].summary["assumed"]["variance"] == {"y": pytest.approx(3)}
-    assert results[3].summary["assumed"]["length"] == {"x": pytest.approx(0.05)}
+    assert results[3].summary.assumed.variance == {"y": pytest.approx(3)}
+    assert results[3].summary.assumed.length == {"x": pytest.approx(0.05)}
     with pytest.raises(UserError, match=r"next\.length: D and L"):
         job_of(enzyme(), case_on(0, 1, more="next: {rule: L, length: 1}"))
 
@@ -62,7 +63,7 @@ def test_the_model_error_is_recovered():
     wiggle = 10 * np.sin(12 * x)
     result = advice(x, 210 * x / (0.07 + x) + wiggle + np.random.default_rng(1).standard_normal(60))
     (section,) = next_view(result)["sections"]
-    grid, (v, k) = section["grid"], result.fit.fit.theta
+    grid, (v, k) = section["grid"], result.fit.theta
     truth = 210 * grid / (0.07 + grid) + 10 * np.sin(12 * grid) - v * grid / (k + grid)
     assert np.sqrt(np.mean((section["error"][0] - truth) ** 2)) < 1
 
@@ -75,7 +76,7 @@ def test_a_planned_run_counts_like_one_of_the_batch(tmp_path):
 
 def test_limits_hold_under_the_fit():
     result = advice(more="next: D, limits: {y: [0, 190]}")
-    (v, k), x = result.fit.fit.theta, result.runs.item()
+    (v, k), x = result.fit.theta, result.runs.item()
     assert v * x / (k + x) < 190 < v * 1.1 / (k + 1.1)
 
 
@@ -83,7 +84,7 @@ def test_too_few_runs_start_from_the_nominal_values():
     both = advice([], [], "next: {runs: 2}").runs[:, 0]
     assert both == pytest.approx([0.1 * 1.1 / 1.3, 1.1], rel=1e-5)
     assert advice(both[:1], [90]).runs.item() == pytest.approx(1.1)
-    assert advice([0.5, 0.5], [np.nan, np.nan]).summary["missing"] == 2
+    assert advice([0.5, 0.5, 1], [np.nan, np.nan, 2]).summary.missing == 2
 
 
 def test_several_factors_and_outputs():
@@ -94,7 +95,7 @@ def test_several_factors_and_outputs():
     x, z = rng.uniform(0, 5, 15), rng.choice([0, 1, 3], 15)
     y = np.column_stack([2 * x / (0.5 + x + z) + 0.05 * rng.standard_normal(15), rng.poisson(40 * np.exp(-z / 2))])
     y[:4, 0] = np.nan
-    result = advise(*with_data(model, case, np.column_stack([x, z]), y))
+    result = advise(with_data(model, case, np.column_stack([x, z]), y))
     grid = np.array([[x, z] for x in np.linspace(0, 5, 500) for z in (0, 1, 3)])
     assert result.region.contains(result.runs).all()
     assert result.scores(result.runs[:1]).item() <= result.scores(grid).min() + 1e-12

@@ -1,5 +1,6 @@
 """No rerun loses the user's work, and none leaves an old result among the current ones."""
 
+import os
 import shutil
 import sys
 
@@ -15,6 +16,7 @@ studies:
   trial: {model: line, inputs: {u: {range: [-1, 1]}}, start: [-1, 0, 1], rules: D, added: 1, replications: 2}
 """
 MEASURED = b"u,y\n1,0.31\n-1,0.27\n"
+OUTPUTS = "design.csv", "baseline.csv", "search.json", "summary.json", "evidence.json"
 LINE = "results/line/design.csv"
 
 
@@ -38,6 +40,10 @@ def results(folder):
     return {name: content for name, content in contents(folder, "results").items() if ".originals" not in name}
 
 
+def outputs_of(case):
+    return {f"results/{case}/{name}" for name in OUTPUTS}
+
+
 def set_aside(folder):
     return contents(folder, "results-kept", "results-outdated")
 
@@ -47,6 +53,7 @@ def test_edits_are_moved_to_safety_and_later_rules_read_our_design(project):
     edited = "lag/design.csv", "lag/baseline.csv", "report.html"
     for name in (*edited, "lag/mine.csv"):
         (project / "results" / name).write_bytes(MEASURED)
+    os.utime(project / "results/report.html", (0, 0))
     as_edited = contents(project, "results")
     succeeded(run(project, "--dry-run", "--forceall"))
     assert contents(project, "results") == as_edited and not set_aside(project)
@@ -79,10 +86,11 @@ def test_results_without_originals_are_kept_unless_the_run_makes_the_same(projec
     (project / LINE).write_bytes(MEASURED)
     write_config(project, line_case("line"))
     printed = succeeded(run(project)).stdout
-    assert results(project).keys() == {LINE, "results/line/summary.json", "results/report.html"}
+    assert results(project).keys() == {*outputs_of("line"), "results/report.html"}
     assert results(project)[LINE] == before.pop(LINE)
-    del before["results/line/summary.json"]
-    kept = {name.replace("results", "results-kept"): content for name, content in before.items()}
+    kept = {
+        name.replace("results", "results-kept"): content for name, content in before.items() if "/line/" not in name
+    }
     assert set_aside(project) == kept | {"results-kept/line/design.csv": MEASURED}
     assert "results-kept/line/design.csv" in printed.partition("may hold your edits")[2]
 
@@ -94,16 +102,12 @@ def test_a_run_that_fails_in_part_leaves_only_what_is_current(project):
     write_config(project, line_case("lag"), line_case("line", samples=1))
     process = run(project)
     assert process.returncode == 2
-    assert results(project).keys() == {
-        "results/lag/design.csv",
-        "results/lag/summary.json",
-        "results/report-partial.html",
-    }
+    assert results(project).keys() == {*outputs_of("lag"), "results/report-partial.html"}
     assert sorted(path.name for path in project.glob("results/[!.]*/")) == ["lag"]
-    replaced = LINE, "results/lag/design.csv", "results/lag/summary.json"
+    replaced = LINE, *outputs_of("lag")
     outdated = {name.replace("results", "results-outdated"): before[name] for name in before if name not in replaced}
     assert set_aside(project) == outdated | {"results-kept/line/design.csv": MEASURED}
-    assert "no longer current are now in results-outdated/, results-outdated/lag/" in process.stdout
+    assert "no longer current are now in results-outdated/, results-outdated/line/" in process.stdout
 
 
 def test_a_renamed_case_leaves_the_users_files_and_the_tables_that_the_config_names(project):
@@ -111,12 +115,7 @@ def test_a_renamed_case_leaves_the_users_files_and_the_tables_that_the_config_na
         (project / "results" / name).write_bytes(MEASURED)
     write_config(project, line_case("renamed", more=f", previous: {LINE}"))
     succeeded(run(project, "results/renamed/design.csv"))
-    assert results(project).keys() == {
-        LINE,
-        "results/line/mine.csv",
-        "results/renamed/design.csv",
-        "results/renamed/summary.json",
-    }
+    assert results(project).keys() == {LINE, "results/line/mine.csv", *outputs_of("renamed")}
     assert results(project)[LINE] == MEASURED
     assert contents(project, "results-kept") == {"results-kept/lag/design.csv": MEASURED}
 
@@ -126,8 +125,7 @@ def test_one_target_takes_along_what_has_changed_and_nothing_else(project):
     write_config(project, LAG.replace("8", "9"), line_case("line", samples=5), rest=STUDY)
     succeeded(run(project, "results/lag/design.csv"))
     study = {name: content for name, content in before.items() if "studies" in name}
-    new = {f"results/lag/{name}" for name in ("design.csv", "baseline.csv", "search.json")}
-    assert results(project).keys() == new | study.keys()
+    assert results(project).keys() == outputs_of("lag") | study.keys()
     assert results(project).items() >= study.items()
 
 

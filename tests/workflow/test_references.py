@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.commands import measure
+from models import PerSample, experiment_of
 from oedflow.estimates import Estimate
 from oedflow.estimators.choice import estimate_information
 from oedflow.estimators.matrices import log_det
@@ -88,8 +89,9 @@ def test_a_stored_design_gets_its_stored_scores_from_fresh_random_numbers(name):
     job, rng = load_config(ROOT / "config/config.yaml").job(name), generator(1, name, "regression")
     model, inputs = Model(job.model), pd.read_csv(REFERENCE / f"results/{name}/design.csv").to_numpy()
     stored = read_scores(REFERENCE / f"results/{name}/summary.json")
-    truth = estimate_information(model, inputs, job.case.estimator, rng)
-    estimate = Estimate.of([log_det(estimator6(model, inputs, job.case.estimator, rng)) for _ in range(20)])
+    experiment = experiment_of(model, inputs)
+    truth = PerSample.of(estimate_information(model, experiment, job.case.estimator, rng), len(inputs))
+    estimate = Estimate.of([log_det(estimator6(model, experiment, job.case.estimator, rng)) for _ in range(20)])
     assert agree(Estimate(truth.log_det, truth.log_det_se), stored.truth)
     assert agree(estimate, stored.estimator6)
 

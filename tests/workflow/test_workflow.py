@@ -103,8 +103,8 @@ def test_an_edit_to_the_library_reruns_what_imports_it(project, tmp_path, monkey
             source.write("# edited\n")
         return planned_cases(oedflow(project, "run", "config.yaml", "--dry-run"))
 
-    assert planned_after_editing("report/input_figures.py") == set()
-    assert planned_after_editing("search/gpo_prior.py") == {"first", "second"}
+    assert planned_after_editing("papers/valenzuela/figures.py") == set()
+    assert planned_after_editing("optimise/gpo/prior.py") == {"first", "second"}
 
 
 def test_a_paper_comes_out_the_same_on_one_core_and_on_eight(tmp_path):

@@ -5,22 +5,11 @@ from pathlib import Path
 
 import click
 
-from oedflow.cli.workflow import workflow_folder
-from oedflow.errors import UserError, suggestion
+from oedflow.errors import UserError
+from oedflow.io.examples import example_names, example_path
 
-EXAMPLES = workflow_folder() / "config/examples"
 DEFAULT = "starter"
 TARGET = Path("config.yaml")
-
-
-def example_names() -> list[str]:
-    return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
-
-
-def example_path(name: str) -> Path:
-    if name not in example_names():
-        raise UserError(f"There is no example '{name}'. {suggestion(name, example_names())}")
-    return EXAMPLES / f"{name}.yaml"
 
 
 @click.command(epilog=f"Examples: {', '.join(example_names())}.")
@@ -28,7 +17,7 @@ def example_path(name: str) -> Path:
 def init(example: str) -> None:
     """Write a commented, working config.yaml to start from. It never overwrites a file."""
     source = example_path(example)
-    copies = {TARGET: source} | {path.relative_to(EXAMPLES.absolute()): path for path in _files_of(source)}
+    copies = {TARGET: source} | {path.relative_to(source.parent.absolute()): path for path in _files_of(source)}
     if taken := [target for target in copies if target.exists() or target.is_symlink()]:
         raise UserError(f"{taken[0]} already exists. Move it, or run this in another folder.")
     _copy_all(copies)
@@ -41,7 +30,7 @@ def _files_of(source: Path) -> list[Path]:
 
     config = load_config(source)
     named = [path for name in config.cases for path in config.job(name).files()]
-    return [*named, *sorted(EXAMPLES.absolute().glob(f"{source.stem}_*.csv"))]
+    return [*named, *sorted(source.parent.absolute().glob(f"{source.stem}_*.csv"))]
 
 
 def _copy_all(copies: dict[Path, Path]) -> None:

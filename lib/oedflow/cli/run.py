@@ -6,10 +6,7 @@ from pathlib import Path
 
 import click
 
-from oedflow.cli.workflow import workflow_folder
 from oedflow.errors import UserError
-
-_CHOOSE_CORES = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -22,23 +19,10 @@ def run(config: Path, options: tuple[str, ...]) -> None:
     --cores 4, --dry-run, --config seed=2 or --profile slurm.
     """
     from oedflow.io.config.load import load_config
-    from oedflow.pipeline.choice import VARIABLE
+    from oedflow.pipeline.launch import snakemake_command
 
     if str(config).startswith("-"):
         raise UserError(f"The config comes first: oedflow run CONFIG {config} ...")
-    if any(option.startswith("--configf") for option in options):
-        raise UserError(f"A run has one config, which here is {config}. Remove --configfile.")
+    command, environment = snakemake_command(config, options)
     load_config(config)
-    folder = workflow_folder()
-    # Snakemake looks for a profile's name in the current folder, which lacks the profiles that we ship.
-    slurm = str(folder / "config/slurm")
-    arguments = [
-        option.replace("slurm", slurm) if "--profile=slurm" in (option, f"{before}={option}") else option
-        for before, option in zip(("", *options), options, strict=False)
-    ]
-    if not any(option.startswith(_CHOOSE_CORES) for option in options):
-        arguments.insert(0, "--cores=all")
-    # Left to themselves, Snakemake prefers a `default` profile in the current folder, and Python a module there.
-    workflow = f"--snakefile={folder / 'Snakefile'}", f"--workflow-profile={folder / 'profiles/default'}"
-    command = [sys.executable, "-P", "-m", "snakemake", *workflow, *arguments]
-    os.execve(sys.executable, command, os.environ | {VARIABLE: str(config.absolute())})
+    os.execve(sys.executable, command, environment)

@@ -16,26 +16,20 @@ from oedflow.errors import UserError
 @click.option("--seed", type=click.IntRange(0), help="Of the noise. [default: the config's]")
 def simulate(config: Path, case: str, design: Path, data: Path, pairs: tuple[str, ...], seed: int | None) -> None:
     """Play DESIGN into the model, and write its noisy measurements to the new CSV file DATA."""
-    from oedflow.io.config.load import load_config
-
-    job, truth = load_config(config).job(case), _true_values(pairs)
+    truth = _true_values(pairs)
     if data.suffix.lower() != ".csv":
         raise UserError(f"{data}: the measurements are written as CSV. End the name in .csv.")
     if data.exists() or data.is_symlink():
         raise UserError(f"{data}: it exists, and is never overwritten. Name a new file.")
-    import numpy as np
+    from oedflow import api
+    from oedflow.io.tables.table import write_table
 
-    from oedflow.inference.simulation import simulate_measurements
-    from oedflow.io.tables.table import read_table, write_design
-
-    model = job.model
-    table = read_table(design, model.inputs, sample_time=model.sample_time)
-    columns = np.hstack([table.inputs, simulate_measurements(job, table, truth, seed)])
+    records = api.simulate(config, case, design, true=truth, seed=seed)
     try:
-        write_design(data, [*model.inputs, *model.outputs], columns, model.sample_time)
+        write_table(data, records.to_dict("list"))
     except OSError as error:
         raise UserError(f"{data}: {error.strerror}. Name a place that you can write to.") from None
-    click.echo(f"Wrote {len(columns)} rows of simulated measurements to {data}")
+    click.echo(f"Wrote {len(records)} rows of simulated measurements to {data}")
 
 
 def _true_values(pairs: tuple[str, ...]) -> dict[str, float]:
@@ -43,7 +37,7 @@ def _true_values(pairs: tuple[str, ...]) -> dict[str, float]:
 
     truth: dict[str, float] = {}
     for pair in pairs:
-        name, _, text = (part.strip() for part in pair.partition("="))
+        name, _, text = (part.strip() for part in pair.rpartition("="))
         if name in truth:
             raise UserError(f"--true gives '{name}' twice. Keep one.")
         try:

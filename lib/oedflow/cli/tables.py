@@ -4,27 +4,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from oedflow.errors import UserError
 
 if TYPE_CHECKING:
-    from oedflow.arrays import Floats
-    from oedflow.cli.answers import Answer
-    from oedflow.io.config.root import Job
-    from oedflow.io.tables.table import Table
+    from oedflow.api import Result
 
 _PATH = click.Path(path_type=Path)
 _FORMATS = (".png", ".pdf", ".svg")
+_LABELS = {"plot": "Plot", "design": "Next experiment"}
 
 
 def _on_a_table(table: str, plots: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
     decorators = [
         click.argument("config", type=_PATH),
         click.argument("case"),
-        click.argument(table, type=_PATH),
+        click.argument(table, type=_PATH, nargs=-1, required=True),
         click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
     ]
     if plots:
@@ -43,57 +41,44 @@ def _on_a_table(table: str, plots: bool) -> Callable[[Callable[..., None]], Call
 
 @click.command()
 @_on_a_table("design", plots=False)
-def score(config: Path, case: str, design: Path, as_json: bool) -> None:
-    """Say how informative the inputs in DESIGN are, whoever chose them."""
-    job, table = _read(config, case, design, with_outputs=False)
-    from oedflow.cli import answers
+def score(config: Path, case: str, design: tuple[Path, ...], as_json: bool) -> None:
+    """Say how informative the experiments in DESIGN are, whoever chose them."""
+    from oedflow import api
 
-    _show(answers.score(job, table).summary, as_json)
+    _show(api.score(config, case, design), {}, as_json)
 
 
 @click.command()
 @_on_a_table("data", plots=True)
-def fit(config: Path, case: str, data: Path, as_json: bool, plot: Path | None, no_plot: bool) -> None:
-    """Estimate the parameters from the measurements in DATA."""
+def fit(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot: Path | None, no_plot: bool) -> None:
+    """Estimate the parameters from the measurements in DATA, which is one file or several."""
     _check_plot(plot, no_plot)
-    job, table = _read(config, case, data, with_outputs=True)
-    from oedflow.cli import answers
+    from oedflow import api
 
-    _show(_with_plot(answers.fit(job, table), None if no_plot else plot or f"{case}-fit"), as_json)
+    result = api.fit(config, case, data)
+    _show(result, {"plot": _save_plot(result, None if no_plot else plot or f"{case}-fit")}, as_json)
 
 
 @click.command("next")
 @_on_a_table("data", plots=True)
-def propose(config: Path, case: str, data: Path, as_json: bool, plot: Path | None, no_plot: bool) -> None:
-    """Fit the measurements in DATA, then propose what to measure next."""
+def propose(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot: Path | None, no_plot: bool) -> None:
+    """Fit the measurements in DATA, which is one file or several, then propose what to measure next."""
     _check_plot(plot, no_plot)
-    job, table = _read(config, case, data, with_outputs=True)
-    from oedflow.cli import answers
+    from oedflow import api
 
-    answer = answers.propose(job, table)
-    saved = {} if answer.inputs is None else {"design": str(_save_experiment(job, answer.inputs))}
-    _show(_with_plot(answer, None if no_plot else plot or f"{case}-next") | saved, as_json)
+    result = api.next(config, case, data)
+    saved = {"design": _save_experiment(result, f"{case}-next")} if result.model.states else {}
+    _show(result, {"plot": _save_plot(result, None if no_plot else plot or f"{case}-next"), **saved}, as_json)
 
 
-def _save_experiment(job: "Job", inputs: "Floats") -> Path:
-    from oedflow.io.tables.table import write_design
+def _save_experiment(result: "Result", stem: str) -> str | None:
+    from oedflow.io.tables.table import write_table
 
     try:
-        path = new_file(f"{job.name}-next", ".csv")
-        write_design(path, job.model.inputs, inputs, job.model.sample_time)
+        write_table(path := new_file(stem, ".csv"), result.design_columns or {})
     except OSError as error:
         raise UserError(f"The next experiment could not be saved here: {error.strerror}. Use another folder.") from None
-    return path
-
-
-def _read(config: Path, case: str, path: Path, with_outputs: bool) -> tuple["Job", "Table"]:
-    from oedflow.io.config.load import load_config
-
-    job = load_config(config).job(case)
-    from oedflow.io.tables.table import read_table
-
-    outputs = list(job.model.outputs) if with_outputs else []
-    return job, read_table(path, job.model.inputs, outputs, sample_time=job.model.sample_time)
+    return str(path)
 
 
 def _check_plot(plot: Path | None, no_plot: bool) -> None:
@@ -115,27 +100,26 @@ def new_file(stem: str, suffix: str) -> Path:
     return path
 
 
-def _with_plot(answer: "Answer", where: Path | str | None) -> dict[str, Any]:
+def _save_plot(result: "Result", where: Path | str | None) -> str | None:
     """`where` is the user's path, or the stem of a new file. A plot that cannot be saved costs no answer."""
-    summary: dict[str, Any] = answer.summary | {"plot": None}
-    if where is None:
-        return summary
-    if answer.figure is None:
-        return summary | {"warnings": [*summary["warnings"], "There is no fit to plot yet."]}
+    warnings = result.answer.summary.warnings
+    if where is None or result.answer.figure is None:
+        warnings += ["There is no fit to plot yet."] * (where is not None)
+        return None
     from oedflow.report.style import save
 
-    figure = answer.figure()
+    figure = result.figure()
     try:
-        path = where if isinstance(where, Path) else new_file(where, ".png")
-        save(figure, [path])
+        save(figure, [path := where if isinstance(where, Path) else new_file(where, ".png")])
     except OSError as error:
-        warning = f"The plot could not be saved: {error.strerror}. Choose a place with --plot."
-        return summary | {"warnings": [*summary["warnings"], warning]}
-    return summary | {"plot": str(path)}
+        warnings.append(f"The plot could not be saved: {error.strerror}. Choose a place with --plot.")
+        return None
+    return str(path)
 
 
-def _show(summary: dict[str, Any], as_json: bool) -> None:
+def _show(result: "Result", written: dict[str, str | None], as_json: bool) -> None:
     from oedflow.files import to_json
     from oedflow.report.terminal import as_text
 
-    click.echo(to_json(summary) if as_json else as_text(summary))
+    labelled = {_LABELS[key]: path for key, path in written.items() if path}
+    click.echo(to_json(result.summary | written) if as_json else as_text(result.answer.summary, labelled))

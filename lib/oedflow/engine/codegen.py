@@ -54,7 +54,7 @@ def generate_source(equations: Equations, function: str) -> str:
             "doubtful += not suffices",
         ]
         ending = ["    if doubtful and not plain:", "        replay(frame, result, lanes, TAPE)"]
-    lines += [f"\ndef {function}(frame, result, lanes, duration, context):", "    doubtful, plain = 0, context[0] > 0"]
+    lines += [f"\ndef {function}(frame, result, lanes, context):", "    doubtful, plain = 0, context[0] > 0"]
     lines += ["    for lane in range(lanes):", *(f"        {line}" for line in body or ["pass"]), *ending]
     return "\n".join([*lines, "    return doubtful\n"])
 

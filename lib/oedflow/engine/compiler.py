@@ -15,6 +15,7 @@ from oedflow.engine.cache import cached
 from oedflow.engine.codegen import generate_source
 from oedflow.engine.jit import OPTIONS, entry_name
 from oedflow.engine.lanes import SIGNATURE, Routine
+from oedflow.formulas.channels import Channels
 from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
 from oedflow.sources import fingerprint
@@ -28,7 +29,7 @@ class CompiledModel:
     """Each of a model's functions is generated and compiled when first asked for."""
 
     def __init__(self, name: str, spec: ModelSpec) -> None:
-        self._name, self._spec = name, spec
+        self._name, self._spec, self.channels = name, spec, Channels(spec)
         self._compiled: dict[str, Any] = {}
 
     @cached_property

@@ -57,7 +57,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        uniform = [np.require(a, requirements=["C", "W"]) if isinstance(a, np.ndarray) else a for a in arguments]
+        uniform = tuple(map(_uniform, arguments))
         if not compiled:
             signature = tuple(map(numba.typeof, uniform))
             compiled.append(
@@ -72,6 +72,13 @@ def kernel(function: Function, **options: Any) -> Function:
         return result
 
     return cast(Function, call)
+
+
+def _uniform(argument: Any) -> Any:
+    """To numba an array of another layout, or a read-only one, is of another type. So is a tuple that holds one."""
+    if isinstance(argument, np.ndarray):
+        return argument if argument.flags.carray else np.array(argument, order="C")
+    return argument._make(map(_uniform, argument)) if hasattr(argument, "_make") else argument
 
 
 def hot_kernel(function: Function) -> Function:

@@ -3,7 +3,7 @@
 A model's functions work on up to LANES independent points at once: particles, grid points, candidate inputs
 or parameter draws. Algorithms reach them by address, so each algorithm is compiled once for all models.
 
-A *frame* holds the arguments, with shape (states + inputs + parameters, LANES). A *result* has shape
+A *frame* holds the arguments, with shape (states + channels + parameters, LANES). A *result* has shape
 (1 + states + parameters, 2, quantities, LANES). Its first axis is the VALUE, then the derivatives by each
 state and each parameter; its second axis is MEAN or SD. Entries that are always zero are never written.
 
@@ -27,14 +27,17 @@ from oedflow.engine.jit import helper, inline
 LANES = 64
 VALUE = 0
 MEAN, SD = 0, 1
+LOWEST, HIGHEST = 0, 1
+EXTREME, TIME = 0, 1
+"""A transition that watches signals appends their extremes to its result: shape (side, EXTREME or TIME, signals)."""
 PROBE = 2.0**60
 """A state at which to read the slopes of an affine function, so far out that they are not lost beside its offset."""
 
 _POINTER = types.CPointer(types.float64)
-SIGNATURE = types.int64(_POINTER, _POINTER, types.int64, types.float64, _POINTER)
-"""(frame, result, lanes in use, duration, context) → how many lanes plain floats did not suffice for.
+SIGNATURE = types.int64(_POINTER, _POINTER, types.int64, _POINTER)
+"""(frame, result, lanes in use, context) → how many lanes plain floats did not suffice for.
 
-Only a transition in continuous time reads the duration. A formula's context is 1 to keep to plain floats, or else 0.
+A formula's context is 1 to keep to plain floats, or else 0.
 """
 
 Routine = tuple[int, int]
@@ -45,7 +48,7 @@ class Functions(NamedTuple):
     """A model's sizes, and its functions without and with derivatives."""
 
     states: int
-    inputs: int
+    channels: int
     parameters: int
     outputs: int
     count_outputs: int
@@ -62,7 +65,7 @@ class Functions(NamedTuple):
 
 
 @intrinsic
-def call(_: Any, routine: Any, frame: Any, result: Any, lanes: Any, duration: Any) -> Any:
+def call(_: Any, routine: Any, frame: Any, result: Any, lanes: Any) -> Any:
     """Call a routine on two contiguous arrays."""
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -70,9 +73,9 @@ def call(_: Any, routine: Any, frame: Any, result: Any, lanes: Any, duration: An
         argument_types = [target.get_value_type(argument) for argument in SIGNATURE.args]
         address, context = (builder.extract_value(values[0], i) for i in (0, 1))
         function = builder.inttoptr(address, ir.FunctionType(ir.IntType(64), argument_types).as_pointer())
-        return builder.call(function, [*pointers, values[3], values[4], builder.inttoptr(context, argument_types[4])])
+        return builder.call(function, [*pointers, values[3], builder.inttoptr(context, argument_types[3])])
 
-    return types.int64(types.UniTuple(types.int64, 2), frame, result, types.int64, types.float64), generate
+    return types.int64(types.UniTuple(types.int64, 2), frame, result, types.int64), generate
 
 
 @helper
@@ -105,8 +108,8 @@ def new_result(model: Functions, quantities: int) -> Floats:
 @helper
 def new_frame(model: Functions, theta: Floats) -> Floats:
     """A frame with the same parameters in every lane."""
-    frame = lane_array((model.states + model.inputs + model.parameters,))
-    fill_rows(frame, model.states + model.inputs, theta)
+    frame = lane_array((model.states + model.channels + model.parameters,))
+    fill_rows(frame, model.states + model.channels, theta)
     return frame
 
 

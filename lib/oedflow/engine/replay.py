@@ -28,7 +28,7 @@ _ORDERS = 9
 """The stand-ins for zero are 2^(−2^16 × 8^k) for k below this, which a float's exponent can still tell apart."""
 
 
-def replay_lanes(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> int:
+def replay_lanes(frame: Any, result: Any, lanes: int, context: Any) -> int:
     tape = numba.carray(context, int(context[0]))
     count, results = int(tape[1]), int(tape[2])
     operations = tape[HEADER : HEADER + 5 * count].reshape(count, 5)

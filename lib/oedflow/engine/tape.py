@@ -28,9 +28,7 @@ OPERATIONS = (
 HEADER = 4
 """A tape starts with its length, and the numbers of its operations, results and variables."""
 _SYMBOL = "oedflow_replay"
-_FUNCTION = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_double, ctypes.c_void_p
-)
+_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 
 
 def record_tape(graph: Graph, results: Mapping[int, Node]) -> Floats:
@@ -61,7 +59,7 @@ def replay(_: Any, frame: Any, result: Any, lanes: Any, tape: Any) -> Any:
             builder.module, function_type, _SYMBOL
         )
         data = target.make_array(signature.args[3])(target, builder, values[3]).data
-        builder.call(builder.load(cell), [*values[:3], argument_types[3](0.0), data])
+        builder.call(builder.load(cell), [*values[:3], data])
 
     return types.void(frame, result, types.int64, tape), generate
 

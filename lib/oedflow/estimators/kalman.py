@@ -6,17 +6,24 @@ derivatives are linear in the innovations, so their joint covariance, the *sprea
 """
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.jit import helper, kernel
+from oedflow.estimators import sensitivities
 from oedflow.estimators.linear_system import Affine, initial_law, output_laws, transition_laws
-from oedflow.estimators.result import Information, Likelihoods
-from oedflow.estimators.setup import Experiment
+from oedflow.estimators.result import Information, Likelihood, Likelihoods, joint_likelihood
+from oedflow.estimators.settings import AutoEstimator
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.schedule import UNMEASURED
+from oedflow.model.model import Model
 
-ROWS_AT_ONCE = 500
+NAME, IS_MONTE_CARLO = "kalman", False
+STEPS_AT_ONCE = 500
 
 
 class _Filter(NamedTuple):
@@ -30,28 +37,40 @@ class _Filter(NamedTuple):
     information: Floats
 
 
-def information(experiment: Experiment) -> Information:
-    final = _run(experiment, experiment.theta, np.zeros(experiment.measured.shape), expected=True)
-    return Information(final.information / len(experiment.inputs), "kalman")
+def applies(model: Model) -> bool:
+    return bool(model.states) and model.spec.is_linear_gaussian
 
 
-def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
-    finals = [_run(experiment, theta, outputs, expected=False) for theta, outputs in zip(thetas, data, strict=True)]
+def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator) -> Information:
+    return Information(_run(setup, setup.theta, None).information, NAME)
+
+
+def likelihood(setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood:
+    if setups[0].model.is_deterministic:  # There is nothing to filter.
+        return sensitivities.likelihood(setups)
+    return joint_likelihood(setups, [partial(likelihoods, setup) for setup in setups])
+
+
+def likelihoods(setup: Setup, thetas: Floats, data: Floats) -> Likelihoods:
+    finals = [_run(setup, theta, outputs) for theta, outputs in zip(thetas, data, strict=True)]
     dual = np.array([final.log_likelihood for final in finals])
     return Likelihoods(dual[:, 0], dual[:, 1:], np.array([final.information for final in finals]))
 
 
-def _run(experiment: Experiment, theta: Floats, outputs: Floats, expected: bool) -> _Filter:
-    model, inputs = experiment.model, experiment.inputs
-    mean, covariance = map(np.ascontiguousarray, initial_law(model, theta))
+@np.errstate(all="ignore")
+def _run(setup: Setup, theta: Floats, outputs: Floats | None) -> _Filter:
+    """Without `outputs`, it gives the expected information."""
+    model, schedule = setup.model, setup.scheduler.at(theta) if setup.model.spec.shifts else setup.schedule
+    mean, covariance = map(np.ascontiguousarray, initial_law(model, theta, schedule.drive[0]))
     duals, n = mean.shape
-    spread = np.zeros((duals, n, duals * n if expected else 0))
+    spread = np.zeros((duals, n, duals * n if outputs is None else 0))
     state = _Filter(mean.reshape(duals, n, 1), covariance, spread, np.zeros(duals), np.zeros((duals - 1, duals - 1)))
-    for first in range(0, len(inputs), ROWS_AT_ONCE):
-        rows = slice(first, first + ROWS_AT_ONCE)
-        with np.errstate(all="ignore"):
-            laws = output_laws(model, theta, inputs[rows]), transition_laws(model, theta, inputs[rows])
-        _filter(*laws, outputs[rows], experiment.measured[rows], state)
+    measured = setup.experiment.measured[schedule.intervals] & (schedule.rows != UNMEASURED)[:, None]
+    values = np.zeros(measured.shape) if outputs is None else outputs[schedule.intervals]
+    for first in range(0, len(schedule), STEPS_AT_ONCE):
+        steps = slice(first, first + STEPS_AT_ONCE)
+        laws = output_laws(model, theta, schedule.drive[steps]), transition_laws(model, theta, schedule.drive[steps])
+        _filter(*laws, values[steps], measured[steps], state)
     return state
 
 

@@ -1,6 +1,6 @@
 """The matrices of a linear Gaussian model, with their derivatives by the parameters.
 
-Each array is *dual*: after the sample axis comes one of length 1 + p, the value and then its derivatives.
+Each array is *dual*: after the step axis comes one of length 1 + p, the value and then its derivatives.
 """
 
 from typing import NamedTuple
@@ -13,25 +13,25 @@ from oedflow.model.model import Law, Model
 
 
 class Affine(NamedTuple):
-    """At each sample, the Gaussian law with mean matrix × state + offset."""
+    """At each step, the Gaussian law with mean matrix × state + offset."""
 
     matrix: Floats
     offset: Floats
     covariance: Floats
 
 
-def initial_law(model: Model, theta: Floats) -> tuple[Floats, Floats]:
+def initial_law(model: Model, theta: Floats, drive: Floats) -> tuple[Floats, Floats]:
     """The dual mean and covariance of the first state."""
-    law = model.initial(theta)
+    law = model.initial(theta, drive)
     return law.dual_mean, law.dual_covariance
 
 
-def output_laws(model: Model, theta: Floats, inputs: Floats) -> Affine:
-    return _affine(model.observe(theta, inputs, _probes(model)))
+def output_laws(model: Model, theta: Floats, drive: Floats) -> Affine:
+    return _affine(model.observe(theta, drive, _probes(model)))
 
 
-def transition_laws(model: Model, theta: Floats, inputs: Floats) -> Affine:
-    return _affine(model.transition(theta, inputs, _probes(model), model.spec.sample_time or 1.0))
+def transition_laws(model: Model, theta: Floats, drive: Floats) -> Affine:
+    return _affine(model.transition(theta, drive, _probes(model)))
 
 
 def _probes(model: Model) -> Floats:

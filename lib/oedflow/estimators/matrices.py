@@ -22,7 +22,7 @@ def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 def log_det(matrix: Floats) -> float:
     """-inf for a singular matrix."""
     scale, values, _ = _spectrum(matrix)
-    return float(np.log(values).sum() + 2 * np.log(scale).sum()) if values[0] > SINGULAR else -np.inf
+    return float(np.log(values).sum() + 2 * np.log(scale).sum()) if (values > SINGULAR).all() else -np.inf
 
 
 def generalised_inverse(matrix: Floats) -> Floats:
@@ -33,10 +33,21 @@ def generalised_inverse(matrix: Floats) -> Floats:
     return (scaled * inverted[..., None, :]) @ scaled.mT
 
 
+def square_root(matrix: Floats) -> Floats:
+    """K with K Kᵀ equal to each matrix."""
+    scale, values, vectors = _spectrum(matrix)
+    is_silent = np.diagonal(matrix, axis1=-2, axis2=-1) <= _FAINTEST
+    return (
+        np.where(is_silent, 0.0, scale)[..., None]
+        * vectors
+        * np.sqrt(np.where(values > SINGULAR, values, 0.0))[..., None, :]
+    )
+
+
 def undetermined(matrix: Floats) -> np.ndarray:
     """For each parameter, whether it can move, alone or with others, without changing the data's law."""
     _, values, vectors = _spectrum(matrix)
-    return np.linalg.norm(vectors[:, values <= SINGULAR], axis=1) > _INVOLVED
+    return np.linalg.norm(vectors * (values <= SINGULAR)[..., None, :], axis=-1) > _INVOLVED
 
 
 def standard_errors(matrix: Floats) -> Floats:

@@ -12,6 +12,8 @@ from oedflow.estimators.settings import AutoEstimator
 
 USUAL_WORK = 12.0
 MOST_WORK = 300.0
+FIT_ERROR = 0.05
+"""The error in log det to which a filter is set up for a fit."""
 
 
 def work_allowed(error: float) -> float:

@@ -1,15 +1,20 @@
-"""What every estimator returns."""
+"""What every estimator offers, and what it returns."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators import matrices
+from oedflow.estimators.settings import AutoEstimator
+from oedflow.estimators.setup import Setup
+from oedflow.model.model import Model
 
 
 @dataclass(frozen=True)
 class Information:
-    """A per-sample Fisher matrix, with the Monte Carlo error of its log determinant (0 if exact)."""
+    """The Fisher matrix of a whole experiment, with the Monte Carlo error of its log determinant (0 if exact)."""
 
     matrix: Floats
     method: str
@@ -18,31 +23,49 @@ class Information:
     work: float = 0.002
     """What it cost, as `oedflow.estimators.replicates` counts it."""
 
-    @property
-    def log_det(self) -> float:
-        return matrices.log_det(self.matrix)
 
-    def summary(
-        self, parameters: list[str], theta: Floats, samples: int, previous: Floats | float = 0.0
-    ) -> dict[str, Any]:
-        """The keys that every summary shares. The `previous` experiments' total counts in the standard errors."""
-        errors = matrices.standard_errors(samples * self.matrix + previous)
-        return {
-            "parameters": dict(zip(parameters, theta.tolist(), strict=True)),
-            "standard_errors": dict(zip(parameters, errors.tolist(), strict=True)),
-            "information": self.matrix.tolist(),
-            "log_det": self.log_det,
-            "log_det_se": self.log_det_se,
-            "estimator": self.method,
-            "samples": samples,
-            "warnings": list(self.warnings),
-        }
-
-
-@dataclass(frozen=True)
-class Likelihoods:
-    """For each of several data sets: the log likelihood, its gradient, and the total information in the data."""
+class Likelihoods(NamedTuple):
+    """For each of several parameter vectors: the log likelihood, its gradient, and the information in the data."""
 
     values: Floats
     scores: Floats
     information: Floats
+
+
+Likelihood = Callable[[Floats, Floats], Likelihoods]
+"""From parameters (sets, groups, p) and data (sets or 1, rows, outputs), with the experiments' rows one after another.
+
+There is one group for all the experiments, or one for each. The scores and the information have that axis too.
+"""
+
+
+class Estimator(Protocol):
+    """A module with these members. Where it finds that it cannot serve, it raises Unreliable."""
+
+    NAME: str
+    IS_MONTE_CARLO: bool
+    """Whether its likelihood has noise."""
+
+    def applies(self, model: Model) -> bool: ...
+
+    def information(self, setup: Setup, settings: AutoEstimator, rng: np.random.Generator) -> Information: ...
+
+    def likelihood(self, setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood: ...
+
+
+def joint_likelihood(setups: Sequence[Setup], filters: Sequence[Callable[[Floats, Floats], Likelihoods]]) -> Likelihood:
+    """Of independent experiments. Each filter takes parameters (sets, p) and as many data sets of its own rows."""
+    ends = np.cumsum([len(setup.experiment) for setup in setups])
+
+    def evaluate(thetas: Floats, data: Floats) -> Likelihoods:
+        sets, groups, _ = thetas.shape
+        records = np.split(np.broadcast_to(data, (sets, *data.shape[1:])), ends[:-1], axis=1)
+        parts = [
+            run(thetas[:, k % groups], record) for k, (run, record) in enumerate(zip(filters, records, strict=True))
+        ]
+        values, *others = (np.stack(each, axis=1) for each in zip(*parts, strict=True))
+        return Likelihoods(
+            values.sum(axis=1), *(each if groups > 1 else each.sum(axis=1, keepdims=True) for each in others)
+        )
+
+    return evaluate

@@ -48,7 +48,7 @@ class FfbsiEstimator(Section):
         return self
 
 
-Estimator = Annotated[
+EstimatorSettings = Annotated[
     AutoEstimator | KalmanEstimator | GridEstimator | ParticleEstimator | FfbsiEstimator,
     one_of(AutoEstimator, KalmanEstimator, GridEstimator, ParticleEstimator, FfbsiEstimator),
 ]

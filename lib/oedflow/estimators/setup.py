@@ -1,10 +1,14 @@
-"""A dynamic experiment, as the estimators take it."""
+"""An experiment as the estimators take it: with a model, parameter values, and how finely it must be integrated."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.experiment.events import UNDIVIDED, Substeps
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import Schedule, Scheduler
 from oedflow.experiment.simulate import Runs, simulate
 from oedflow.model.model import Model
 
@@ -12,14 +16,11 @@ FIT_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Setup:
     model: Model
     theta: Floats
-    inputs: Floats
-    """Shape (samples, inputs)."""
-    measured: np.ndarray
-    """Shape (samples, outputs): which measurements are taken."""
-    stages: Floats
+    experiment: Experiment
+    substeps: Substeps = UNDIVIDED
     tolerance: float = FIT_TOLERANCE
     """The integrator's, at which the outputs and their derivatives are right to about 1e-4."""
 
@@ -28,11 +29,20 @@ class Experiment:
         """For figures that are reported."""
         return self.tolerance / 100
 
-    def simulate(self, rng: np.random.Generator, runs: int) -> Runs:
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        return Scheduler(self.model, self.experiment, self.substeps)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.scheduler.at(self.theta)
+
+    def simulate(self, rng: np.random.Generator | None, runs: int) -> Runs:
         tolerance = None if self.model.has_process_noise else self.fine_tolerance
-        options = {"stages": self.stages, "tolerance": tolerance, "measured": self.measured}
-        return simulate(self.model, self.theta, self.inputs, rng, runs, **options)  # type: ignore[arg-type]
+        return simulate(
+            self.model, self.theta, self.experiment, rng, runs, scheduler=self.scheduler, tolerance=tolerance
+        )
 
     def draw_data(self, rng: np.random.Generator, runs: int) -> Floats:
-        """Data sets (runs, samples, outputs). No filter reads an entry that is not `measured`."""
+        """Data sets (runs, rows, outputs). No filter reads an entry that is not measured."""
         return self.simulate(rng, runs).outputs

@@ -9,11 +9,12 @@ from oedflow.schema import Count, File, Interval, Misplaced, Number, Positive, S
 
 
 class InputSpec(Section):
-    levels: list[Number] | None = Field(None, min_length=1, max_length=1000)
+    levels: list[Number] | None = Field(default=None, min_length=1, max_length=1000)
     range: Interval | None = None
     power: Positive | None = None
     hold: Count = 1
     max_step: Positive | None = None
+    at: list[Number] | None = Field(default=None, min_length=1, max_length=100_000)
     given: File | None = None
 
     @model_validator(mode="after")
@@ -21,6 +22,8 @@ class InputSpec(Section):
         if self.given is not None:
             if others := self.model_fields_set - {"given"}:
                 raise Misplaced("a given input is not chosen, so this does not apply. Remove it", min(others))
+        elif self.at and (others := self.model_fields_set & {"hold", "max_step", "power"}):
+            raise Misplaced("it cannot be combined with 'at'. Keep one of the two", min(others))
         elif self.levels is not None:
             self._check_levels(sorted(self.levels))
         elif self.range is None and self.power is None:

@@ -7,15 +7,10 @@ from functools import cache
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.errors import UserError
-from oedflow.estimators.regression import curves
 from oedflow.experiment.constraints import InputSpec
-from oedflow.io.config.root import Job
-from oedflow.model.belief import Belief
 from oedflow.model.model import Model
-from oedflow.seeds import generator
+from oedflow.model.response import curves
 
-LIMIT_DRAWS = 2000
 MAX_LISTED = 30_000
 """Up to this many combinations of levels are all tried."""
 _DECADES = 9
@@ -23,15 +18,10 @@ _DECADES = 9
 
 
 def even_spread(count: int, dimensions: int) -> Floats:
-    """Kronecker's low-discrepancy points in the unit cube, stepped by the generalised golden ratio."""
-    ratio = 2.0
-    for _ in range(40):
-        ratio = (1 + ratio) ** (1 / (dimensions + 1))
-    steps = ratio ** -np.arange(1.0, dimensions + 1)
-    if dimensions > 6:  # Those steps are nearly equal here, and square roots of primes are not.
-        primes = [n for n in range(2, 400) if all(n % k for k in range(2, n))]
-        steps = np.sqrt(primes[:dimensions])
-    return np.mod(0.5 + np.outer(np.arange(1, count + 1), steps), 1)
+    """Low-discrepancy points in the unit cube."""
+    from scipy.stats.qmc import Halton
+
+    return np.asarray(Halton(dimensions, rng=0).random(count))
 
 
 class Region:
@@ -178,24 +168,6 @@ class LimitedRegion(Region):
                 step = slope * self.width * ((excess + 1e-12) / (slope**2).sum(axis=1))[:, None]
             points[outside] = super().project(here - np.where(np.isfinite(step), step, 0))
         return points
-
-
-def region_of(job: Job, model: Model, thetas: Floats | None = None) -> Region:
-    """The case's region. Its limits hold at `thetas`: by default, wherever the parameters may be."""
-    inputs = [job.case.inputs[name] for name in model.inputs]
-    if not job.case.limits:
-        return Region(inputs)
-    if thetas is None:
-        belief, rng = Belief.stated(model), generator(job.seed, job.name, "limits")
-        thetas = np.vstack([model.nominal, belief.limit_draws(0 if belief.is_exact else LIMIT_DRAWS, rng)])
-    region = LimitedRegion(inputs, model, job.case.limits, thetas)
-    if not len(region.candidates(2000)):
-        closest = np.nan_to_num(region.violations(region.grid(2000)), nan=np.inf).min(axis=1)
-        raise UserError(
-            f"cases.{job.name}.limits.{list(job.case.limits)[closest.argmax()]}: no run keeps this output "
-            f"within its limits, along with the others. Widen the limits or the inputs.{Belief.stated(model).caveat}"
-        )
-    return region
 
 
 @cache

@@ -100,6 +100,8 @@ def realise(shape: Shape, space: InputSpace, settings: Floats) -> Floats:
 
 def assorted_signals(space: InputSpace, rng: np.random.Generator) -> Floats:
     """A batch of untuned signals of every kind, at full amplitude and at parts of it."""
+    if not len(space.bounds.free):
+        return space.given[..., None]
     batches = []
     for shape in SIGNALS.values():
         settings = rng.random((len(space.bounds.free), SETTINGS_PER_INPUT, _ASSORTED))

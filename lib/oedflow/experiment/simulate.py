@@ -1,14 +1,33 @@
 """Simulating experiments on a dynamic model."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.jit import helper, kernel
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows, lane_array, new_frame, new_result
+from oedflow.engine.lanes import (
+    EXTREME,
+    HIGHEST,
+    LANES,
+    LOWEST,
+    MEAN,
+    SD,
+    TIME,
+    VALUE,
+    Functions,
+    call,
+    fill_rows,
+    lane_array,
+    new_frame,
+    new_result,
+)
 from oedflow.engine.random_numbers import Stream, fill_normal, new_stream
-from oedflow.experiment.stages import DURATION, NOISE_SCALE, stages_of
+from oedflow.errors import ModelFailure
+from oedflow.experiment.events import Substeps
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
 from oedflow.model import faults
 from oedflow.model.faults import LARGEST_VALUE
 from oedflow.model.model import TOLERANCE, Model
@@ -19,14 +38,14 @@ NOISY_TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Runs:
-    """Simulated experiments. Each array has shape (runs, samples, states or outputs)."""
+    """Simulated experiments. Each array has shape (runs, rows, states or outputs)."""
 
     states: Floats
     output_means: Floats
     output_sds: Floats
     outputs: Floats
     extremes: Floats
-    """(2, 2, runs, samples, watched): until the next sample, the lowest and the highest value, each with its time."""
+    """(2, 2, runs, rows, watched): until the next row, the lowest and the highest value, each with its time."""
 
     @property
     def faults(self) -> np.ndarray:
@@ -38,38 +57,44 @@ class Runs:
 def simulate(
     model: Model,
     theta: Floats,
-    inputs: Floats,
+    experiment: Experiment,
     rng: np.random.Generator | None = None,
     runs: int = 1,
     *,
-    stages: Floats | None = None,
+    scheduler: Scheduler | None = None,
     tolerance: float | None = None,
-    measured: np.ndarray | bool = True,
     watched: tuple[int, ...] = (),
     may_fail: bool = False,
 ) -> Runs:
-    """Run the model on `inputs` (samples, inputs), with no noise at all if there is no `rng`.
+    """Run the model, with no noise at all if there is no `rng`.
 
-    `theta` is one vector, or one row per run. A failed run raises ModelFailure, unless it `may_fail`, or only an output
-    fails where it is not `measured`. Noise in a nonlinear differential equation needs the `stages` of a plan. With
-    states or outputs to be `watched` between samples, the stages are those of functions that are `stepwise`.
+    `theta` is one vector, or one row per run. A failed run raises ModelFailure, unless it `may_fail`, or only an
+    output fails where it is not measured. Noise in a nonlinear differential equation needs a `scheduler` with kicks,
+    and so does any noise if states or outputs are `watched` between the rows.
     """
     thetas = np.array(np.broadcast_to(theta, (runs, len(model.parameters))) if theta.ndim == 1 else theta)
     noisy = rng is not None and model.has_process_noise
-    assert stages is not None or not (noisy and model.is_integrated)
+    assert scheduler or not (noisy and model.spec.needs_substeps)
+    scheduler = scheduler or Scheduler(model, experiment, Substeps())
     tolerance = tolerance or (NOISY_TOLERANCE if noisy or len(thetas) > LANES else TOLERANCE)
-    states = np.empty((len(thetas), len(inputs), len(model.states)))
-    moments = np.empty((2, len(thetas), len(inputs), len(model.outputs)))
-    extremes = np.empty((2, 2, len(thetas), len(inputs), len(watched)))
+    states = np.empty((len(thetas), len(experiment), len(model.states)))
+    moments = np.empty((2, len(thetas), len(experiment), len(model.outputs)))
+    extremes = np.zeros((2, 2, len(thetas), len(experiment), len(watched)))
+    extremes[LOWEST, EXTREME], extremes[HIGHEST, EXTREME] = np.inf, -np.inf
     stream = np.empty(0, np.uint64) if rng is None else new_stream(rng)
-    functions = model.functions(tolerance, bool(watched), watched)
-    _simulate(
-        functions, stages_of(model) if stages is None else stages, thetas, inputs, stream, states, moments, extremes
-    )
+    functions, groups = model.functions(tolerance, bool(watched), watched), scheduler.groups(model.shifts(thetas))
+    for schedule, members in groups:
+        steps = _Steps(schedule.drive, schedule.rows, schedule.intervals, schedule.times)
+        _simulate(functions, steps, thetas, members, stream, states, moments, extremes)
     means, sds = moments
     result = Runs(states, means, sds, means if rng is None else draw_outputs(model, means, sds, rng), extremes)
-    if not may_fail:
-        _raise_first_fault(model, result, thetas, inputs, measured, tolerance)
+    for schedule, members in () if may_fail else groups:
+        if model.equations.jumps:
+            faults.refuse_jumps(model, model.points(thetas[members, None], schedule.row_drive, states[members]))
+        invalid = result.faults[members]
+        invalid[..., len(model.states) :] &= experiment.measured
+        for row, run, column in np.argwhere(invalid.swapaxes(0, 1))[:1]:
+            raise _failure(model, schedule, thetas[members[run]], states[members[run]], row, column, tolerance)
     return result
 
 
@@ -81,32 +106,39 @@ def draw_outputs(model: Model, means: Floats, sds: Floats, rng: np.random.Genera
     return outputs
 
 
-def _raise_first_fault(
-    model: Model, runs: Runs, thetas: Floats, inputs: Floats, measured: np.ndarray | bool, tolerance: float
-) -> None:
-    if model.equations.jumps:
-        faults.refuse_jumps(model, model.points(thetas[:, None], inputs, runs.states))
-    invalid, n = runs.faults, len(model.states)
-    invalid[..., n:] &= measured
-    if not invalid.any():
-        return
-    sample, run, column = np.argwhere(invalid.swapaxes(0, 1))[0]
+def _failure(
+    model: Model, schedule: Schedule, theta: Floats, states: Floats, row: int, column: int, tolerance: float
+) -> ModelFailure:
+    """Of a run in which this state or output is the first that is not valid."""
+    n, drive = len(model.states), schedule.drive
     if column >= n:
-        point = model.points(thetas[run], inputs[sample], runs.states[run, sample])
-        raise faults.output_failure(model, column - n, sample, point)
-    if not sample:
-        raise faults.start_failure(model, column, thetas[run])
-    arguments = thetas[run], inputs[sample - 1], runs.states[run, sample - 1]
-    space = model.retrace(*arguments, tolerance)
-    raise faults.move_failure(model, column, sample - 1, model.points(*arguments), space, slopes=False)
+        return faults.output_failure(model, column - n, row, model.points(theta, schedule.row_drive[row], states[row]))
+    state = states[row - 1] if row else model.initial(theta, drive[0]).mean
+    steps = range(schedule.row_steps[row - 1] if row else 0, schedule.row_steps[row])
+    if not steps or not abs(state[column]) < LARGEST_VALUE:
+        return faults.start_failure(model, column, theta, drive[0])
+    for step in steps:
+        point, state = model.points(theta, drive[step], state), model.retrace(theta, drive[step], state, tolerance)
+        if not (np.abs(state) < LARGEST_VALUE).all():
+            break
+    return faults.move_failure(
+        model, column, max(row - 1, 0), point, model.failed_integration(1, tolerance), slopes=False
+    )
+
+
+class _Steps(NamedTuple):
+    drive: Floats
+    rows: Integers
+    intervals: Integers
+    times: Floats
 
 
 @kernel
 def _simulate(
     model: Functions,
-    stages: Floats,
+    steps: _Steps,
     thetas: Floats,
-    inputs: Floats,
+    members: Integers,
     stream: Stream,
     states: Floats,
     outputs: Floats,
@@ -117,44 +149,44 @@ def _simulate(
     start, seen = new_result(model, n), new_result(model, model.outputs)
     move = lane_array((1 + 2 * watched, 1 + model.bands, n))
     found = move.reshape(-1, LANES)[2 * n : 2 * n + 4 * watched].reshape(2, 2, watched, LANES)
-    for first in range(0, len(thetas), LANES):
-        lanes = min(LANES, len(thetas) - first)
+    for first in range(0, len(members), LANES):
+        runs = members[first : first + LANES]
+        lanes = len(runs)
         for lane in range(lanes):
             for j in range(model.parameters):
-                frame[n + model.inputs + j, lane] = thetas[first + lane, j]
-        call(model.initial, frame, start, lanes, 0.0)
-        _kick(start, 1.0, stream, kicks, frame, lanes)
-        for t in range(len(inputs)):
-            fill_rows(frame, n, inputs[t])
-            call(model.output, frame, seen, lanes, 0.0)
-            for lane in range(lanes):
-                for i in range(n):
-                    states[first + lane, t, i] = frame[i, lane]
-                for j in range(model.outputs):
-                    outputs[MEAN, first + lane, t, j] = seen[VALUE, MEAN, j, lane]
-                    outputs[SD, first + lane, t, j] = seen[VALUE, SD, j, lane]
-            elapsed = 0.0
-            for stage in range(len(stages)):
-                call(model.transition, frame, move, lanes, stages[stage, DURATION])
-                _kick(move, stages[stage, NOISE_SCALE], stream, kicks, frame, lanes)
-                _widen(found, elapsed, extremes, first, t, lanes)
-                elapsed += stages[stage, DURATION]
+                frame[n + model.channels + j, lane] = thetas[runs[lane], j]
+        fill_rows(frame, n, steps.drive[0])
+        call(model.initial, frame, start, lanes)
+        _kick(start, stream, kicks, frame, lanes)
+        for step, row in enumerate(steps.rows):
+            fill_rows(frame, n, steps.drive[step])
+            if row != UNMEASURED:
+                call(model.output, frame, seen, lanes)
+                for lane in range(lanes):
+                    for i in range(n):
+                        states[runs[lane], row, i] = frame[i, lane]
+                    for j in range(model.outputs):
+                        outputs[MEAN, runs[lane], row, j] = seen[VALUE, MEAN, j, lane]
+                        outputs[SD, runs[lane], row, j] = seen[VALUE, SD, j, lane]
+            call(model.transition, frame, move, lanes)
+            _kick(move, stream, kicks, frame, lanes)
+            _widen(found, steps.times[step], steps.times[step + 1], extremes, runs, steps.intervals[step])
 
 
 @helper
-def _widen(found: Floats, elapsed: float, extremes: Floats, first: int, t: int, lanes: int) -> None:
-    """Join one stage's extremes to those of its interval. NaN stays."""
-    for side in range(2):
+def _widen(found: Floats, start: float, end: float, extremes: Floats, runs: Integers, row: int) -> None:
+    """Join one step's extremes to those of its interval. NaN stays."""
+    for side in (LOWEST, HIGHEST):
         for k in range(found.shape[2]):
-            for lane in range(lanes):
-                value, best = found[side, 0, k, lane], extremes[side, 0, first + lane, t, k]
-                if elapsed == 0 or value != value or (value > best if side else value < best):
-                    extremes[side, 0, first + lane, t, k] = value
-                    extremes[side, 1, first + lane, t, k] = elapsed + found[side, 1, k, lane]
+            for lane, run in enumerate(runs):
+                value, best = found[side, EXTREME, k, lane], extremes[side, EXTREME, run, row, k]
+                if value != value or (value > best if side == HIGHEST else value < best):
+                    extremes[side, EXTREME, run, row, k] = value
+                    extremes[side, TIME, run, row, k] = start + (end - start) * found[side, TIME, k, lane]
 
 
 @helper
-def _kick(law: Floats, scale: float, stream: Stream, kicks: Floats, frame: Floats, lanes: int) -> None:
+def _kick(law: Floats, stream: Stream, kicks: Floats, frame: Floats, lanes: int) -> None:
     """Draw the frame's states from `law`. Without a stream, `kicks` stays zero."""
     if len(stream):
         fill_normal(stream, kicks)
@@ -163,4 +195,4 @@ def _kick(law: Floats, scale: float, stream: Stream, kicks: Floats, frame: Float
             frame[i, lane] = law[VALUE, MEAN, i, lane]
         for band in range(min(law.shape[1] - SD, i + 1)):
             for lane in range(lanes):
-                frame[i, lane] += scale * law[VALUE, SD + band, i, lane] * kicks[np.uint64((i - band) * LANES + lane)]
+                frame[i, lane] += law[VALUE, SD + band, i, lane] * kicks[np.uint64((i - band) * LANES + lane)]

@@ -1,17 +1,18 @@
 """What a case lets its inputs do, and the nearest sequence that obeys it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from oedflow.arrays import Floats, Integers
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.jit import hot, inline, kernel
-from oedflow.errors import UserError
 from oedflow.experiment.constraints import InputSpec
-from oedflow.io.config.root import Job
-from oedflow.io.tables.table import read_table
+from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.definition import ModelSpec
 
 CREST = 3.0
 """How many times its root mean square a trial signal may reach, where only power bounds it."""
@@ -37,6 +38,9 @@ class Bounds(NamedTuple):
     """Shape (inputs, most levels), ascending."""
     level_counts: Integers
     """0 for an input without levels."""
+    has_times: Mask
+    sources: Integers
+    """Shape (inputs, rows). The row whose value an input that `has_times` repeats here, or -1 for no dose."""
 
 
 @dataclass(frozen=True)
@@ -45,34 +49,34 @@ class InputSpace:
 
     names: list[str]
     bounds: Bounds
-    given: Floats
-    """A sequence with the given inputs filled in."""
+    template: Experiment
+    """The clock, what is measured, and the given inputs."""
 
     @classmethod
-    def of(cls, job: Job, like: Floats | None = None) -> Self:
-        """With `like`, the length and the given inputs are that sequence's."""
-        names, samples = job.model.inputs, job.case.samples
-        specs = [job.case.inputs[name] for name in names]
-        if like is not None:
-            return cls(names, _bounds(specs), like)
-        given = np.zeros((samples, len(names)))
-        for column, (name, spec) in enumerate(zip(names, specs, strict=True)):
-            if spec.given is not None:
-                values = read_table(spec.given, [name], sample_time=job.model.sample_time).inputs[:samples, 0]
-                if len(values) < samples:
-                    raise UserError(
-                        f"{spec.given}: it has {len(values)} rows of '{name}', and the case has {samples} "
-                        "samples. Add rows, or lower 'samples'."
-                    )
-                given[:, column] = values
-        return cls(names, _bounds(specs), given)
+    def of(cls, model: ModelSpec, constraints: Mapping[str, InputSpec], template: Experiment) -> Self:
+        """An input without constraints is given."""
+        specs = [constraints.get(name) or InputSpec.model_construct(given=Path()) for name in model.inputs]
+        pairs = zip(specs, model.inputs.values(), strict=True)
+        sources = [_sources(spec.at, entry.dose is not None, template.times) for spec, entry in pairs]
+        return cls(
+            list(model.inputs),
+            _bounds(specs, np.array(sources, dtype=np.int64).reshape(len(specs), len(template))),
+            template,
+        )
+
+    @property
+    def given(self) -> Floats:
+        return self.template.inputs
 
     @property
     def samples(self) -> int:
-        return len(self.given)
+        return len(self.template)
+
+    def experiment(self, inputs: Floats) -> Experiment:
+        return self.template.with_inputs(inputs)
 
     def shortened(self, samples: int) -> Self:
-        return replace(self, given=self.given[:samples])
+        return replace(self, template=self.experiment(self.given[:samples]))
 
     def with_given(self, chosen: Floats) -> Floats:
         """A whole sequence, from the columns of the chosen inputs."""
@@ -92,8 +96,14 @@ class InputSpace:
         return [self.names[j] for j in self.bounds.free if moved[j] > 1e-3 * np.abs(self.bounds.usual[j]).max()]
 
 
-def _bounds(specs: list[InputSpec]) -> Bounds:
-    levels = np.zeros((len(specs), max(len(spec.levels or [0]) for spec in specs)))
+def _sources(times: list[float] | None, is_dose: bool, clock: Floats) -> Integers:
+    rows, chosen = np.arange(len(clock)), np.searchsorted(clock, np.array(times or []) - 1e-12 * np.abs(clock).max())
+    sources = np.where(np.isin(rows, chosen), rows, -1)
+    return sources if is_dose else np.maximum.accumulate(sources).clip(min=0)
+
+
+def _bounds(specs: list[InputSpec], sources: Integers) -> Bounds:
+    levels = np.zeros((len(specs), max((len(spec.levels or [0]) for spec in specs), default=1)))
     ends, usual = np.full((len(specs), 2), [-math.inf, math.inf]), np.zeros((len(specs), 2))
     for j, spec in enumerate(specs):
         if spec.levels is not None:
@@ -109,10 +119,12 @@ def _bounds(specs: list[InputSpec]) -> Bounds:
         ends[:, 1].copy(),
         usual,
         np.array([spec.power or math.inf for spec in specs]),
-        np.array([spec.hold for spec in specs]),
+        np.array([spec.hold for spec in specs], dtype=np.int64),
         np.array([spec.max_step or math.inf for spec in specs]),
         levels,
-        np.array([len(spec.levels or ()) for spec in specs]),
+        np.array([len(spec.levels or ()) for spec in specs], dtype=np.int64),
+        np.array([spec.at is not None for spec in specs], dtype=bool),
+        sources,
     )
 
 
@@ -135,6 +147,7 @@ def repair(bounds: Bounds, j: int, values: Floats, first: Any, last: int) -> tup
     hold, samples, reach = bounds.hold[j], len(values), bounds.max_step[j]
     levels, low, high = bounds.levels[j, : bounds.level_counts[j]], bounds.low[j], bounds.high[j]
     dust = _DUST * (bounds.usual[j, 1] - bounds.usual[j, 0])
+    first, last = (0, samples) if bounds.has_times[j] else (first, last)
     first = t = first // hold * hold
     while t < samples and (t < last or abs(values[t] - values[t - 1]) > reach):
         value = min(max(values[min(t + hold // 2, samples - 1)], low), high)
@@ -148,6 +161,8 @@ def repair(bounds: Bounds, j: int, values: Floats, first: Any, last: int) -> tup
         for k in range(t + 1, min(t + hold, samples)):
             values[k] = value
         t += hold
+    for k in range(samples if bounds.has_times[j] else 0):
+        values[k] = values[bounds.sources[j, k]] if bounds.sources[j, k] >= 0 else 0.0
     if bounds.power[j] < math.inf and _shrink_to_power(values, bounds.power[j], low, high):
         return 0, samples
     return first, min(t, samples)

@@ -1,11 +1,12 @@
-"""The `models` section: parameters, states and outputs, written as formulas."""
+"""A model as it is written: parameters, inputs, states and outputs. It loads no numerical library."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -14,10 +15,12 @@ from oedflow.formulas import syntax
 from oedflow.formulas.syntax import Tree
 from oedflow.schema import Bounds, Formula, Misplaced, Name, Number, Positive, Section, as_list
 
+TIME = "time"
 MAX_STATES = 30
 MAX_PARAMETERS = 50
 MAX_SIGNALS = 20
 MAX_EXPANDED_TERMS = 20_000
+_SPREADS = ("noise", "initial_sd")
 
 Keys = tuple[str, ...]
 
@@ -27,6 +30,7 @@ class Parameter(Section):
     bounds: Bounds = (-math.inf, math.inf)
     sd: Annotated[Number, Field(ge=0)] | None = None
     """Without it the value is a guess, which may be a little off. With 0 it is exact for the purposes of design."""
+    per: Literal["experiment"] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -53,6 +57,37 @@ class Lookup(Section):
         if any(left >= right for left, right in pairwise(self.x)):
             raise Misplaced("the values must increase. Sort the points by x", "x")
         return self
+
+
+class Input(Section):
+    dose: Name | None = None
+    duration: Formula | None = None
+    fraction: Formula | None = None
+    delay: Formula | None = None
+    between: Literal["held", "linear"] = "held"
+    levels: list[str] | None = Field(default=None, min_length=1, max_length=1000)
+    """Of a categorical factor, whose value is the level's position."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.dose is None and (unused := self.model_fields_set & {"duration", "fraction"}):
+            raise Misplaced("only a dose has this. Add 'dose: STATE', or remove it", min(unused))
+        if self.between == "linear" and (self.dose or self.levels):
+            raise Misplaced("a dose or a level cannot be interpolated. Remove it", "between")
+        if self.levels and (self.dose or len({level.casefold() for level in self.levels}) < len(self.levels)):
+            raise Misplaced("list each level once, and give a dose none", "levels")
+        return self
+
+
+def by_name(inputs: Any) -> Any:
+    """A list holds names, or mappings from a name to its properties."""
+    if not isinstance(entries := as_list(inputs), list):
+        return entries
+    mappings = [entry if isinstance(entry, dict) else {str(entry): {}} for entry in entries]
+    pairs = [pair for mapping in mappings for pair in mapping.items()]
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a name is listed twice. List each once")
+    return dict(pairs)
 
 
 class State(Section):
@@ -88,7 +123,7 @@ class ModelSpec(Section):
     constants: dict[Name, Number] = {}
     define: dict[Name, Formula] = Field({}, max_length=500)
     tables: dict[Name, Lookup] = {}
-    inputs: Annotated[list[Name], BeforeValidator(as_list)] = Field(min_length=1, max_length=MAX_SIGNALS)
+    inputs: Annotated[dict[Name, Input], BeforeValidator(by_name)] = Field({}, max_length=MAX_SIGNALS)
     states: dict[Name, State] = Field({}, max_length=MAX_STATES)
     outputs: dict[Name, Output] = Field(min_length=1, max_length=MAX_SIGNALS)
     sample_time: Positive | None = None
@@ -99,7 +134,8 @@ class ModelSpec(Section):
         self._check_formula(tree, self._extents)
         expanded = syntax.substitute(tree, self._definitions)
         if allowed is not None and (extra := syntax.names(expanded) - set(allowed)):
-            raise ValueError(f"'{min(extra)}' cannot be used here. Use only parameters and constants")
+            kinds = "parameters" if set(allowed) <= self.parameters.keys() else "parameters, inputs"
+            raise ValueError(f"'{min(extra)}' cannot be used here. Use only {kinds} and constants")
         return expanded
 
     def has_noise(self, state: str) -> bool:
@@ -107,6 +143,127 @@ class ModelSpec(Section):
 
     def has_random_start(self, state: str) -> bool:
         return self.expand(self.states[state].initial_sd) != 0.0
+
+    def defines(self, name: str) -> bool:
+        return name in self._own_names or name in self.outputs
+
+    def delay(self, name: str) -> Tree:
+        return self.expand(self.inputs[name].delay or "0")
+
+    def end_of_infusion(self, name: str) -> Tree:
+        return ("+", self.delay(name), self.expand(self.inputs[name].duration or "0"))
+
+    def named_inputs(self, values: Iterable[float]) -> dict[str, float | str]:
+        """With a categorical factor's level in place of its position."""
+        levels = {name: entry.levels for name, entry in self.inputs.items() if entry.levels}
+        pairs = zip(self.input_names, values, strict=True)
+        return {name: levels[name][round(value)] if name in levels else value for name, value in pairs}
+
+    def with_noise_parameters(self) -> "ModelSpec":
+        """With a parameter in place of each noise that is left out."""
+        content = self.model_dump(exclude_unset=True)
+        for output in self.unknown_noises:
+            content["outputs"][output]["noise"] = name = self.noise_parameter(output)
+            content["parameters"][name] = {"value": 1.0}
+        return ModelSpec.model_validate(content)
+
+    def as_curve(self, output: Output) -> "ModelSpec":
+        """A model without states that has these names and this one output. It need not use every parameter."""
+        inputs = {name: Input(levels=entry.levels) for name, entry in self.inputs.items()}
+        kept = {key: getattr(self, key) for key in ("parameters", "constants", "tables")}
+        define = self.define | dict.fromkeys(self.states, "0")
+        return ModelSpec.model_construct(
+            **kept, define=define, inputs=inputs, outputs={next(iter(self.outputs)): output}
+        )
+
+    def noise_parameter(self, output: str) -> str:
+        name = f"noise_{output}"
+        while name in self._own_names or name in self._indicators:
+            name += "_"
+        return name
+
+    @cached_property
+    def is_continuous(self) -> bool:
+        return any(state.rate is not None for state in self.states.values())
+
+    @cached_property
+    def has_process_noise(self) -> bool:
+        return any(map(self.has_noise, self.states))
+
+    @cached_property
+    def is_deterministic(self) -> bool:
+        """Whether the inputs and the parameters fix the states."""
+        return not self.has_process_noise and not any(map(self.has_random_start, self.states))
+
+    @property
+    def has_one_noisy_state(self) -> bool:
+        return len(self.states) == 1 and self.has_process_noise
+
+    @cached_property
+    def uses_clock(self) -> bool:
+        return TIME not in self._own_names and TIME in self._names_in(self._formulas())
+
+    @cached_property
+    def starts_from_inputs(self) -> bool:
+        return not self._names_in(entry for entry in self._formulas() if entry[0][-1].startswith("initial")).isdisjoint(
+            self.inputs
+        )
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        """In a model without states, the clock is one more factor."""
+        return [*self.inputs, *[TIME] * (self.uses_clock and not self.states)]
+
+    @cached_property
+    def ramps(self) -> list[str]:
+        """What changes steadily within a step: the interpolated inputs, and the clock."""
+        linear = [name for name, entry in self.inputs.items() if entry.between == "linear"]
+        return [*linear, *[TIME] * (self.uses_clock and self.is_continuous)]
+
+    @cached_property
+    def shifts(self) -> list[Tree]:
+        """In continuous time, how long after their rows the delayed inputs act and the infusions end."""
+        ends = [self.end_of_infusion(name) for name, entry in self.inputs.items() if entry.duration]
+        shifts = [shift for shift in [*map(self.delay, self.inputs), *ends] if shift != 0.0]
+        return list(dict.fromkeys(shifts)) if self.is_continuous else []
+
+    @cached_property
+    def unknown_noises(self) -> list[str]:
+        return [name for name, output in self.outputs.items() if output.mean is not None and output.noise is None]
+
+    @cached_property
+    def noise_parameters(self) -> list[str]:
+        """Those that move no mean."""
+        used = self._names_in(entry for entry in self._formulas() if entry[0][-1] not in _SPREADS)
+        return [name for name in self.parameters if name not in used]
+
+    @cached_property
+    def positive_parameters(self) -> list[str]:
+        """Those that stand alone as a noise, whose mirror image would fit as well, or as a length of time."""
+        alone = {self.expand(text) for keys, text in self._formulas() if keys[-1] in ("noise", "delay", "duration")}
+        return [name for name in self.parameters if name in alone]
+
+    @cached_property
+    def has_exact_noise(self) -> bool:
+        """Whether the states are linear, with coefficients and noise that change only at the rows."""
+        timed = {*self.ramps, *(name for name in self.inputs if self.delay(name) != 0.0)}
+        return self.has_linear_states and not any(
+            syntax.couples(self.expand(state.rate or "0"), self.states, timed)
+            or syntax.names(self.expand(state.noise)) & timed
+            for state in self.states.values()
+        )
+
+    @cached_property
+    def is_integrated(self) -> bool:
+        """Whether its transition takes adaptive steps."""
+        rates = [self.expand(state.rate) for state in self.states.values() if state.rate]
+        is_linear = self.has_linear_states and all(syntax.is_affine(f, [*self.states, *self.ramps]) for f in rates)
+        return self.is_continuous and not (is_linear and (self.has_exact_noise or not self.has_process_noise))
+
+    @cached_property
+    def needs_substeps(self) -> bool:
+        """Whether its process noise must arrive in many small kicks."""
+        return self.is_continuous and self.has_process_noise and not self.has_exact_noise
 
     @cached_property
     def has_linear_states(self) -> bool:
@@ -131,7 +288,7 @@ class ModelSpec(Section):
     def output_noise_varies(self) -> bool:
         """With the parameters, directly or through the states."""
         noises = [self.expand(output.noise) for output in self.outputs.values() if output.noise]
-        return any(syntax.names(noise) - set(self.inputs) for noise in noises)
+        return any(syntax.names(noise) & {*self.parameters, *self.states} for noise in noises)
 
     @cached_property
     def size(self) -> int:
@@ -140,9 +297,26 @@ class ModelSpec(Section):
         return sum(syntax.extent(syntax.parse(text), {})[0] for text in texts)
 
     @cached_property
+    def _own_names(self) -> set[str]:
+        return {*self.parameters, *self.constants, *self.inputs, *self.states, *self.define}
+
+    @cached_property
+    def _indicators(self) -> dict[str, Tree]:
+        """A level's name is 1 in a run at that level, and otherwise 0, unless the name has another meaning."""
+        levels = [(name, *pair) for name, entry in self.inputs.items() for pair in enumerate(entry.levels or ())]
+        uses = Counter([TIME, "pi", *self._own_names, *(level for *_, level in levels)])
+        return {
+            level: ("max", 0.0, ("+", 1.0, ("*", -1.0, ("abs", ("+", name, -float(position))))))
+            for name, position, level in levels
+            if uses[level] == 1
+        }
+
+    @cached_property
     def _known_numbers(self) -> dict[str, Tree]:
-        variables = {*self.parameters, *self.inputs, *self.states, *self.define}
-        return {**({} if "pi" in variables else {"pi": math.pi}), **self.constants}
+        return {**({} if "pi" in self._own_names else {"pi": math.pi}), **self.constants, **self._indicators}
+
+    def _names_in(self, formulas: Iterable[tuple[Keys, str]]) -> set[str]:
+        return set().union(*(syntax.names(self.expand(text)) for _, text in formulas))
 
     @cached_property
     def _extents(self) -> dict[str, tuple[int, int]]:
@@ -171,7 +345,7 @@ class ModelSpec(Section):
 
     def _check_formula(self, tree: Tree, extents: dict[str, tuple[int, int]]) -> tuple[int, int]:
         functions = [*syntax.FUNCTIONS, *self.tables]
-        variables = [*self.parameters, *self.inputs, *self.states, *self.define, *self._known_numbers]
+        variables = [*self.parameters, *self.inputs, *self.states, *self.define, *self._known_numbers, TIME]
         if unknown := syntax.calls(tree) - set(functions):
             name = min(unknown)
             remedy = f"For a product, write {name}*(...)." if name in variables else suggestion(name, functions)
@@ -190,12 +364,16 @@ class ModelSpec(Section):
         for section, members in (("states", self.states), ("outputs", self.outputs)):
             for name, member in members.items():
                 yield from (((section, name, key), text) for key, text in member if text is not None)
+        for name, entry in self.inputs.items():
+            texts = {key: getattr(entry, key) for key in ("duration", "fraction", "delay")}
+            yield from ((("inputs", name, key), text) for key, text in texts.items() if text is not None)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_names()
         self._check_time()
         self._check_formulas()
+        self._check_inputs()
         return self
 
     def _check_names(self) -> None:
@@ -209,15 +387,13 @@ class ModelSpec(Section):
             raise Misplaced("this is a built-in function. Rename the table", "tables", min(shadowed))
         if shared := self.outputs.keys() & set(self.inputs):
             raise Misplaced("an input has this name, and each needs a column. Rename one", "outputs", min(shared))
-        if self.sample_time is not None and "time" in (*self.inputs, *self.outputs):
+        if self.is_continuous and TIME in (*self.inputs, *self.outputs):
             raise ValueError("'time' names the time column of a continuous-time design. Rename that signal")
 
     def _check_time(self) -> None:
         continuous = [name for name, state in self.states.items() if state.rate is not None]
         if continuous and len(continuous) < len(self.states):
             raise Misplaced("give every state a 'rate', or every state a 'next'", "states")
-        if continuous and self.sample_time is None:
-            raise Misplaced("a model with rates needs it. Add the time between samples", "sample_time")
         if not continuous and self.sample_time is not None:
             raise Misplaced("only states with a 'rate' use it. Remove it", "sample_time")
 
@@ -226,8 +402,12 @@ class ModelSpec(Section):
         for keys, text in self._formulas():
             section, _, key = keys
             try:
-                tree = self.expand(text, self.parameters if key.startswith("initial") else None)
-                if key in ("noise", "initial_sd"):
+                at_start = [*self.parameters, *self.inputs, *{TIME} - self._own_names]
+                allowed = self.parameters if section == "inputs" else at_start if key.startswith("initial") else None
+                tree = self.expand(text, allowed)
+                if doses := [name for name, entry in self.inputs.items() if entry.dose and name in syntax.names(tree)]:
+                    raise ValueError(f"'{doses[0]}' is a dose, which acts only on its state. Use that state")
+                if key in _SPREADS:
                     self._check_spread(tree, may_be_zero=section == "states")
             except Misplaced:
                 raise
@@ -236,14 +416,37 @@ class ModelSpec(Section):
             used |= syntax.names(tree)
         if unused := [name for name in self.parameters if name not in used]:
             raise Misplaced("no formula uses it, so no data can tell it. Remove it", "parameters", unused[0])
-        for name, output in self.outputs.items():
-            if self.states and output.mean is not None and output.noise is None:
+
+    def _check_inputs(self) -> None:
+        for name, entry in self.inputs.items():
+            if not self.states and (unused := entry.model_fields_set - {"levels"}):
+                raise Misplaced("it applies only to a model with states. Remove it", "inputs", name, min(unused))
+            if entry.dose is not None and entry.dose not in self.states:
                 raise Misplaced(
-                    "a model with states needs it. Give a standard deviation, or a parameter to estimate one",
-                    *("outputs", name, "noise"),
+                    f"there is no such state. {suggestion(entry.dose, self.states)}", "inputs", name, "dose"
+                )
+            delay, duration = (
+                self._at_nominal(self.expand(text)) for text in (entry.delay or "0", entry.duration or "1")
+            )
+            if isinstance(delay, float) and delay < 0:
+                raise Misplaced(f"it is {delay:g}. Make it 0 or more", "inputs", name, "delay")
+            if isinstance(duration, float) and duration <= 0:
+                raise Misplaced(f"it is {duration:g}. Make it positive", "inputs", name, "duration")
+            if self.is_continuous:
+                continue
+            if entry.duration or entry.between == "linear":
+                key = "duration" if entry.duration else "between"
+                raise Misplaced("it needs states with a 'rate'. Remove it", "inputs", name, key)
+            if not (isinstance(samples := self.delay(name), float) and samples.is_integer()):
+                raise Misplaced(
+                    "in discrete time it is a whole number of samples. To estimate it, write the states as rates",
+                    *("inputs", name, "delay"),
                 )
 
+    def _at_nominal(self, tree: Tree) -> Tree:
+        return syntax.substitute(tree, {name: entry.value for name, entry in self.parameters.items()})
+
     def _check_spread(self, tree: Tree, may_be_zero: bool) -> None:
-        nominal = syntax.substitute(tree, {name: entry.value for name, entry in self.parameters.items()})
+        nominal = self._at_nominal(tree)
         if isinstance(nominal, float) and nominal <= 0 and not (may_be_zero and tree == 0.0):
             raise ValueError(f"this standard deviation is {nominal:g}. Make it positive")

@@ -1,17 +1,19 @@
 """All of a model's formulas in one graph, and the rows that each of its compiled functions writes.
 
-The variables are the states, the inputs and the parameters, in that order.
+The variables are the states, the channels and the parameters, in that order.
 """
 
 from functools import cached_property
 
 import numpy as np
 
+from oedflow.formulas.channels import DURATION, ELAPSED, KICK, Channels, level
 from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.derivatives import gradient, rounding_errors
 from oedflow.formulas.graph import Curve, Graph, Node
 from oedflow.formulas.singularities import denominators, singularities
 from oedflow.formulas.switches import Kind, Switch, switches
+from oedflow.formulas.syntax import substitute
 
 _SMALLEST_COUNT_VARIANCE = 1e-12
 
@@ -24,18 +26,16 @@ class Equations:
             name: Curve(np.array(table.x), np.array(table.y), np.diff(table.y) / np.diff(table.x))
             for name, table in spec.tables.items()
         }
-        self.graph = graph = Graph([*spec.states, *spec.inputs, *spec.parameters], curves)
-        n, m, p = len(spec.states), len(spec.inputs), len(spec.parameters)
+        self._spec, self.channels = spec, Channels(spec)
+        self.graph = graph = Graph([*spec.states, *self.channels.names, *spec.parameters], curves)
+        n, m, p = len(spec.states), len(self.channels.names), len(spec.parameters)
         self.states, self.inputs, self.parameters = range(n), range(n, n + m), range(n + m, n + m + p)
-
-        def law(means: list[str | None], sds: list[str | None]) -> list[Node]:
-            # Only an output's noise can be missing. It is then unknown, and scaled by whoever estimates it.
-            return [graph.of(spec.expand(text or "1")) for text in means + sds]
+        self.shifts = [graph.of(shift) for shift in spec.shifts]
 
         states, outputs = spec.states.values(), spec.outputs.values()
-        self.initial = law([state.initial for state in states], [state.initial_sd for state in states])
-        self.dynamics = law([state.next or state.rate for state in states], [state.noise for state in states])
-        self.output = law([out.mean or out.counts for out in outputs], [out.noise for out in outputs])
+        self.initial = self._nodes([state.initial for state in states] + [state.initial_sd for state in states])
+        self.dynamics = self._step() if states else []
+        self.output, self.output_between = self._outputs(within_step=False), self._outputs(within_step=True)
         self._counts = [j for j, output in enumerate(outputs) if output.counts is not None]
         self._with_derivatives: dict[str, list[Node]] = {}
 
@@ -50,6 +50,8 @@ class Equations:
                 return self.with_derivatives("dynamics")
             case "output":
                 return self._output_values()
+            case "output_between":
+                return self.output_between
             case "output_derivatives":
                 return self._output_values() + self.with_derivatives("output")[len(self.output) :]
             case "rate_rounding":
@@ -76,7 +78,7 @@ class Equations:
     @cached_property
     def signal_switches(self) -> list[Switch]:
         """Those of the outputs too, for following them between samples."""
-        of_outputs = switches(self.graph, self.output[: len(self.output) // 2], self._moves)
+        of_outputs = switches(self.graph, self.output_between[: len(self.output) // 2], self._moves)
         passable = [s._replace(kind=Kind.KINK) if s.kind in (Kind.JUMP, Kind.POLE) else s for s in of_outputs]
         return list(dict.fromkeys(self.rate_switches + passable))
 
@@ -102,7 +104,42 @@ class Equations:
         return self.dynamics[: len(self.states)]
 
     def _moves(self, node: Node) -> bool:
-        return not self.graph.variables[node].isdisjoint(self.states)
+        return not self.graph.variables[node].isdisjoint([*self.states, self.channels.row(ELAPSED)])
+
+    def _nodes(self, texts: list[str], within_step: bool = False) -> list[Node]:
+        ramps = self.channels.ramps(within_step)
+        return [self.graph.of(substitute(self._spec.expand(text), ramps)) for text in texts]
+
+    def _outputs(self, within_step: bool) -> list[Node]:
+        spec, outputs = self._spec, self._spec.outputs.values()
+        law = self._nodes(
+            [out.mean or out.counts or "" for out in outputs] + [out.noise or "1" for out in outputs], within_step
+        )
+        for name in spec.unknown_noises if spec.states else ():
+            law[len(outputs) + list(spec.outputs).index(name)] = self.graph.of(level(name))
+        return law
+
+    def _step(self) -> list[Node]:
+        """The rates in pseudo-time or the next states, with the doses, and then the noise."""
+        graph, spec, states = self.graph, self._spec, self._spec.states.values()
+        length = graph.of(self.channels.length)
+        for shift in self.shifts:  # A negative one would act before its cause, and is undefined.
+            length = graph.where(graph.negate(shift), graph.apply("log", graph.constant(-1)), length)
+        given = dict.fromkeys(spec.states, graph.zero)
+        for name, entry in spec.inputs.items():
+            if entry.dose:
+                fraction, duration = self._nodes([entry.fraction or "1", entry.duration or "1"])
+                share = graph.divide(length, duration) if entry.duration else graph.one
+                given[entry.dose] = graph.add(given[entry.dose], graph.multiply(graph.of(name), fraction, share))
+        moves = self._nodes([state.next or state.rate or "" for state in states], within_step=True)
+        means = [
+            graph.add(graph.multiply(length, move), dose)
+            if spec.is_continuous
+            else graph.where(length, move, graph.add(graph.of(name), dose))
+            for move, (name, dose) in zip(moves, given.items(), strict=True)
+        ]
+        kick = graph.of(KICK if KICK in self.channels.names else DURATION)
+        return means + [graph.multiply(kick, noise) for noise in self._nodes([state.noise for state in states])]
 
     def _output_values(self) -> list[Node]:
         """A count's spread follows from its mean, so it has no derivative of its own to be counted twice."""
@@ -116,7 +153,10 @@ class Equations:
         """Each switch's argument, then its speed, then its rounding. The frame has the rates in further rows."""
         graph, arguments = self.graph, [switch.argument for switch in followed]
         rates = [graph.variable(self.parameters.stop + i) for i in self.states]
-        speeds = [graph.add(*map(graph.multiply, gradient(graph, node, self.states), rates)) for node in arguments]
+        moving = [*self.states, *[self.channels.row(ELAPSED)] * (ELAPSED in self.channels.names)]
+        speeds = [
+            graph.add(*map(graph.multiply, gradient(graph, node, moving), [*rates, graph.one])) for node in arguments
+        ]
         errors = rounding_errors(graph, arguments)
         sizes = [errors[s.argument] if s.kind <= Kind.JUMP else graph.zero for s in followed]
         return arguments + speeds + sizes

@@ -174,6 +174,15 @@ def is_affine(tree: Tree, variables: Collection[str]) -> bool:
     return is_linear and all(is_affine(operand, variables) for operand in varying)
 
 
+def couples(tree: Tree, some: Collection[str], others: Collection[str]) -> bool:
+    """Whether a term of the tree, as written, holds both one of `some` and one of `others`."""
+    if not isinstance(tree, tuple) or names(tree).isdisjoint(some) or names(tree).isdisjoint(others):
+        return False
+    involved = [operand for operand in tree[1:] if not names(operand).isdisjoint([*some, *others])]
+    is_sum = tree[0] == "+" or (len(involved) == 1 and is_affine(tree, some))
+    return not is_sum or any(couples(operand, some, others) for operand in involved)
+
+
 def as_text(tree: Tree, binding: int = 0) -> str:
     """The formula of a tree, in brackets if it binds less tightly than `binding`."""
     match tree:

@@ -17,7 +17,7 @@ from oedflow.engine.jit import kernel
 from oedflow.errors import UserError
 from oedflow.estimators import matrices
 from oedflow.estimators.matrices import SINGULAR
-from oedflow.io.config.case import CriterionSpec
+from oedflow.goals.settings import CriterionSpec
 from oedflow.model.model import Model
 
 _UNEXPLAINED = 1e-7
@@ -69,12 +69,13 @@ def build_criterion(
     spec: CriterionSpec, model: Model, theta: Floats, prediction_moment: Callable[[], Floats]
 ) -> Criterion:
     """`prediction_moment` gives the region's mean of g gᵀ, for the outputs' gradients g. Only I calls it."""
-    identity = np.eye(len(theta))
+    identity, is_own = np.eye(len(theta)), model.is_per_experiment
+    wanted = ~is_own | is_own.all()  # An experiment's own parameters are a nuisance, unless there are no others.
     if spec.name in ("A", "E"):
         relative = identity / np.where(theta == 0, 1.0, np.abs(theta))
-        return Criterion(spec.name, relative, 1 if spec.name == "A" else math.inf)
+        return Criterion(spec.name, relative[:, wanted], 1 if spec.name == "A" else math.inf)
     if spec.name == "D":
-        return Criterion("D", identity, 0)
+        return Criterion("D" if wanted.all() else "Ds", identity[:, wanted], 0)
     if spec.Ds is not None:
         return Criterion("Ds", identity[:, [model.parameters.index(name) for name in spec.Ds]], 0)
     asked = prediction_moment() if spec.c is None else model.gradient_of(spec.c, theta)[:, None]
@@ -83,15 +84,7 @@ def build_criterion(
             f"criterion: the gradient of {spec.c or 'the outputs'} is zero or undefined at the parameters' "
             "values. Change those values, or the criterion."
         )
-    return Criterion(spec.name, _square_root(asked) if spec.c is None else asked, 1)
-
-
-def _square_root(moment: Floats) -> Floats:
-    """K with K Kᵀ = `moment`."""
-    scale = np.sqrt(np.diag(moment))
-    divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(moment / np.outer(divisor, divisor))
-    return scale[:, None] * vectors * np.sqrt(np.where(values > SINGULAR, values, 0.0))
+    return Criterion(spec.name, matrices.square_root(asked) if spec.c is None else asked, 1)
 
 
 def _factorise(stack: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:

@@ -4,8 +4,6 @@ A design for exact values may sit on an edge, such as a sample just after a lag 
 states. It then promises information that no real experiment would collect.
 """
 
-from typing import Any
-
 import numpy as np
 
 from oedflow.arrays import Floats
@@ -44,10 +42,9 @@ def is_fragile(shares: Floats) -> bool:
     return bool(shares.min() < LEAST_SHARE)
 
 
-def record(model: Model, belief: Belief) -> dict[str, Any]:
-    """The summary's key for the doubt that a design was averaged over, if any."""
-    doubts = {name: sd for name, sd in zip(model.parameters, belief.doubts.tolist(), strict=True) if sd}
-    return {"assumed_sd": doubts} if doubts else {}
+def assumed_sds(model: Model, belief: Belief) -> dict[str, float] | None:
+    """The doubt that a design was averaged over, if any."""
+    return {name: sd for name, sd in zip(model.parameters, belief.doubts.tolist(), strict=True) if sd} or None
 
 
 def warnings(model: Model, belief: Belief, shares: Floats) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.extended.linearised import TOLERANCE, LinearisedFilter
+from oedflow.estimators.extended.linearised import NO_LIMITS, TOLERANCE, LinearisedFilter
 from oedflow.estimators.extended.linearised_kernel import Watch
 from oedflow.experiment.space import InputSpace
 from oedflow.goals.criteria import Criterion
@@ -39,16 +39,23 @@ class Objective:
     def information_filter(self) -> LinearisedFilter:
         """Without noise or an average, the run that gives the information also watches the limits."""
         is_nominal = len(self.thetas) == 1 and self.model.is_deterministic
-        watch = self.watch if is_nominal else None
+        watch = self.watch if self.watch and is_nominal else NO_LIMITS
         return LinearisedFilter(
-            self.model, self.thetas, watch=watch, tolerance=self.tolerance, divergence=self.divergence
+            self.model,
+            self.thetas,
+            self.space.template,
+            watch=watch,
+            tolerance=self.tolerance,
+            divergence=self.divergence,
         )
 
     @cached_property
     def limit_filter(self) -> LinearisedFilter | None:
-        if self.watch is None or self.information_filter.watch:
+        if self.watch is None or self.information_filter.watch is self.watch:
             return None
-        return LinearisedFilter(self.model, self.model.nominal[None], informs=False, watch=self.watch)
+        return LinearisedFilter(
+            self.model, self.model.nominal[None], self.space.template, informs=False, watch=self.watch
+        )
 
     @property
     def criterion(self) -> Criterion:
@@ -57,7 +64,7 @@ class Objective:
 
     def information(self, batch: Floats) -> Floats:
         """In total with the base, with shape (`thetas`, candidates, p, p)."""
-        return self.information_filter.run(batch).information + self.base[:, None]
+        return self.information_filter.run(batch)[0] + self.base[:, None]
 
     def values(self, information: Floats) -> Floats:
         """The criterion, with shape (`thetas`, candidates)."""
@@ -70,7 +77,7 @@ class Objective:
         """The penalty that each candidate incurs, which is infinite if the model fails on it."""
         if self.watch is None:
             return np.zeros(batch.shape[2])
-        return self._penalty_on((self.limit_filter or self.information_filter).run(batch).excess[0])
+        return self._penalty_on((self.limit_filter or self.information_filter).run(batch)[1][0])
 
     def _penalty_on(self, excess: Floats) -> Floats:
         return np.multiply(self.penalty, excess, out=np.full_like(excess, np.inf), where=np.isfinite(excess))
@@ -78,9 +85,9 @@ class Objective:
     @np.errstate(over="ignore")
     def scores(self, batch: Floats) -> Floats:
         """-inf for a candidate on which the model fails."""
-        outcome = self.information_filter.run(batch)
-        strain = self.strain(batch) if self.limit_filter else self._penalty_on(outcome.excess[0])
-        return self.values(outcome.information + self.base[:, None]).mean(axis=0) - strain
+        information, excess = self.information_filter.run(batch)
+        strain = self.strain(batch) if self.limit_filter else self._penalty_on(excess[0])
+        return self.values(information + self.base[:, None]).mean(axis=0) - strain
 
     def score(self, sequence: Floats) -> float:
         return float(self.scores(sequence[..., None])[0])
@@ -93,9 +100,7 @@ class Objective:
         if len(self.thetas) == 1:
             return self.scores(batch)
         k, strain = turn % len(self.thetas), self.strain(batch)
-        rough = (
-            self.criteria[k].value(self.information_filter.singly[k].run(batch).information[0] + self.base[k]) - strain
-        )
+        rough = self.criteria[k].value(self.information_filter.singly[k].run(batch)[0][0] + self.base[k]) - strain
         shortlist, scores = np.argsort(-rough, kind="stable")[:SHORTLIST], np.full(len(rough), -np.inf)
         scores[shortlist] = self.values(self.information(batch[..., shortlist])).mean(axis=0) - strain[shortlist]
         return scores

@@ -1,12 +1,11 @@
 """A design's gain over a rival, and how it holds when one nominal value at a time is wrong."""
 
-from typing import Any
-
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.goals.criteria import Criterion
 from oedflow.model.model import Model
+from oedflow.results import Robustness
 
 WRONG_BY = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 """How far each parameter is moved to test the gain, in its sd."""
@@ -47,13 +46,8 @@ def geometric_mean(gains: Floats) -> float:
         return float(np.exp(np.log(gains).mean()))
 
 
-def robustness(model: Model, thetas: Floats, gains: Floats, rival: str) -> dict[str, Any]:
-    """A summary's `robustness`, from the gains at `moved_one_at_a_time`."""
+def robustness(model: Model, thetas: Floats, gains: Floats, rival: str) -> Robustness:
+    """From the gains at `moved_one_at_a_time`."""
     p = len(model.parameters)
-    return {
-        "against": rival,
-        "parameters": {
-            name: {"values": thetas[j::p, j].tolist(), "efficiency": gains[j::p].tolist()}
-            for j, name in enumerate(model.parameters)
-        },
-    }
+    rows = ({"values": thetas[j::p, j].tolist(), "efficiency": gains[j::p].tolist()} for j in range(p))
+    return Robustness(rival, dict(zip(model.parameters, rows, strict=True)))

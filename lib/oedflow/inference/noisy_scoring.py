@@ -7,8 +7,8 @@ shrink as 1/k, which averages the noise away (Robbins and Monro).
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.matrices import generalised_inverse
-from oedflow.inference.scoring import Likelihoods, Maxima
+from oedflow.estimators.layout import Arrow
+from oedflow.inference.scoring import Maxima, Surface
 
 NOISE_SHARE = 0.02
 """The Monte Carlo variance to leave in an estimate, as a share of its statistical variance."""
@@ -18,19 +18,26 @@ LONGEST_STEP = 5.0
 MOST_FULL_STEPS = 15
 
 
-def ascend_noisily(likelihoods: Likelihoods, starts: Floats, bounds: Floats, most_averaged: int) -> Maxima:
+def ascend_noisily(likelihoods: Surface, starts: Floats, bounds: Floats, most_averaged: int, own: int) -> Maxima:
     thetas, (count, p) = starts.copy(), starts.shape
-    values, scores, information = np.zeros(count), np.zeros((count, p)), np.zeros((count, p, p))
+    values, scores, information = np.zeros(count), np.zeros((count, p)), np.zeros((count, p, 0))
     averaged, noise = np.zeros(count), np.zeros(count)
     active = np.arange(count)
     for iteration in range(MOST_FULL_STEPS + most_averaged):
         values[active], scores[active], fresh = likelihoods(thetas[active], active)
+        information = information if iteration else np.zeros_like(fresh)
         usable = np.isfinite(values[active] + scores[active].sum(axis=1) + fresh.sum(axis=(1, 2)))
         values[active[~usable]], active, fresh = -np.inf, active[usable], fresh[usable]
         information[active] += (fresh - information[active]) / np.maximum(averaged[active], 1)[:, None, None]
-        steps = (generalised_inverse(information[active]) @ scores[active, :, None])[..., 0]
+        arrows = [Arrow(information[k], own) for k in active]
+        steps = np.reshape([arrow.solve(scores[k]) for k, arrow in zip(active, arrows, strict=True)], (-1, p))
         steps = np.clip(thetas[active] + steps, *bounds.T) - thetas[active]
-        squared = np.einsum("bi,bij,bj->b", steps, information[active], steps).clip(min=1e-300) / p
+        squared = (
+            np.array([arrow.quadratic(step[None])[0] for step, arrow in zip(steps, arrows, strict=True)]).clip(
+                min=1e-300
+            )
+            / p
+        )
 
         settled = (averaged[active] > 0) | ((iteration > 0) & (squared < SETTLED**2)) | (iteration >= MOST_FULL_STEPS)
         noise[active] += np.where(averaged[active] > 0, squared, 0.0)

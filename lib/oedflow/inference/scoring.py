@@ -6,19 +6,19 @@ parameters' units do not matter.
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.engine.jit import kernel
-from oedflow.errors import ModelFailure
+from oedflow.engine.elimination import eliminate
+from oedflow.engine.jit import hot, kernel
 
-Likelihood = Callable[[Floats], tuple[float, Floats, Floats]]
-"""θ → (log likelihood, score, information). Where undefined, it raises ModelFailure or returns NaN."""
-Likelihoods = Callable[[Floats, Integers], tuple[Floats, Floats, Floats]]
-"""The same for rows of θ. The second argument says which of the starts each row descends from."""
+Surface = Callable[[Floats, Integers], tuple[Floats, Floats, Floats]]
+"""From rows of θ to their log likelihoods, which are NaN where undefined, their scores, and their `Arrow`s' rows.
+
+The second argument says which of the starts each row descends from.
+"""
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-13, 1e12
 
@@ -34,20 +34,13 @@ class Maxima:
     converged: np.ndarray
 
 
-def one_at_a_time(likelihood: Likelihood) -> Likelihoods:
-    def evaluate(thetas: Floats, _: Integers) -> tuple[Floats, Floats, Floats]:
-        count, p = thetas.shape
-        values, scores, information = np.full(count, np.nan), np.zeros((count, p)), np.zeros((count, p, p))
-        for row, theta in enumerate(thetas):
-            with suppress(ModelFailure):
-                values[row], scores[row], information[row] = likelihood(theta)
-        return values, scores, information
+def ascend(
+    likelihoods: Surface, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200, own: int = 0
+) -> Maxima:
+    """Climb from each start until a step promises less than `tolerance` in log likelihood.
 
-    return evaluate
-
-
-def ascend(likelihoods: Likelihoods, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200) -> Maxima:
-    """Climb from each start until a step promises less than `tolerance` in log likelihood."""
+    Each experiment has so many parameters of its `own`.
+    """
     low, high = bounds.T
     thetas, active = np.clip(starts, low, high), np.arange(len(starts))
     damping, converged = np.full(len(starts), 1e-3), np.zeros(len(starts), bool)
@@ -56,7 +49,7 @@ def ascend(likelihoods: Likelihoods, starts: Floats, bounds: Floats, tolerance: 
         active = active[values > -np.inf]
         for _ in range(iterations):
             steps, promises = np.empty((len(active), len(low))), np.empty(len(active))
-            _damped_steps(thetas, scores, information, damping, bounds, active, steps, promises)
+            _damped_steps(thetas, scores, information, damping, bounds, own, active, steps, promises)
             done = ((promises < tolerance) & (damping[active] < 1)) | (damping[active] > _MOST_DAMPING)
             converged[active[done]] = True
             active, steps, promises = active[~done], steps[~done], promises[~done]
@@ -76,7 +69,7 @@ def ascend(likelihoods: Likelihoods, starts: Floats, bounds: Floats, tolerance: 
     return Maxima(thetas, values, scores, information, converged)
 
 
-def _checked(likelihoods: Likelihoods, thetas: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
+def _checked(likelihoods: Surface, thetas: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
     values, scores, information = likelihoods(thetas, which)
     is_defined = np.isfinite(values + np.einsum("bi->b", scores) + np.einsum("bij->b", information))
     return np.where(is_defined, values, -np.inf), scores, information
@@ -89,36 +82,58 @@ def _damped_steps(
     information: Floats,
     damping: Floats,
     bounds: Floats,
+    own: int,
     active: Integers,
     steps: Floats,
     promises: Floats,
 ) -> None:
     """Solve (information + damping · its diagonal) step = score, holding what presses against a bound."""
-    p = thetas.shape[1]
-    work, scale, held = np.empty((p, p + 1)), np.empty(p), np.empty(p, np.bool_)
+    size, width = information.shape[1:]
+    scale, held, diagonal = np.empty(size), np.empty(size, np.bool_), np.empty(size)
+    work = np.empty((1 + (size - width) // max(own, 1), width, width + 1))
     for row in range(len(active)):
         n = active[row]
-        for i in range(p):
-            end = bounds[i, 1] if scores[n, i] > 0 else bounds[i, 0]
-            held[i] = thetas[n, i] == end or not information[n, i, i] > 1e-300
-        for _ in range(p):
-            for i in range(p):
-                scale[i] = 0.0 if held[i] else 1 / math.sqrt(information[n, i, i])
-            for i in range(p):
-                for j in range(p):
-                    work[i, j] = information[n, i, j] * scale[i] * scale[j]
-                work[i, i] = 1 + damping[n]
-                work[i, p] = scores[n, i] * scale[i]
-            for pivot in range(p):
-                for i in range(p):
-                    factor = 0.0 if i == pivot else work[i, pivot] / work[pivot, pivot]
-                    for j in range(pivot, p + 1):
-                        work[i, j] -= factor * work[pivot, j]
+        for i in range(size):
+            diagonal[i] = information[n, i, i if i < width else width - own + (i - width) % own]
+            held[i] = thetas[n, i] == bounds[i, 1 if scores[n, i] > 0 else 0] or not diagonal[i] > 1e-300
+        for _ in range(width):
+            for i in range(size):
+                scale[i] = 0.0 if held[i] else 1 / math.sqrt(diagonal[i])
+            _solve_arrow(information[n], scores[n], scale, damping[n], own, work, steps[row])
             settled, promises[row] = True, 0.0
-            for i in range(p):
-                steps[row, i] = step = work[i, p] / work[i, i] * scale[i]
-                promises[row] += step * (scores[n, i] + damping[n] * information[n, i, i] * step) / 2
-                if step != 0 and thetas[n, i] == (bounds[i, 1] if step > 0 else bounds[i, 0]):
+            for i in range(size):
+                step = steps[row, i]
+                promises[row] += step * (scores[n, i] + damping[n] * diagonal[i] * step) / 2
+                if step != 0 and thetas[n, i] == bounds[i, 1 if step > 0 else 0]:
                     held[i], settled = True, False
             if settled:
                 break
+
+
+@hot
+def _solve_arrow(
+    rows: Floats, score: Floats, scale: Floats, damping: float, own: int, work: Floats, step: Floats
+) -> None:
+    """Eliminate each experiment's own parameters, and pass what is left of the shared system to the next."""
+    width, shared, last = rows.shape[1], rows.shape[1] - own, len(work) - 1
+    for e in range(len(work)):
+        for i in range(width):
+            row = i if i < shared else i + e * own
+            for j in range(width if i >= shared else shared):
+                work[e, i, j] = rows[row, j] * scale[row] * scale[j if j < shared else j + e * own]
+                work[e, j, i] = work[e, i, j]
+            work[e, i, i], work[e, i, width] = 1 + damping, score[row] * scale[row]
+        for i in range(shared if e else 0):
+            work[e, i, width] = work[e - 1, i, width]
+            for j in range(shared):
+                work[e, i, j] = work[e - 1, i, j]
+        eliminate(work[e], shared, width)
+    eliminate(work[last, :shared], 0, shared)
+    for j in range(shared):
+        step[j] = work[last, j, width] * scale[j]
+    for e in range(len(work)):
+        for i in range(shared, width):
+            total = work[e, i, width]
+            for j in range(shared):
+                total -= work[e, i, j] * work[last, j, width]
+            step[i + e * own] = total * scale[i + e * own]

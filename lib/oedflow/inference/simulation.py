@@ -2,54 +2,57 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure, UserError, suggestion
 from oedflow.estimators import regression
+from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
+from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import draw_outputs
-from oedflow.io.config.root import Job
-from oedflow.io.tables.table import Table
 from oedflow.model.model import Model
-from oedflow.seeds import generator
+from oedflow.problem import Problem
 
 
-def simulate_measurements(job: Job, design: Table, truth: Mapping[str, float], seed: int | None) -> Floats:
-    """Shape (samples, outputs). What `truth` leaves out is nominal, and `seed` replaces the job's."""
-    if not len(design.inputs):
-        raise UserError(f"{design.path}: there are no rows below the header. Add some.")
-    model = Model(job.model)
-    theta = _true_values(model, truth)
-    # Another input is another experiment, which must not repeat this one's noise.
-    experiment = hashlib.sha256(design.inputs.tobytes()).hexdigest()
-    rng = generator(job.seed if seed is None else seed, job.name, "measurements", experiment)
-    if not model.states:
-        return _simulate_runs(model, theta, design, rng)
-    try:
-        return plan(model, design.inputs, theta).draw_data(rng, 1)[0]
-    except ModelFailure as failure:
-        raise UserError(f"{design.path}: {failure}") from None
+def simulate_records(problem: Problem, plans: Sequence[Experiment], truth: Mapping[str, float]) -> list[Experiment]:
+    """What `truth` leaves out is nominal. It may name a parameter for all the experiments, or as `name[label]`."""
+    model, layout = problem.model, Layout(problem.model, plans)
+    for name in model.spec.unknown_noises:
+        raise UserError(f"The output '{name}' states no noise to simulate. Give it one in the config.")
+    # Another design is another experiment, which must not repeat this one's noise.
+    is_regular = all(np.array_equal(each.times, Experiment.regular(model.spec, each.inputs).times) for each in plans)
+    content = b"".join(
+        part.tobytes() for each in plans for part in (each.inputs, each.times[: 0 if is_regular else None])
+    )
+    rng, thetas = (
+        problem.rng("measurements", hashlib.sha256(content).hexdigest()),
+        _true_values(layout, truth)[layout.entries],
+    )
+    return [replace(each, outputs=_measure(model, thetas[k % len(thetas)], each, rng)) for k, each in enumerate(plans)]
 
 
-def _true_values(model: Model, truth: Mapping[str, float]) -> Floats:
-    theta = model.nominal.copy()
-    for name, value in truth.items():
-        if name not in model.parameters:
-            raise UserError(f"The model has no parameter '{name}'. {suggestion(name, model.parameters)}")
-        low, high = model.spec.parameters[name].bounds
+def _true_values(layout: Layout, truth: Mapping[str, float]) -> Floats:
+    vector, parameters = layout.nominal.copy(), np.array(layout.model.parameters)[layout.parameter]
+    for name, value in sorted(truth.items(), key=lambda entry: "[" in entry[0]):
+        if not (chosen := (parameters == name) | (np.array(layout.names) == name)).any():
+            raise UserError(f"The model has no parameter '{name}'. {suggestion(name, layout.names[:50])}")
+        low, high = layout.bounds[chosen][0]
         if not (math.isfinite(value) and low <= value <= high):
             raise UserError(f"{name} = {value:g} is not within its bounds, {low:g} to {high:g}. Change it.")
-        theta[model.parameters.index(name)] = value
-    return theta
+        vector[chosen] = value
+    return vector
 
 
-def _simulate_runs(model: Model, theta: Floats, design: Table, rng: np.random.Generator) -> Floats:
-    for name, output in model.spec.outputs.items():
-        if output.mean and not output.noise:
-            raise UserError(f"The output '{name}' states no noise to simulate. Give it one in the config.")
-    regression.total_information(model, theta, design.inputs, str(design.path))  # Refuses undefined runs.
-    law = model.observe(theta, design.inputs)
-    return draw_outputs(model, law.mean, law.sd, rng)
+def _measure(model: Model, theta: Floats, experiment: Experiment, rng: np.random.Generator) -> Floats:
+    if not model.states:
+        regression.total_information(model, theta, experiment)  # Refuses undefined runs.
+        law = model.observe(theta, experiment.inputs)
+        return draw_outputs(model, law.mean, law.sd, rng)
+    try:
+        return plan(model, experiment, theta).draw_data(rng, 1)[0]
+    except ModelFailure as failure:
+        raise UserError(f"{experiment.name}: {failure}") from None

@@ -27,6 +27,11 @@ def describe_states(model: Model, states: Floats) -> str:
     return ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.states, states, strict=True))
 
 
+def describe_point(model: Model, inputs: Floats) -> str:
+    named = model.spec.named_inputs(inputs.tolist()).items()
+    return ", ".join(f"{name} = {value if isinstance(value, str) else format(value, 'g')}" for name, value in named)
+
+
 def refuse_jumps(model: Model, points: Floats) -> None:
     """`points` (variables, ...) are those that some runs visit."""
     for node in model.equations.jumps:
@@ -35,8 +40,8 @@ def refuse_jumps(model: Model, points: Floats) -> None:
             raise _discontinuity(model, node)
 
 
-def start_failure(model: Model, state: int, theta: Floats) -> ModelFailure:
-    point = model.points(theta, np.zeros(len(model.inputs)), np.zeros(len(model.states)))
+def start_failure(model: Model, state: int, theta: Floats, drive: Floats) -> ModelFailure:
+    point = model.points(theta, drive, np.zeros(len(model.states)))
     cause = _cause(model, model.equations.initial, state, point) or "it is infinite"
     return ModelFailure(f"The initial value of state '{model.states[state]}' fails: {cause}.")
 
@@ -48,7 +53,7 @@ def output_failure(model: Model, output: int, sample: int, point: Floats) -> Mod
 
 def describe_output_fault(model: Model, output: int, point: Floats) -> str:
     """A clause on an output whose law, or whose derivatives, are not valid at `point`."""
-    states, inputs, theta = np.split(point, np.cumsum([len(model.states), len(model.inputs)]))
+    states, inputs, theta = np.split(point, np.cumsum([len(model.states), len(model.channels.names)]))
     law, name = model.observe(theta, inputs, states), model.outputs[output]
     mean, sd, cause = law.mean[output], law.sd[output], _cause(model, model.equations.output, output, point)
     if model.is_count[output] and mean < 0:
@@ -80,22 +85,24 @@ def move_failure(
 
 
 def _integration_failure(model: Model, space: "Workspace", when: str, start: Floats) -> ModelFailure:
-    n, status, interval = len(model.states), Status(space.course.status[0]), model.spec.sample_time or 1.0
+    n, status = len(model.states), Status(space.course.status[0])
     last, rates = space.trial[:n, 0], space.slopes[0, :n, 0]
     if status == Status.JUMP:
         switches, arguments = model.equations.rate_switches, np.abs(space.switches.before[0, :, 0])
         jumps = [k for k, switch in enumerate(switches) if switch.kind == Kind.JUMP]
         return _discontinuity(model, switches[min(jumps, key=arguments.__getitem__)].argument)
     with np.errstate(all="ignore"):
-        speeds = interval * np.abs(rates) / np.maximum(np.abs(start[:n]), np.abs(last)).clip(min=1e-300)
+        speeds = np.abs(rates) / np.maximum(np.abs(start[:n]), np.abs(last)).clip(min=1e-300)
     # Steps that stall at once have met a state that rises from nearly nothing, beside which any rate is large.
-    is_unbounded = speeds.max() > _UNBOUNDED and space.course.elapsed[0] > _AT_ONCE * interval
+    is_unbounded = speeds.max() > _UNBOUNDED and space.course.elapsed[0] > _AT_ONCE
     if status == Status.STALLED and (np.abs(last).max() > LARGEST_VALUE or is_unbounded):
         return ModelFailure(f"{when}, state '{model.states[speeds.argmax()]}' blows up. {_UNSTABLE}.")
     # The steps stop just short of the edge of a formula's domain, so the fault lies a little ahead.
     aheads = {Status.STALLED: [0.0, *np.geomspace(1e-15, 1e-3, 5)], Status.UNDEFINED: [0.0]}.get(status, [])
     for ahead in aheads:
-        point = np.r_[last + ahead * interval * rates if ahead else last, start[n:]]
+        point = np.r_[last + ahead * rates if ahead else last, start[n:]]
+        if space.clock >= 0:
+            point[space.clock] = space.course.elapsed[0] + ahead
         for state in range(n):
             if cause := _cause(model, model.equations.dynamics, state, point):
                 return ModelFailure(f"{when}, the rate of state '{model.states[state]}' fails: {cause}.")
@@ -103,8 +110,8 @@ def _integration_failure(model: Model, space: "Workspace", when: str, start: Flo
         return ModelFailure(f"{when}, the states' rates or derivatives overflow. {_UNSTABLE}.")
     return ModelFailure(
         f"{when}, the integrator gave up after {space.course.attempts[0]:,.0f} steps, which covered "
-        f"{space.course.elapsed[0] / interval:.2%} of the interval. The model need not be at fault. Shorten "
-        "sample_time, or simplify its fastest oscillation or sharpest switch."
+        f"{space.course.elapsed[0]:.2%} of the interval. The model need not be at fault. Shorten "
+        "the interval, or simplify its fastest oscillation or sharpest switch."
     )
 
 

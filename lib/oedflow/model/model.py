@@ -1,5 +1,6 @@
 """A model from the config, ready to be evaluated."""
 
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from oedflow.engine.jit import kernel
 from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, Routine, call, load_states
 from oedflow.formulas.definition import ModelSpec, Output
 from oedflow.formulas.equations import Equations
+from oedflow.formulas.evaluation import evaluate
 
 if TYPE_CHECKING:
     from oedflow.engine.integration.flows import Flows
@@ -67,85 +69,96 @@ class Law:
 
 
 class Model:
-    """Arguments have one entry per parameter, input or state on their last axis, and broadcast on the others."""
+    """Arguments have one entry per parameter, channel or state on their last axis, and broadcast on the others.
+
+    A `drive` is a row of a schedule's channels. Without states, the channels are just the inputs.
+    """
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
         self.parameters = list(spec.parameters)
-        self.inputs = list(spec.inputs)
+        self.inputs = spec.input_names
         self.states = list(spec.states)
         self.outputs = list(spec.outputs)
         self.nominal = np.array([parameter.value for parameter in spec.parameters.values()])
         self.bounds = np.array([parameter.bounds for parameter in spec.parameters.values()])
-        noises = [state.noise for state in spec.states.values()] + [out.noise for out in spec.outputs.values()]
-        spreads = {spec.expand(noise) for noise in noises if noise}
-        is_spread = np.array([name in spreads for name in self.parameters])
-        self.bounds[is_spread, 0] = self.bounds[is_spread, 0].clip(min=0)  # Its mirror image would fit as well.
+        is_positive = np.isin(self.parameters, spec.positive_parameters)
+        self.bounds[is_positive, 0] = self.bounds[is_positive, 0].clip(min=0)
+        self.is_per_experiment = np.array([parameter.per is not None for parameter in spec.parameters.values()])
         self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
+        self.has_unknown_noise = np.isin(self.outputs, spec.unknown_noises)
+        self.noise_levels, self.noise_is_estimated = np.ones(len(self.outputs)), False
+        """The sd that schedules give each output that states none."""
+        self.has_process_noise, self.is_deterministic = spec.has_process_noise, spec.is_deterministic
+        self.is_continuous, self.is_integrated = spec.is_continuous, spec.is_integrated
         self._compiled, self._is_plain = compile_model(spec), False
-        self.is_integrated = spec.sample_time is not None and not spec.has_linear_states
-        """Whether its transition takes adaptive steps."""
+        self.channels = self._compiled.channels
+
+    def at(self, theta: Floats, noise_levels: Floats | None = None) -> "Model":
+        """With other nominal values, and levels for the noise that it leaves out."""
+        other = copy(self)
+        other.nominal = theta
+        if noise_levels is not None:
+            other.noise_levels, other.noise_is_estimated = noise_levels, True
+        return other
 
     @property
     def equations(self) -> Equations:
         return self._compiled.equations
 
-    @cached_property
-    def in_plain_floats(self) -> "Model":
-        """For wild parameter values, which are not worth a replay. It may overflow, so check whatever it finds."""
+    def plain_if_same(self, evaluate: Callable[["Model"], Iterable[Floats]]) -> "Model":
+        """This model in plain floats, if that changes nothing in some finite results, and otherwise as it is.
+
+        It is for wild parameter values, which are not worth a replay. It may overflow, so check whatever it finds.
+        """
         plain = copy(self)
         plain._is_plain = True
-        return plain
+        with np.errstate(all="ignore"):
+            pairs = zip(evaluate(self), evaluate(plain), strict=True)
+            return plain if all(np.isfinite(own).all() and np.array_equal(own, other) for own, other in pairs) else self
 
-    @cached_property
-    def has_process_noise(self) -> bool:
-        return any(map(self.spec.has_noise, self.states))
+    def observe(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike = ()) -> Law:
+        """The outputs' law. A count has sd √mean with no derivative."""
+        return self._evaluate(self.routine("output_derivatives"), len(self.outputs), theta, drive, states)
 
-    @cached_property
-    def is_deterministic(self) -> bool:
-        """Whether the input and the parameters fix the states."""
-        return not self.has_process_noise and not any(map(self.spec.has_random_start, self.states))
+    def dynamics(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike) -> Law:
+        """The next states, or the rates times the step's length, and the noise times its kick."""
+        return self._evaluate(self.routine("dynamics_derivatives"), len(self.states), theta, drive, states)
 
-    def observe(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike = ()) -> Law:
-        """The outputs' law. Noise left out of the config has sd 1, and a count has sd √mean with no derivative."""
-        return self._evaluate(self.routine("output_derivatives"), len(self.outputs), theta, inputs, states)
+    def initial(self, theta: ArrayLike, drive: ArrayLike) -> Law:
+        return self._evaluate(self.routine("initial"), len(self.states), theta, drive, np.zeros(len(self.states)))
 
-    def dynamics(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike) -> Law:
-        """The states' `next` or `rate`, and their `noise`, as written."""
-        return self._evaluate(self.routine("dynamics_derivatives"), len(self.states), theta, inputs, states)
-
-    def initial(self, theta: ArrayLike) -> Law:
-        unused = np.zeros(len(self.inputs)), np.zeros(len(self.states))
-        return self._evaluate(self.routine("initial"), len(self.states), theta, *unused)
-
-    def transition(
-        self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike, duration: float, tolerance: float = TOLERANCE
-    ) -> Law:
-        """Where the states go without noise; `duration` counts only in continuous time."""
+    def transition(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike, tolerance: float = TOLERANCE) -> Law:
         functions = self.functions(tolerance)
-        routine, bands = functions.transition_derivatives, functions.bands
-        return self._evaluate(routine, len(self.states), theta, inputs, states, duration, bands)
+        return self._evaluate(functions.transition_derivatives, len(self.states), theta, drive, states, functions.bands)
+
+    def shifts(self, thetas: Floats) -> Floats:
+        """The values (..., shifts) of the spec's shifts."""
+        if not self.spec.shifts:
+            return thetas[..., :0]
+        points = self.points(thetas, np.zeros(len(self.channels.names)), np.zeros(len(self.states)))
+        values = evaluate(self.equations.graph, self.equations.shifts, points)
+        return np.stack([values[node] for node in self.equations.shifts], axis=-1)
 
     def failed_integration(self, columns: int, tolerance: float) -> "Workspace | None":
         """The integrator's memory, if the first lane of its last call with these settings failed."""
         return self._flows.failure(columns, tolerance) if self.is_integrated else None
 
-    def retrace(self, theta: Floats, inputs: Floats, states: Floats, tolerance: float) -> "Workspace | None":
-        """`failed_integration` for one interval of the states alone."""
-        functions, interval = self.functions(tolerance), self.spec.sample_time or 1.0
-        self._evaluate(functions.transition, len(states), theta, inputs, states, interval, functions.bands)
-        return self.failed_integration(1, tolerance)
+    def retrace(self, theta: Floats, drive: Floats, states: Floats, tolerance: float) -> Floats:
+        """Where one step takes the states alone, without noise."""
+        functions = self.functions(tolerance)
+        return self._evaluate(functions.transition, len(states), theta, drive, states, functions.bands).mean
 
-    def points(self, theta: ArrayLike, inputs: ArrayLike, states: ArrayLike = ()) -> Floats:
+    def points(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike = ()) -> Floats:
         """The arguments joined along a first axis, in the order of a frame."""
-        parts = [np.asarray(part, dtype=float) for part in (states, inputs, theta)]
+        parts = [np.asarray(part, dtype=float) for part in (states, drive, theta)]
         shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return np.concatenate([np.moveaxis(np.broadcast_to(part, shape + part.shape[-1:]), -1, 0) for part in parts])
 
     def gradient_of(self, text: str, theta: ArrayLike) -> Floats:
         """The gradient of a formula of parameters."""
-        quantity = Model(self.spec.model_copy(update={"states": {}, "outputs": {"value": Output(mean=text)}}))
-        return quantity.observe(theta, np.zeros(len(self.inputs))).mean_by_parameter[..., 0, :]
+        quantity = Model(self.spec.as_curve(Output(mean=text)))
+        return quantity.observe(theta, np.zeros(len(quantity.inputs))).mean_by_parameter[..., 0, :]
 
     def routine(self, function: str) -> Routine:
         return self._compiled.routine(function, self._is_plain)
@@ -155,59 +168,51 @@ class Model:
     ) -> Functions:
         """The model as compiled algorithms take it. It is valid as long as this object lives.
 
-        With `stepwise`, even a linear model is integrated, and its noise is left to the stages. The transition then
-        also gives the extremes of the `watched` states and outputs.
+        With `stepwise`, even a linear model is integrated, and its noise needs a schedule with kicks. The transition
+        then also gives the extremes of the `watched` states and outputs.
         """
         routine, unused, bands = self.routine, (0, 0), 1
         n, p = len(self.states), len(self.parameters)
-        if self.spec.sample_time is None:
+        if not self.is_continuous:
             moves = [routine("dynamics"), routine("dynamics_derivatives"), unused] if n else [unused] * 3
-        elif self.is_integrated or stepwise:
+        elif stepwise:
             moves = [self._flows.adaptive(1, tolerance, watched)]
             moves += [self._flows.adaptive(columns, tolerance) for columns in (1 + n + p, 1 + p)]
         else:
-            moves = [self._flows.exact(columns) for columns in (1, 1 + n + p, 1 + p)]
-            bands = n if self.has_process_noise else 1
+            moves = [self._flows.best(columns, tolerance) for columns in (1, 1 + n + p, 1 + p)]
+            bands = n if self.has_process_noise and not self.spec.needs_substeps else 1
         counts = sum(1 << index for index in np.flatnonzero(self.is_count).tolist())
         initial, outputs = routine("initial") if n else unused, (routine("output"), routine("output_derivatives"))
-        return Functions(n, len(self.inputs), p, len(self.outputs), counts, bands, initial, *moves, *outputs)  # type: ignore[call-arg]
+        return Functions(n, len(self.channels.names), p, len(self.outputs), counts, bands, initial, *moves, *outputs)  # type: ignore[call-arg]
 
     @property
     def integrator_work(self) -> float:
         """About how many slopes the integrator has evaluated, which is the same on every machine."""
-        return 0.0 if self.spec.sample_time is None else self._flows.work
+        return self._flows.work if self.is_continuous else 0.0
 
     @cached_property
     def _flows(self) -> "Flows":
         from oedflow.engine.integration.flows import Flows  # Only continuous time pays for loading it.
 
-        sizes = len(self.states), len(self.inputs), len(self.parameters), len(self.outputs)
-        return Flows(self._compiled, sizes, self.has_process_noise)
+        return Flows(self._compiled)
 
     def _evaluate(
-        self,
-        routine: Routine,
-        quantities: int,
-        theta: ArrayLike,
-        inputs: ArrayLike,
-        states: ArrayLike,
-        duration: float = 0.0,
-        bands: int = 1,
+        self, routine: Routine, quantities: int, theta: ArrayLike, drive: ArrayLike, states: ArrayLike, bands: int = 1
     ) -> Law:
-        points, columns = self.points(theta, inputs, states), 1 + len(self.states) + len(self.parameters)
+        points, columns = self.points(theta, drive, states), 1 + len(self.states) + len(self.parameters)
         results = np.empty((1 + bands, *points.shape[1:], quantities, columns))
         flat = results.reshape(1 + bands, -1, quantities, columns)
-        _evaluate_points(routine, points.reshape(len(points), -1), float(duration), flat)
+        _evaluate_points(routine, points.reshape(len(points), -1), flat)
         return Law(results, len(self.states))
 
 
 @kernel
-def _evaluate_points(routine: Routine, points: Floats, duration: float, results: Floats) -> None:
+def _evaluate_points(routine: Routine, points: Floats, results: Floats) -> None:
     moments, count, quantities, columns = results.shape
     frame, result = np.zeros((len(points), LANES)), np.zeros((columns, moments, quantities, LANES))
     for first in range(0, count, LANES):
         lanes = load_states(frame, points, first)
-        call(routine, frame, result, lanes, duration)
+        call(routine, frame, result, lanes)
         for moment in range(moments):
             for lane in range(lanes):
                 for quantity in range(quantities):

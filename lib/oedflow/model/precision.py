@@ -20,19 +20,20 @@ def imprecise(model: Model, law: str, points: Floats) -> np.ndarray:
     if not (points.size and equations.divides(law)):
         return np.zeros(points.shape[1:], bool)
     nodes, graph = getattr(equations, law), equations.graph
-    by_input = zip(*(gradient(graph, node, equations.inputs) for node in nodes), strict=True)
+    inputs = equations.inputs[: len(model.inputs)]
+    by_input = zip(*(gradient(graph, node, inputs) for node in nodes), strict=True)
     rows = equations.with_derivatives(law) + [node for column in by_input for node in column]
     parts = np.array_split(points, 1 + points[0].size // _POINTS_AT_ONCE, axis=-1)
     found = np.concatenate([rounding_bounds(graph, rows, part) for part in parts], axis=-1)
     values, bounds = found.reshape(2, -1, len(nodes), *points.shape[1:])
-    variables = np.abs(points[[*equations.states, *equations.parameters, *equations.inputs]])
+    variables = np.abs(points[[*equations.states, *equations.parameters, *inputs]])
     units = np.concatenate([np.ones_like(points[:1]), variables])[:, None]
     known = np.isfinite(values) & np.isfinite(bounds)  # Elsewhere wide arithmetic, or a failure, decides.
     with np.errstate(all="ignore"):
         certain = np.where(known, np.abs(values) - bounds, 0.0).clip(min=0)
         sizes, terms = certain.max(axis=-1, keepdims=True), (certain * units).max(axis=(0, -1), keepdims=True)
         spoilt = known & (bounds > ACCURACY * sizes) & (bounds * units > _ORDINARY * terms)
-    return np.asarray((spoilt & ((terms > 0) | (values != 0)))[: -len(equations.inputs)].any(axis=(0, 1)))
+    return np.asarray((spoilt & ((terms > 0) | (values != 0)))[: len(values) - len(inputs)].any(axis=(0, 1)))
 
 
 def explain_imprecision(model: Model, law: str, point: Floats) -> str:

@@ -25,8 +25,11 @@ def chosen_path(default: Path, configfiles: Sequence[Path]) -> Path:
 def runnable_config(path: Path, overrides: Mapping[str, Any]) -> Config:
     """`overrides` replaces top-level keys."""
     config = load_config(path, overrides)
-    if not config.cases and not config.studies:
-        raise UserError(f"{path}: there is nothing to run. Add an experiment to design under 'cases:'.")
+    if not config.designed and not config.studies:
+        raise UserError(f"{path}: there is nothing to run. Add a case under 'cases:', with its 'samples' or 'times'.")
+    for name in config.designed:
+        if reason := config.cases[name].why_not_designed(config.job(name).model):
+            raise UserError(f"{path}: cases.{name}.{reason}.")
     _refuse_tables_among_results(config, path)
     return config
 

@@ -17,12 +17,12 @@ class Needs(NamedTuple):
 
 
 def needs(job: Job) -> Needs:
-    case, model = job.case, job.model
+    case, model, samples = job.case, job.model, job.case.rows
     width = (len(model.states) + len(model.outputs)) * (1 + len(model.parameters))
-    numbers = 200.0 * case.samples * width
-    work = max(1.0, case.samples / 1000) * max(1.0, width / 20)
+    numbers = 200.0 * samples * width
+    work = max(1.0, samples / 1000) * max(1.0, width / 20)
     if isinstance(case.estimator, FfbsiEstimator):
-        numbers += 2 * case.estimator.particles * case.samples * (len(model.states) + 1)
+        numbers += 2 * case.estimator.particles * samples * (len(model.states) + 1)
         work *= max(1.0, case.estimator.particles / 2500) * case.estimator.repeats
     if isinstance(case.search, GpoSearch):
         work *= max(1.0, case.search.iterations / 500)

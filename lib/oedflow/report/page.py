@@ -92,7 +92,9 @@ def _environment() -> Environment:
     return environment
 
 
-def _number(value: float | None, form: str = ".3g") -> str:
+def _number(value: float | str | None, form: str = ".3g") -> str:
+    if isinstance(value, str):
+        return value
     if value is None or not math.isfinite(value):
         return "undetermined"
     text = format(value, f"z{form}")

@@ -10,8 +10,10 @@ import numpy as np
 import yaml
 
 from oedflow.arrays import Floats
+from oedflow.experiment.experiment import Experiment
 from oedflow.files import read_json
 from oedflow.io.config.root import Job
+from oedflow.io.records import read_experiments
 from oedflow.report.page_charts import Axis, Chart, ellipse
 
 MOST_PAIRS = 6
@@ -22,33 +24,49 @@ CURVE_COLOURS = 6
 @dataclass(frozen=True)
 class CaseView:
     job: Job
-    inputs: Floats
+    design: Experiment
     summary: dict[str, Any]
     details: dict[str, Any]
-    """A dynamic case's `evidence.json`. In it and in the summary, None stands for what is not finite."""
+    """The content of `evidence.json`. In it and in the summary, None stands for what is not finite."""
 
     @classmethod
-    def read(cls, job: Job, design: str | Path, summary: str | Path, details: str | Path | None = None) -> Self:
-        table = np.loadtxt(design, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
-        inputs = table[:, -len(job.model.inputs) :]
-        return cls(job, inputs, read_json(summary), read_json(details) if details else {})
+    def read(cls, job: Job, design: str | Path, summary: str | Path, details: str | Path) -> Self:
+        (experiment,) = read_experiments([design], job.model, job.case.model_copy(update={"columns": {}}), "design")
+        return cls(job, experiment, read_json(summary), read_json(details))
 
     def settings(self) -> str:
         """The case as a config. Files go by their names alone, since the page is passed around."""
         content = self.job.model_dump(exclude_unset=True)
         model, case = content["model"], content["case"]
+        if "inputs" in model and not any(model["inputs"].values()):
+            model["inputs"] = list(model["inputs"])
         config = {"seed": self.job.seed, "models": {case["model"]: model}, "cases": {self.job.name: case}}
         return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
     def signal_charts(self) -> Iterator[Chart]:
         """Each input, then each output and limited state, on one time axis."""
-        step = self.job.model.sample_time
-        edges = np.arange(len(self.inputs) + 1, dtype=np.float64) * (step or 1)
-        time, label = Axis(0, edges[-1], 7), "time" if step else "sample"
-        for name, values in zip(self.job.model.inputs, self.inputs.T, strict=True):
+        design, model = self.design, self.job.model
+        edges = np.append(design.times, design.times[-1] + design.period)
+        time, label = (
+            Axis(design.start, max(edges[-1], design.start + 1e-9), 7),
+            "time" if model.is_continuous else "sample",
+        )
+        for (name, entry), values in zip(model.inputs.items(), design.inputs.T, strict=True):
             kind = "given" if self.job.case.inputs[name].given else "input"
-            chart = Chart(f"{name} ({kind})", label, time, Axis.around([values]))
-            chart.series(kind, edges, values, held=True)
+            key = "".join(f", {position} is {level}" for position, level in enumerate(entry.levels or ()))
+            chart = Chart(
+                f"{name} ({'dose' if entry.dose else kind}{key})",
+                label,
+                time,
+                Axis.around([values, [0] * bool(entry.dose)]),
+            )
+            if entry.dose:
+                chart.line(
+                    kind, np.repeat(design.times[values != 0], 3), np.outer(values[values != 0], [0, 1, 0]).ravel()
+                )
+            else:
+                is_held = entry.between == "held"
+                chart.series(kind, edges if is_held else design.times, values, held=is_held)
             yield chart
         for signal in self.details["response"]:
             nominal, low, high = (np.array(signal[key], dtype=float) for key in ("nominal", "low", "high"))
@@ -74,7 +92,7 @@ class CaseView:
                 chart.line(f"curve{k % CURVE_COLOURS}", x, line)
             for limit in limits:
                 chart.level("limit", limit)
-            chart.dots("runs", [run["inputs"][along] for run in runs], means)
+            chart.dots("runs", np.unique(self.design.inputs, axis=0)[:, self.job.model.input_names.index(along)], means)
             yield chart
 
     def scatter_charts(self) -> Iterator[Chart]:

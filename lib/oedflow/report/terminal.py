@@ -2,89 +2,104 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import groupby
+
+from oedflow.results import Appraisal, FitSummary
 
 _MOST_CORRELATIONS = 8
+_MOST_ROWS = 60
+_MOST_LABELS = 12
 
 
-def as_text(summary: dict[str, Any]) -> str:
-    parts = [_parameters(summary), _facts(summary), _next_runs(summary), _assumptions(summary)]
-    parts.append(f"Warning: {warning}" for warning in summary["warnings"])
+def as_text(summary: Appraisal | FitSummary, written: Mapping[str, str]) -> str:
+    """`written` maps what was saved to its file."""
+    facts = _of_fit(summary) if isinstance(summary, FitSummary) else _of_design(summary)
+    parts = [_parameters(summary), [*facts, *(f"{label}: {path}" for label, path in written.items())]]
+    parts += [_next_runs(summary), _assumptions(summary)] if isinstance(summary, FitSummary) else []
+    parts.append(f"Warning: {warning}" for warning in summary.warnings)
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
 
-def _parameters(summary: dict[str, Any]) -> Iterator[str]:
-    names, is_fit = list(summary["parameters"]), "correlations" in summary
+def _parameters(summary: Appraisal | FitSummary) -> Iterator[str]:
+    names, fit = list(summary.parameters), summary if isinstance(summary, FitSummary) else None
+    correlations = None if fit is None else fit.correlations
     columns = [
         ["parameter", *names],
-        ["estimate" if is_fit else "nominal", *(f"{value:.6g}" for value in summary["parameters"].values())],
-        ["std. error", *(_number(error, ".4g") for error in summary["standard_errors"].values())],
+        ["nominal" if correlations is None else "estimate", *(f"{value:.6g}" for value in summary.parameters.values())],
+        ["std. error", *(_number(error, ".4g") for error in summary.standard_errors.values())],
     ]
-    if following := summary.get("next_experiment"):
-        columns.append(["after the next", *(_number(error, ".4g") for error in following["standard_errors"].values())])
-    if is_fit and len(names) <= _MOST_CORRELATIONS:
-        columns += [
-            [
-                f"corr. {name}",
-                *(_number(row[j], "z.3f") if i > j else "" for i, row in enumerate(summary["correlations"])),
-            ]
-            for j, name in enumerate(names[:-1])
-        ]
-    yield from _aligned(list(zip(*columns, strict=True)))
-    if is_fit and len(names) > _MOST_CORRELATIONS:
-        pairs = [(r, i, j) for i, row in enumerate(summary["correlations"]) for j, r in enumerate(row[:i]) if r == r]
+    if fit and fit.next_experiment:
+        errors = fit.next_experiment.standard_errors
+        columns.append(["after the next", *(_number(errors[name], ".4g") if name in errors else "" for name in names)])
+    shared = [] if correlations is None else correlations.tolist()
+    for j in range(len(shared) - 1 if len(shared) <= _MOST_CORRELATIONS else 0):
+        cells = (_number(shared[i][j], "z.3f") if j < i < len(shared) else "" for i in range(len(names)))
+        columns.append([f"corr. {names[j]}", *cells])
+    yield from _aligned(list(zip(*columns, strict=True))[: 1 + _MOST_ROWS])
+    if len(names) > _MOST_ROWS:
+        yield f"and {len(names) - _MOST_ROWS} more, which --json lists"
+    if len(shared) > _MOST_CORRELATIONS:
+        pairs = [(r, i, j) for i, row in enumerate(shared) for j, r in enumerate(row[:i]) if r == r]
         strongest = sorted(pairs, key=lambda pair: -abs(pair[0]))[:3]
         yield "Strongest correlations: " + ", ".join(f"{names[j]} and {names[i]} {r:.3f}" for r, i, j in strongest)
 
 
-def _facts(summary: dict[str, Any]) -> Iterator[str]:
-    if "measurements" in summary:
-        skipped = f" ({summary['missing']} missing, skipped)" if summary["missing"] else ""
-        yield f"Measurements: {summary['measurements']}{skipped}, from {', '.join(summary['files'])}"
-    else:
-        error = f" ± {summary['log_det_se']:.2g}" if summary["log_det_se"] else ""
-        yield f"Log det per sample: {summary['log_det']:.4f}{error}, over {summary['samples']} samples"
-    if summary.get("noise"):
-        yield f"Residual sd: {_named(summary['noise'], '.5g')}"
-    if "efficiency_bound" in summary:
-        yield f"{summary['criterion']}-efficiency: {summary['efficiency_bound']:.1%} of the optimal weights'"
-    for baseline in summary.get("baselines", []):
-        ratio = baseline["efficiency"]
-        if math.isfinite(ratio):
-            average = baseline.get("average_efficiency", math.nan)
+def _of_fit(summary: FitSummary) -> Iterator[str]:
+    skipped = f" ({summary.missing} missing, skipped)" if summary.missing else ""
+    yield f"Measurements: {summary.measurements}{skipped}" + f", from {', '.join(summary.files)}" * bool(summary.files)
+    for file, group in groupby(summary.experiments, key=lambda reading: reading.file):
+        readings, indent = list(group), "  " * (len(summary.files) > 1)
+        yield from [f"{file}:"] * len(indent[:1])
+        labels = [reading.experiment for reading in readings if reading.experiment]
+        named = f" ({', '.join(labels[:_MOST_LABELS])}{', ...' * (len(labels) > _MOST_LABELS)})" * bool(labels)
+        yield f"{indent}Experiments: {len(readings)}{named}"
+        if readings[0].clock:
+            starts = dict.fromkeys(str(reading.start_is) for reading in readings)
+            yield from (f"{indent}Clock: {readings[0].clock}", f"{indent}Start: {', or '.join(starts)}")
+        yield f"{indent}Ignored columns: {', '.join(summary.ignored_columns[file]) or 'none'}"
+    if summary.noise:
+        yield f"Residual sd: {_named(summary.noise, '.5g')}"
+
+
+def _of_design(summary: Appraisal) -> Iterator[str]:
+    error = f" ± {summary.log_det_se:.2g}" if summary.log_det_se else ""
+    yield f"Log det per sample: {summary.log_det:.4f}{error}, over {summary.samples} samples"
+    if summary.efficiency_bound is not None:
+        yield f"{summary.criterion}-efficiency: {summary.efficiency_bound:.1%} of the optimal weights'"
+    for baseline in summary.baselines:
+        if math.isfinite(ratio := baseline.efficiency):
+            average = baseline.average_efficiency or math.nan
             doubt = f", and {average:.3g} on average over the doubt" if math.isfinite(average) else ""
-            yield f"Against {baseline['name']}: {ratio:.3g} times as informative{doubt}"
+            yield f"Against {baseline.name}: {ratio:.3g} times as informative{doubt}"
         elif math.isnan(ratio):
-            yield f"Against {baseline['name']}: neither determines what the criterion asks for"
+            yield f"Against {baseline.name}: neither determines what the criterion asks for"
         else:
-            yield f"Against {baseline['name']}: no number of such runs matches it"
-    if "limits" in summary:
-        yield f"Limits kept in {summary['limits']['kept']:.1%} of simulated runs"
-    for key, label in (("plot", "Plot"), ("design", "Next experiment")):
-        if summary.get(key):
-            yield f"{label}: {summary[key]}"
+            yield f"Against {baseline.name}: no number of such runs matches it"
+    if summary.limits:
+        yield f"Limits kept in {summary.limits.kept:.1%} of simulated runs"
 
 
-def _next_runs(summary: dict[str, Any]) -> Iterator[str]:
-    if runs := summary.get("next"):
-        yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary['rule']})"
-        yield from _aligned(
-            [["", *runs[0]], *([str(n), *(f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1))]
+def _next_runs(summary: FitSummary) -> Iterator[str]:
+    if runs := summary.next:
+        yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary.rule})"
+        rows = (
+            [str(n), *(x if isinstance(x, str) else f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1)
         )
+        yield from _aligned([["", *runs[0]], *rows])
 
 
-def _assumptions(summary: dict[str, Any]) -> Iterator[str]:
-    if not (assumed := summary.get("assumed")):
+def _assumptions(summary: FitSummary) -> Iterator[str]:
+    if not (assumed := summary.assumed):
         return
     yield "Assumed"
-    for name, sd in assumed["noise"].items():
-        yield f"  noise of {name}: sd {sd:.3g} ({assumed['noise_source'][name]})"
-    if "variance" in assumed:
-        yield f"  model error: variance {_named(assumed['variance'])}; length {_named(assumed['length'])}"
-    for name, description in assumed.get("priors", {}).items():
+    for name, sd in assumed.noise.items():
+        yield f"  noise of {name}: sd {sd:.3g} ({assumed.noise_source[name]})"
+    if assumed.variance and assumed.length:
+        yield f"  model error: variance {_named(assumed.variance)}; length {_named(assumed.length)}"
+    for name, description in (assumed.priors or {}).items():
         yield f"  prior of {name}: {description}"
-    if "best_approximation" in summary:
-        yield f"Estimate that allows for model error: {_named(summary['best_approximation'], '.5g')}"
+    if summary.best_approximation:
+        yield f"Estimate that allows for model error: {_named(summary.best_approximation, '.5g')}"
 
 
 def _named(values: Mapping[str, float], form: str = ".3g") -> str:

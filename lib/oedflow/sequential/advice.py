@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,16 +10,20 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
-from oedflow.estimators.regression import MeasuredRuns, has_unknown_noise, respond, total_information
+from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.regression import total_information
 from oedflow.estimators.result import Information
-from oedflow.experiment.region import Region, region_of
-from oedflow.inference.data import Data
-from oedflow.inference.regression import RegressionFit, fit_regression
-from oedflow.io.config.root import Job
+from oedflow.experiment.experiment import Experiment, joined_runs
+from oedflow.experiment.region import Region
+from oedflow.inference.fit import fit
+from oedflow.inference.fitted import Fit, of_records
 from oedflow.model.model import Model
+from oedflow.model.response import respond
 from oedflow.optimise.convex.climb import climb, distinct_peaks
+from oedflow.optimise.runs.atoms import region_of
 from oedflow.optimise.runs.design import best_runs
-from oedflow.seeds import generator
+from oedflow.problem import Problem
+from oedflow.results import Assumed, FitSummary, Point
 from oedflow.sequential.classical import Scores
 from oedflow.sequential.linearisation import Assumptions, LinearisedFit
 from oedflow.sequential.posterior import Posterior, posterior
@@ -36,45 +40,51 @@ _CANDIDATES, _NODES, _REFINED = 1500, 300, 4
 @dataclass(frozen=True)
 class Advice:
     runs: Floats
-    summary: dict[str, Any]
+    summary: FitSummary
     region: Region
-    fit: RegressionFit | None = None
+    fit: Fit | None = None
     """None while the runs come from the nominal values."""
     scores: Scores | None = None
     """The rule for the first of the runs."""
     posterior: Callable[[], Posterior] | None = None
 
 
-def advise(job: Job, model: Model, data: Data) -> Advice:
-    if data.measured.sum() < len(model.parameters):
-        return _from_nominal_values(job, model, data)
-    wanted, rule, feasible = job.case.next, RULES[job.case.next.rule], data.measured.sum() <= MAX_MEASUREMENTS
-    if rule.allows_for_model_error and not feasible:
+def advise(problem: Problem) -> Advice:
+    model, wanted, rule = problem.model, problem.next, RULES[problem.next.rule]
+    data, plans = joined_runs(model.spec, problem.records), [each for each in problem.previous if each.outputs is None]
+    problem.every_constraint()
+    if data.outputs is None or (count := data.measured.sum()) < len(model.parameters):
+        return _from_nominal_values(problem, data)
+    if rule.allows_for_model_error and count > MAX_MEASUREMENTS:
         raise UserError(
-            f"{data.files[0]}: the {wanted.rule} rule takes up to {MAX_MEASUREMENTS:,} measurements, "
-            f"and there are {data.measured.sum():,}. Average the replicates, or set 'next: {{rule: L}}'."
+            f"{data.name}: the {wanted.rule} rule takes up to {MAX_MEASUREMENTS:,} measurements, "
+            f"and there are {count:,}. Average the replicates, or set 'next: {{rule: L}}'."
         )
-    fit = fit_regression(job, model, data)
-    theta, summary = fit.fit.theta[None], fit.summary()
-    setting, assumed = _setting(job, fit)
+    fitted = fit(problem)
+    theta, summary = fitted.theta[None], fitted.summary()
+    setting, assumed = _setting(problem, fitted, data.outputs)
     rows, outputs = np.nonzero(data.measured)
     observed = Observations(data.inputs[rows][None], outputs, data.outputs[rows, outputs][None])
-    learnt = cache(partial(posterior, setting, observed, theta, generator(job.seed, job.name, "posterior")))
+    learnt = cache(partial(posterior, setting, observed, theta, problem.rng("posterior")))
     belief = rule.belief(setting, theta, learnt)
-    observed = observed.planning(data.planned[None], len(model.outputs))
+    observed = observed.planning(joined_runs(model.spec, plans).inputs[None], len(model.outputs))
     candidates, runs, rules = setting.region.candidates(_CANDIDATES), [], []
     for _ in range(wanted.runs):
         rules.append(rule.scores(LinearisedFit(setting, observed, belief)))
         runs.append(best_run(rules[-1], setting.region, candidates))
         observed, rules = observed.planning(runs[-1][None, None], len(model.outputs)), rules[:1]
-    assumed["noise"] = {name: sd * math.sqrt(belief.noise_factor[0]) for name, sd in assumed["noise"].items()}
-    assumed |= _assumed_error(setting, belief)
+    noise = {name: sd * math.sqrt(belief.noise_factor[0]) for name, sd in assumed.noise.items()}
+    assumed = replace(assumed, noise=noise, **_assumed_error(setting, belief))
     if rule.projects:
         names = [model.parameters[i] for i in setting.free]
-        assumed["priors"] = {name: prior.description for name, prior in zip(names, learnt().priors, strict=True)}
-        summary["best_approximation"] = dict(zip(model.parameters, belief.theta[0].tolist(), strict=True))
-    summary |= {"next": _listed(model, np.array(runs)), "rule": wanted.rule, "assumed": assumed}
-    return Advice(np.array(runs), summary, setting.region, fit, rules[0], learnt if feasible else None)
+        assumed = replace(
+            assumed, priors={name: prior.description for name, prior in zip(names, learnt().priors, strict=True)}
+        )
+        summary.best_approximation = dict(zip(model.parameters, belief.theta[0].tolist(), strict=True))
+    summary.next, summary.rule, summary.assumed = _listed(model, np.array(runs)), wanted.rule, assumed
+    return Advice(
+        np.array(runs), summary, setting.region, fitted, rules[0], learnt if count <= MAX_MEASUREMENTS else None
+    )
 
 
 def best_run(scores: Scores, region: Region, candidates: Floats) -> Floats:
@@ -94,30 +104,28 @@ def best_run(scores: Scores, region: Region, candidates: Floats) -> Floats:
     return peaks[order[first_best(np.where(np.isfinite(scores_found), scores_found, np.nan))]]
 
 
-def _setting(job: Job, fit: RegressionFit) -> tuple[Setting, dict[str, Any]]:
-    model, data, theta = fit.model, fit.data, fit.fit.theta
-    region = region_of(job, model, fit.plausible_parameters(generator(job.seed, job.name, "limits")))
+def _setting(problem: Problem, fit: Fit, outputs: Floats) -> tuple[Setting, Assumed]:
+    model, theta = fit.model, fit.theta
+    region = region_of(problem, fit.plausible_parameters(problem.rng("limits")))
     nodes, weights = region.quadrature(100 if len(model.inputs) == 1 else _NODES)
     response = respond(model, theta[None], nodes)
     defined = np.isfinite(response.mean[0] + response.sd[0]).all(axis=0)
     if not defined.any():
         raise UserError(
-            f"cases.{job.name}.inputs: the fitted model is undefined throughout. "
+            f"cases.{problem.name}.inputs: the fitted model is undefined throughout. "
             "Check the inputs, or give the parameters bounds."
         )
     means, weights = response.mean[0][:, defined], weights[defined]
-    extent = np.nan_to_num(np.fmax.reduce(data.outputs) - np.fmin.reduce(data.outputs))
+    extent = np.nan_to_num(np.fmax.reduce(outputs) - np.fmin.reduce(outputs))
     extent = np.select([extent > 0, np.abs(means).max(axis=1) > 0], [extent, np.abs(means).max(axis=1)], 1)
     noise = np.where(np.isnan(fit.noise), ASSUMED_NOISE * extent, fit.noise)
     typical = noise**2 * (response.sd[0][:, defined] ** 2 @ weights) / weights.sum()
-    unknown = has_unknown_noise(model)
+    unknown = model.has_unknown_noise
     source = np.where(unknown, np.where(np.isnan(fit.noise), "guessed", "estimated"), "stated")
     loss_weights = typical[0] / typical[:, None] * weights
-    setting = Setting(model, region, nodes[defined], loss_weights, noise, not unknown.all(), job.case.next)
-    return setting, {
-        "noise": dict(zip(model.outputs, np.sqrt(typical).tolist(), strict=True)),
-        "noise_source": dict(zip(model.outputs, source.tolist(), strict=True)),
-    }
+    setting = Setting(model, region, nodes[defined], loss_weights, noise, not unknown.all(), problem.next)
+    named = (dict(zip(model.outputs, values.tolist(), strict=True)) for values in (np.sqrt(typical), source))
+    return setting, Assumed(*named)
 
 
 def _assumed_error(setting: Setting, belief: Assumptions) -> dict[str, Any]:
@@ -132,24 +140,22 @@ def _assumed_error(setting: Setting, belief: Assumptions) -> dict[str, Any]:
     }
 
 
-def _from_nominal_values(job: Job, model: Model, data: Data) -> Advice:
+def _from_nominal_values(problem: Problem, data: Experiment) -> Advice:
     """Runs of the optimal design that, with those made, is the smallest to determine the parameters."""
-    made = MeasuredRuns.joined([MeasuredRuns(data.inputs, data.measured), MeasuredRuns.complete(model, data.planned)])
-    wanted, count = job.case.next.runs, len(made.points)
-    samples = max(wanted, len(model.parameters) - len(np.unique(made.points, axis=0)))
-    found = best_runs(job, model, made, samples, "next")
-    design = found.runs
+    model, wanted, made = problem.model, problem.next.runs, joined_runs(problem.model.spec, problem.previous)
+    found = best_runs(problem, max(wanted, len(model.parameters) - len(np.unique(made.inputs, axis=0))), "next")
     note = (
         f"A fit needs {len(model.parameters)} measurements and there are {data.measured.sum()}, so the "
-        f"proposal is {job.case.criterion.name}-optimal at the nominal values."
+        f"proposal is {problem.goal.name}-optimal at the nominal values."
     )
-    information = total_information(model, model.nominal, made, str(data.files[0])) / max(count, 1)
-    summary = Information(information, "exact", warnings=(note,)).summary(model.parameters, model.nominal, count)
-    summary |= {"standard_errors": dict.fromkeys(model.parameters, math.nan), **data.summary()}
-    return Advice(
-        design[:wanted], summary | {"next": _listed(model, design[:wanted]), "rule": "nominal"}, found.problem.region
+    own = Information(total_information(model, model.nominal, made), "exact", warnings=(note,))
+    summary = of_records(
+        model, problem.records, Layout(model).precision(model.nominal, own, len(made), Arrow(own.matrix))
     )
+    summary.standard_errors = dict.fromkeys(model.parameters, math.nan)
+    summary.next, summary.rule = _listed(model, found.runs[:wanted]), "nominal"
+    return Advice(found.runs[:wanted], summary, found.mixture.region)
 
 
-def _listed(model: Model, runs: Floats) -> list[dict[str, float]]:
-    return [dict(zip(model.inputs, run, strict=True)) for run in runs.tolist()]
+def _listed(model: Model, runs: Floats) -> list[Point]:
+    return [model.spec.named_inputs(run) for run in runs.tolist()]

@@ -7,7 +7,7 @@ length serves every ratio and every θ. An unknown scale is integrated out.
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.regression import respond
+from oedflow.model.response import respond
 from oedflow.sequential.setting import Kernel, Observations, Setting, correlation
 
 LENGTHS = np.array([0.15, 0.25, 0.4])

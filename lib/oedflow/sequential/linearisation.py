@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.regression import respond
+from oedflow.model.response import respond
 from oedflow.sequential.setting import Kernel, Observations, Setting, correlation
 
 _RIDGE = 1e-10

@@ -7,14 +7,15 @@ weights of the first two. Each sample is weighed against their mixture.
 
 import math
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.regression import curves, respond
 from oedflow.experiment.region import even_spread
 from oedflow.model.model import Model
+from oedflow.model.response import curves, respond
 from oedflow.sequential.evidence import Evidence
 from oedflow.sequential.linearisation import Assumptions
 from oedflow.sequential.prior import Prior
@@ -54,19 +55,28 @@ class _Student:
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """In mirrored pairs, the same for the whole batch."""
-        half = rng.standard_normal((count // 2, self.centre.shape[1]))
-        half /= np.sqrt(rng.chisquare(_FREEDOM, (count // 2, 1)) / _FREEDOM)
+        half = self._standard.rvs(count // 2, rng).reshape(count // 2, -1)
         return self.centre[:, None] + np.concatenate([half, -half]) @ self._root().mT
 
     def log_density(self, thetas: Floats) -> Floats:
-        p, root = self.centre.shape[1], self._root()
-        standard = np.linalg.inv(root) @ (thetas - self.centre[:, None]).mT
-        constant = math.lgamma((_FREEDOM + p) / 2) - math.lgamma(_FREEDOM / 2) - p / 2 * math.log(_FREEDOM * math.pi)
-        decay = (_FREEDOM + p) / 2 * np.log1p((standard**2).sum(axis=1) / _FREEDOM)
-        return constant - np.log(np.einsum("bii->bi", root)).sum(axis=1, keepdims=True) - decay
+        root = self._root()
+        standard = (np.linalg.inv(root) @ (thetas - self.centre[:, None]).mT).mT
+        densities = self._standard.logpdf(standard).reshape(thetas.shape[:2])
+        return densities - np.log(np.einsum("bii->bi", root)).sum(axis=1, keepdims=True)
+
+    @property
+    def _standard(self) -> Any:
+        return _standard_t(self.centre.shape[1])
 
     def _root(self) -> Floats:
         return np.asarray(np.linalg.cholesky(self.covariance * (1 + 1e-11 * np.eye(self.centre.shape[1]))))
+
+
+@cache
+def _standard_t(dimensions: int) -> Any:
+    from scipy.stats import multivariate_t
+
+    return multivariate_t(np.zeros(dimensions), df=_FREEDOM)
 
 
 def posterior(setting: Setting, observed: Observations, fitted: Floats, rng: np.random.Generator) -> Posterior:
@@ -81,9 +91,9 @@ class _Sampler:
         self.evidence = Evidence(setting, observed, fitted)
         model, free = setting.model, setting.free
         # The prior's tails hold wild values, whose curves get no weight if they fail.
-        plain, places = model.in_plain_floats, (setting.nodes, observed.points)
-        suffices = all(np.array_equal(curves(plain, fitted, at), curves(model, fitted, at)) for at in places)
-        self.model = plain if suffices else model
+        self.model = model.plain_if_same(
+            lambda own: (curves(own, fitted, at) for at in (setting.nodes, observed.points))
+        )
         nominal = respond(model, model.nominal[None], setting.nodes)
         self._shares = setting.weights / setting.weights.sum()
         levels = setting.weights.sum(axis=1)[observed.outputs] / setting.weights.sum()

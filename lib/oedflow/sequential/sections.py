@@ -5,30 +5,36 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.regression import curves, respond
+from oedflow.experiment.experiment import joined_runs
 from oedflow.experiment.region import Region
-from oedflow.inference.regression import RegressionFit
+from oedflow.inference.fitted import Fit
+from oedflow.model.response import curves, respond
 from oedflow.sequential.advice import Advice
 from oedflow.sequential.rules import RULES
 
 MAX_FACTORS_SHOWN = 6
 
 
-def fit_view(fit: RegressionFit) -> dict[str, Any]:
+def fit_view(fit: Fit) -> dict[str, Any]:
     """Data, fitted values and residuals; with one factor, also the curve and its standard error."""
-    model, data, theta = fit.model, fit.data, fit.fit.theta[None]
+    model, data, theta = fit.model, joined_runs(fit.model.spec, fit.records), fit.theta[None]
+    is_kept = np.concatenate([each.measured.any(axis=1) for each in fit.records])
     view: dict[str, Any] = {
         "input_names": model.inputs,
         "output_names": model.outputs,
         "inputs": data.inputs,
         "outputs": data.outputs,
-        "fitted": curves(model, theta, data.inputs)[0].T,
+        "fitted": fit.predictions[is_kept],
     }
-    if len(model.inputs) == 1:
+    if (
+        len(model.inputs) == 1
+        and fit.layout.groups == 1
+        and not any(entry.levels for entry in model.spec.inputs.values())
+    ):
         low, high = data.inputs.min(), data.inputs.max()
         grid = np.union1d(np.linspace(low, high, 300), np.quantile(data.inputs, np.linspace(0, 1, 300)))
         response = respond(model, theta, grid[:, None])
-        variance = np.einsum("imn,ij,jmn->mn", response.gradient[0], fit.fit.covariance, response.gradient[0])
+        variance = np.einsum("imn,ij,jmn->mn", response.gradient[0], fit.covariance, response.gradient[0])
         error = np.sqrt(np.maximum(variance, 0)) * np.where(np.isnan(fit.noise), np.nan, 1)[:, None]
         view |= {"grid": grid, "curve": response.mean[0], "curve_error": error}
     return view
@@ -37,7 +43,7 @@ def fit_view(fit: RegressionFit) -> dict[str, Any]:
 def next_view(advice: Advice) -> dict[str, Any]:
     """The rule, and the estimated model error, along each factor through the first proposed run."""
     assert advice.fit is not None and advice.scores is not None
-    model, theta, sections = advice.fit.model, advice.fit.fit.theta[None], []
+    model, theta, sections = advice.fit.model, advice.fit.theta[None], []
     for factor in range(min(len(model.inputs), MAX_FACTORS_SHOWN)):
         points = _line(advice.region, advice.runs[0], factor)
         with np.errstate(all="ignore"):
@@ -49,7 +55,7 @@ def next_view(advice: Advice) -> dict[str, Any]:
             )
         is_continuous = bool(advice.region.is_continuous[factor])
         sections.append({"grid": points[:, factor], "is_continuous": is_continuous, "scores": scores, "error": error})
-    rule = advice.summary["rule"]
+    rule = advice.summary.rule or ""
     return fit_view(advice.fit) | {
         "runs": advice.runs,
         "rule": rule,

@@ -25,7 +25,7 @@ class ModelError(Section):
     length: PerSignal | None = None
 
     def check_against(self, model: ModelSpec) -> None:
-        for key, names in (("variance", list(model.outputs)), ("length", model.inputs)):
+        for key, names in (("variance", list(model.outputs)), ("length", model.input_names)):
             values = getattr(self, key)
             if values is None or values.keys() == {ALL}:
                 continue

@@ -9,11 +9,12 @@ from numpy.polynomial.legendre import legvander
 
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
-from oedflow.estimators.regression import curves, describe_point
 from oedflow.experiment.region import Region, even_spread
 from oedflow.formulas.definition import Output
-from oedflow.inference.fitting import scattered
+from oedflow.inference.restarts import scattered
+from oedflow.model.faults import describe_point
 from oedflow.model.model import Model
+from oedflow.model.response import curves
 from oedflow.optimise.runs.design import farthest_points
 from oedflow.progress import progress
 from oedflow.seeds import generator
@@ -47,12 +48,12 @@ class Simulation:
 
     def __init__(self, job: StudyJob) -> None:
         self.job, study, spec = job, job.study, job.model
-        ((name, output),) = spec.outputs.items()
-        self.model = Model(spec.model_copy(update={"outputs": {name: Output(mean=output.mean)}}))
-        self._truth = Model(spec.model_copy(update={"outputs": {name: Output(mean=study.target or output.mean)}}))
+        (output,) = spec.outputs.values()
+        self.model = Model(spec.as_curve(Output(mean=output.mean)))
+        self._truth = Model(spec.as_curve(Output(mean=study.target or output.mean)))
         noise = np.array([study.noise or spec.expand(output.noise or "")], dtype=float)
-        region = Region([study.inputs[name] for name in spec.inputs])
-        nodes, weights = region.quadrature(min(_NODES * 8 ** (len(spec.inputs) - 1), 1000))
+        region = Region([study.inputs[name] for name in spec.input_names])
+        nodes, weights = region.quadrature(min(_NODES * 8 ** (len(spec.input_names) - 1), 1000))
         self.setting = Setting(self.model, region, nodes, weights[None], noise, study.noise_known, study)
         self.points = np.concatenate([study.start, region.grid(study.candidates)])
         self._coefficients = self._draw_polynomials()

@@ -64,11 +64,11 @@ class Study(ModelError):
         noise = model.expand(output.noise) if output.noise else self.noise
         if self.noise is None and not isinstance(noise, float):
             raise Misplaced("the model states no constant noise. Give its standard deviation here", "noise")
-        if self.inputs.keys() != set(model.inputs):
-            raise Misplaced(f"give a range or levels for exactly {', '.join(model.inputs)}", "inputs")
+        if self.inputs.keys() != set(model.input_names):
+            raise Misplaced(f"give a range or levels for exactly {', '.join(model.input_names)}", "inputs")
         for index, run in enumerate(self.start):
-            if len(run) != len(model.inputs):
-                raise Misplaced(f"write each run as [{', '.join(model.inputs)}]", "start", index)
+            if len(run) != len(model.input_names):
+                raise Misplaced(f"write each run as [{', '.join(model.input_names)}]", "start", index)
         if len(self.start) < len(model.parameters):
             raise Misplaced(f"the first fit needs {len(model.parameters)} runs. Add some", "start")
         try:

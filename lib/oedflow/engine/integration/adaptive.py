@@ -1,4 +1,5 @@
-"""Adaptive integration of the states and their sensitivities over one interval.
+"""Adaptive integration of the states and their sensitivities over one step of a schedule, here called the interval.
+It has length 1 (see `oedflow.formulas.channels`).
 
 Each lane chooses its own steps, and its own method: explicit, or implicit while stability and not accuracy would limit
 an explicit step. A lane that cannot be integrated ends as NaN, and its status says why.
@@ -14,14 +15,14 @@ from oedflow.engine.context import reader_of
 from oedflow.engine.elementary import finite_or_zero, power
 from oedflow.engine.integration.crossings import ARGUMENT, evaluate_switches, find_edges, review_crossings
 from oedflow.engine.integration.error import bound_radius, measure_error
-from oedflow.engine.integration.explicit import combine, differentiate_rates, explicit_step, find_slope
-from oedflow.engine.integration.extremes import EXTREME, HIGHEST, LOWEST, follow_extremes
+from oedflow.engine.integration.explicit import combine, differentiate_rates, explicit_step, find_slope, set_clock
+from oedflow.engine.integration.extremes import follow_extremes
 from oedflow.engine.integration.implicit import TIGHT, filter_estimate, implicit_step
 from oedflow.engine.integration.status import Status
 from oedflow.engine.integration.tableaux import Tableau
-from oedflow.engine.integration.workspace import Course, Routines, Workspace, new_workspace
+from oedflow.engine.integration.workspace import Course, FrameShape, Routines, Workspace, new_workspace
 from oedflow.engine.jit import hot
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, call, copy_rows
+from oedflow.engine.lanes import EXTREME, HIGHEST, LANES, LOWEST, MEAN, SD, VALUE, call, copy_rows
 from oedflow.formulas.switches import Kind
 
 SAFETY, LEAST_GROWTH, MOST_GROWTH = 0.9, 0.1, 6.0
@@ -32,25 +33,25 @@ MOST_STALLS = 600
 
 _NEGLIGIBLE = 1e-20
 _COURSE_ROWS = len(Course._fields)
-_read = reader_of(new_workspace(Routines(*[(0, 0)] * 5), (1, 1, 1, 1), 1, 1.0, []))
+_read = reader_of(new_workspace(Routines(*[(0, 0)] * 5), FrameShape((1, 1, 1, 1), -1, [0]), 1, 1.0, []))
 
 
-def flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> int:
+def flow(frame: Any, result: Any, lanes: int, context: Any) -> int:
     """The workspace's columns say what is computed: see `oedflow.engine.lanes.Functions`."""
     space = _read(context)
     n, width = len(space.start), len(space.rates.law)
     out = numba.carray(result, (width, 2, n, LANES))
     beyond = numba.carray(result, (2 * n + space.extremes.found.size // LANES, LANES))[2 * n :]
-    _begin(space, numba.carray(frame, (len(space.rates.frame) - n, LANES)), out, duration, lanes)
-    running, method, is_shuffled = lanes if duration > 0 else 0, Status.EXPLICIT.value, False
+    _begin(space, numba.carray(frame, (len(space.rates.frame) - n, LANES)), out, lanes)
+    running, method, is_shuffled = 0 if _is_idle(space, lanes) else lanes, Status.EXPLICIT.value, False
     is_first = True
     while running:
         tableau = space.implicit if method == Status.IMPLICIT.value else space.explicit
-        near_knot = _attempt(space, tableau, method, duration, running)
+        near_knot = _attempt(space, tableau, method, running)
         if is_first and _all_accepted(space, lanes) and not near_knot:
             _deliver(space, space.trial, out, beyond, False, lanes)
             return 0
-        _conclude(space, tableau, method, duration, near_knot, running)
+        _conclude(space, tableau, method, near_knot, running)
         running, method, swapped = _gather(space, method, lanes)
         is_first, is_shuffled = False, is_shuffled or swapped
     for lane in range(lanes):
@@ -61,7 +62,7 @@ def flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> 
 
 
 @hot
-def _begin(space: Workspace, given: Floats, out: Floats, duration: float, lanes: int) -> None:
+def _begin(space: Workspace, given: Floats, out: Floats, lanes: int) -> None:
     course, solution, law, switches = space.course, space.solution, space.rates.law, space.switches
     n, columns = len(space.start), len(solution) // len(space.start)
     copy_rows(given[n:], space.rates.frame[n:], lanes)
@@ -84,7 +85,7 @@ def _begin(space: Workspace, given: Floats, out: Floats, duration: float, lanes:
             space.carried[row, lane] = 0.0
     for lane in range(lanes):
         course.status[lane], course.origin[lane] = Status.EXPLICIT.value, lane
-        course.step[lane] = course.wanted[lane] = duration
+        course.step[lane] = course.wanted[lane] = 1.0
     for k in range(len(space.extremes.watched)):
         for lane in range(lanes):
             space.extremes.found[LOWEST, EXTREME, k, lane] = math.inf
@@ -102,24 +103,34 @@ def _begin(space: Workspace, given: Floats, out: Floats, duration: float, lanes:
 
 
 @hot
-def _attempt(space: Workspace, tableau: Tableau, method: int, duration: float, lanes: int) -> bool:
+def _is_idle(space: Workspace, lanes: int) -> bool:
+    """Whether the step has neither a length nor a dose, as one that only gives a kick."""
+    for k in range(len(space.movers)):
+        for lane in range(lanes):
+            if space.rates.frame[space.movers[k], lane] != 0:
+                return False
+    return True
+
+
+@hot
+def _attempt(space: Workspace, tableau: Tableau, method: int, lanes: int) -> bool:
     """Try a step and give the verdict on it. Returns whether any lane came near a knot."""
     step, n, switches = space.course.step, len(space.start), space.switches
     if method == Status.IMPLICIT.value:
         implicit_step(space, lanes)
     else:
-        explicit_step(tableau, space.rates, space.solution, step, space.slopes, space.trial, lanes)
+        explicit_step(space, lanes)
     space.work[0] += tableau.stages - 1
     combine(space.solution, 0.0, step, tableau.weights[0], tableau.stages, space.slopes, space.estimate, lanes)
     if method == Status.IMPLICIT.value and space.tolerance < TIGHT:
-        filter_estimate(space, duration, lanes)
+        filter_estimate(space, lanes)
     measure_error(space, lanes)
     for lane in range(lanes):
         space.verdict.cut[lane] = math.inf
     last_slope, near_knot = space.slopes[tableau.stages - 1], False
     if len(switches.kinds):
         evaluate_switches(switches, space.rates.frame, space.trial[:n], last_slope[:n], switches.after, lanes)
-        near_knot = review_crossings(space, tableau.kink_factor, duration, lanes)
+        near_knot = review_crossings(space, tableau.kink_factor, lanes)
     if len(space.extremes.watched):
         follow_extremes(space, last_slope, lanes)
     return near_knot
@@ -134,7 +145,7 @@ def _all_accepted(space: Workspace, lanes: int) -> bool:
 
 
 @hot
-def _conclude(space: Workspace, tableau: Tableau, method: int, duration: float, near_knot: bool, lanes: int) -> None:
+def _conclude(space: Workspace, tableau: Tableau, method: int, near_knot: bool, lanes: int) -> None:
     """Keep the steps that were accepted, and choose each lane's next step and method."""
     course, verdict, switches = space.course, space.verdict, space.switches
     accepted, refused, is_tested = space.vectors[4], 0, False
@@ -148,6 +159,7 @@ def _conclude(space: Workspace, tableau: Tableau, method: int, duration: float, 
     if is_tested or is_unscaled:
         if len(space.solution) == len(space.start):
             copy_rows(space.trial, space.rates.frame, lanes)
+            set_clock(space, 1.0, lanes)
             differentiate_rates(space.rates, lanes)
         bound_radius(space, lanes)
     if is_unscaled:
@@ -166,7 +178,7 @@ def _conclude(space: Workspace, tableau: Tableau, method: int, duration: float, 
     if refused:
         _measure_noise(space, accepted, lanes)
     for lane in range(lanes):
-        _steer(space, accepted[lane] > 0, duration, lane)
+        _steer(space, accepted[lane] > 0, lane)
 
 
 @hot
@@ -182,6 +194,7 @@ def _renew_slopes(space: Workspace, accepted: Floats, lanes: int) -> None:
     is_short = space.vectors[5]
     for lane in range(lanes):
         is_short[lane] = accepted[lane] * (space.course.step[lane] < 0.01 * space.course.wanted[lane])
+    set_clock(space, 1.0, lanes)
     find_slope(space.rates, space.solution, space.slopes[1], lanes)
     _keep(space.slopes[1], space.slopes[0], is_short, lanes)
 
@@ -214,10 +227,11 @@ def _measure_noise(space: Workspace, accepted: Floats, lanes: int) -> None:
     """Only after a refusal, since most steps do not need it."""
     errors = space.scratch[2]
     copy_rows(space.solution[: len(errors)], space.rates.frame, lanes)
+    set_clock(space, 0.0, lanes)
     for i in range(len(errors)):
         for lane in range(lanes):
             errors[i, lane] = 0.0
-    call(space.rates.rounding, space.rates.frame, errors, lanes, 0.0)
+    call(space.rates.rounding, space.rates.frame, errors, lanes)
     for i in range(len(errors)):
         for lane in range(lanes):
             noise = finite_or_zero(PRECISION * errors[i, lane])
@@ -225,17 +239,17 @@ def _measure_noise(space: Workspace, accepted: Floats, lanes: int) -> None:
 
 
 @hot
-def _steer(space: Workspace, accepted: bool, duration: float, lane: int) -> None:
+def _steer(space: Workspace, accepted: bool, lane: int) -> None:
     course, verdict = space.course, space.verdict
     step, wanted, cut, status = course.step[lane], course.wanted[lane], verdict.cut[lane], course.status[lane]
     if accepted:
-        status = Status.DONE.value if step >= duration - course.elapsed[lane] else status
+        status = Status.DONE.value if step >= 1 - course.elapsed[lane] else status
         course.elapsed[lane] += step
         growth = min(verdict.growth[lane], 1.0) if course.was_refused[lane] else verdict.growth[lane]
         wanted = max(step * growth, wanted if step < wanted / 2 else 0.0)
     else:
         wanted = max(cut, wanted / 2) if cut < math.inf else step * min(verdict.growth[lane], SAFETY)
-    remaining = duration - course.elapsed[lane]
+    remaining = 1 - course.elapsed[lane]
     is_tested = accepted and status < Status.DONE.value and course.steps[lane] % TEST_EVERY == TEST_EVERY - 1
     course.longest[lane] = max(course.longest[lane], step if course.steps[lane] > TEST_EVERY else 0.0)
     if is_tested and _suits_other_method(space, remaining, lane):
@@ -244,7 +258,7 @@ def _steer(space: Workspace, accepted: bool, duration: float, lane: int) -> None
     course.attempts[lane] += 1
     course.steps[lane] += accepted
     course.was_refused[lane] = not accepted and cut == math.inf
-    course.stalls[lane] += step < PRECISION * max(course.elapsed[lane], 1e-30 * duration)
+    course.stalls[lane] += step < PRECISION * max(course.elapsed[lane], 1e-30)
     failure = _failure(space, accepted, lane) if status < Status.DONE.value else 0
     if course.met_jump[lane] >= 2 or (failure and course.met_jump[lane]):
         status = Status.JUMP.value

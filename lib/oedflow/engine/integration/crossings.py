@@ -34,7 +34,7 @@ def evaluate_switches(
 ) -> None:
     copy_rows(states, frame, lanes)
     copy_rows(rates, frame[len(frame) - len(rates) :], lanes)
-    call(switches.routine, frame, out, lanes, 0.0)
+    call(switches.routine, frame, out, lanes)
 
 
 @hot
@@ -53,7 +53,7 @@ def find_edges(switches: Switches, lanes: int) -> None:
 
 
 @hot
-def review_crossings(space: Workspace, kink_factor: float, duration: float, lanes: int) -> bool:
+def review_crossings(space: Workspace, kink_factor: float, lanes: int) -> bool:
     """Amend the verdict. Returns whether any lane came near a knot."""
     switches, step, alert = space.switches, space.course.step, space.vectors[0]
     before, after, edges = switches.before, switches.after, switches.edges
@@ -68,24 +68,24 @@ def review_crossings(space: Workspace, kink_factor: float, duration: float, lane
     any_near = False
     for lane in range(lanes):
         if alert[lane] and math.isfinite(space.verdict.error[lane]):
-            _review_lane(space, kink_factor, duration, lane)
+            _review_lane(space, kink_factor, lane)
         any_near |= alert[lane] > 0
     return any_near
 
 
 @hot
-def _review_lane(space: Workspace, kink_factor: float, duration: float, lane: int) -> None:
+def _review_lane(space: Workspace, kink_factor: float, lane: int) -> None:
     """Positions within the step are shares of it, and speeds are per step."""
     switches, step, error = space.switches, space.course.step[lane], space.verdict.error[lane]
     first = second = cut = predicted = math.inf
-    least, crosses_jump, is_wide = 0.0, False, step > NARROWEST * duration
+    least, crosses_jump, is_wide = 0.0, False, step > NARROWEST
     for k in range(len(switches.kinds)):
         kind, start, end = switches.kinds[k], switches.before[ARGUMENT, k, lane], switches.after[ARGUMENT, k, lane]
         leaving, arriving = step * switches.before[SPEED, k, lane], step * switches.after[SPEED, k, lane]
         low, high, change = switches.edges[BELOW, k, lane], switches.edges[ABOVE, k, lane], end - start
         turn = (change - arriving) / (leaving - arriving)
         turns = is_wide and leaving * arriving < 0 and 0 < turn < 1
-        if kind == Kind.ROOT.value and _overshoots(space, k, change, arriving, duration / step, lane):
+        if kind == Kind.ROOT.value and _overshoots(space, k, change, arriving, 1 / step, lane):
             error = math.inf
         if kind == Kind.PHASE.value:
             cut = min(cut, 0.8 * _QUARTER_WAVE / abs(change)) if abs(change) > _QUARTER_WAVE else cut

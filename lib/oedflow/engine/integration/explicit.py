@@ -2,20 +2,26 @@
 
 from oedflow.arrays import Floats
 from oedflow.engine.elementary import finite_or_zero
-from oedflow.engine.integration.tableaux import Tableau
-from oedflow.engine.integration.workspace import Rates
+from oedflow.engine.integration.workspace import Rates, Workspace
 from oedflow.engine.jit import hot
 from oedflow.engine.lanes import MEAN, VALUE, call, copy_rows, is_zero
 
 
 @hot
-def explicit_step(
-    tableau: Tableau, rates: Rates, solution: Floats, step: Floats, slopes: Floats, trial: Floats, lanes: int
-) -> None:
+def explicit_step(space: Workspace, lanes: int) -> None:
     """Fill `trial` and the later `slopes`, given the first."""
+    tableau, slopes = space.explicit, space.slopes
     for stage in range(1, tableau.stages):
-        combine(solution, 1.0, step, tableau.weights[stage], stage, slopes, trial, lanes)
-        find_slope(rates, trial, slopes[stage], lanes)
+        combine(space.solution, 1.0, space.course.step, tableau.weights[stage], stage, slopes, space.trial, lanes)
+        set_clock(space, tableau.times[stage], lanes)
+        find_slope(space.rates, space.trial, slopes[stage], lanes)
+
+
+@hot
+def set_clock(space: Workspace, share: float, lanes: int) -> None:
+    """To this share of the way through the step being tried."""
+    for lane in range(lanes if space.clock >= 0 else 0):
+        space.rates.frame[space.clock, lane] = space.course.elapsed[lane] + share * space.course.step[lane]
 
 
 @hot
@@ -50,7 +56,7 @@ def find_slope(rates: Rates, solution: Floats, slope: Floats, lanes: int) -> Non
     if columns > 1:
         differentiate_rates(rates, lanes)
     else:
-        call(rates.values, rates.frame, law, lanes, 0.0)
+        call(rates.values, rates.frame, law, lanes)
     copy_rows(law[VALUE, MEAN], slope, lanes)
     for i in range(n if columns > 1 else 0):
         for column in range(1, columns):
@@ -67,7 +73,7 @@ def find_slope(rates: Rates, solution: Floats, slope: Floats, lanes: int) -> Non
 
 @hot
 def differentiate_rates(rates: Rates, lanes: int) -> None:
-    if call(rates.derivatives, rates.frame, rates.law, lanes, 0.0):
+    if call(rates.derivatives, rates.frame, rates.law, lanes):
         _drop_singular_points(rates.law, lanes)
 
 

@@ -3,12 +3,10 @@
 import math
 
 from oedflow.arrays import Floats
+from oedflow.engine.integration.explicit import set_clock
 from oedflow.engine.integration.workspace import Workspace
 from oedflow.engine.jit import hot
-from oedflow.engine.lanes import MEAN, call
-
-LOWEST, HIGHEST = 0, 1
-EXTREME, TIME = 0, 1
+from oedflow.engine.lanes import EXTREME, HIGHEST, LOWEST, MEAN, TIME, call
 
 
 @hot
@@ -26,7 +24,8 @@ def follow_extremes(space: Workspace, last_slope: Floats, lanes: int) -> None:
                 change = space.trial[i, lane] - space.solution[i, lane]
                 frame[i, lane] = space.solution[i, lane] + shift * change + step[lane] * bend
         if watched[-1] >= n:
-            call(extremes.output, frame, extremes.seen, lanes, 0.0)
+            set_clock(space, s, lanes)
+            call(extremes.output, frame, extremes.seen, lanes)
         for k in range(len(watched)):
             source = frame[watched[k]] if watched[k] < n else extremes.seen[MEAN, watched[k] - n]
             for lane in range(lanes):

@@ -8,7 +8,7 @@ import math
 
 from oedflow.arrays import PRECISION, Floats
 from oedflow.engine.elementary import maximum
-from oedflow.engine.integration.explicit import combine, differentiate_rates
+from oedflow.engine.integration.explicit import combine, differentiate_rates, set_clock
 from oedflow.engine.integration.workspace import Workspace
 from oedflow.engine.jit import hot
 from oedflow.engine.lanes import MEAN, VALUE, copy_rows
@@ -31,6 +31,7 @@ def implicit_step(space: Workspace, lanes: int) -> None:
         reach[lane] = tableau.weights[1, 1] * space.course.step[lane]
     for stage in range(1, tableau.stages):
         combine(space.solution, 1.0, space.course.step, tableau.weights[stage], stage, space.slopes, base, lanes)
+        set_clock(space, tableau.times[stage], lanes)
         _solve_stage(space, base, reach, lanes)
         for row in range(n, len(trial)):
             source = row // n + len(law) - len(trial) // n
@@ -44,7 +45,7 @@ def implicit_step(space: Workspace, lanes: int) -> None:
 
 
 @hot
-def filter_estimate(space: Workspace, duration: float, lanes: int) -> None:
+def filter_estimate(space: Workspace, lanes: int) -> None:
     """In a lane that struggles, forgive most of the error in stiff components, unless the step ends the interval.
 
     The method has only order 2 for the speed of a fast servo, but the next step damps that error away.
@@ -53,7 +54,7 @@ def filter_estimate(space: Workspace, duration: float, lanes: int) -> None:
     copy_rows(space.estimate, filtered, lanes)
     _solve(space.factors, filtered, lanes)
     for lane in range(lanes):
-        is_last = course.step[lane] >= duration - course.elapsed[lane]
+        is_last = course.step[lane] >= 1 - course.elapsed[lane]
         for row in range(0 if is_last or course.attempts[lane] < _PATIENCE else len(filtered)):
             space.estimate[row, lane] = filtered[row, lane] + _UNFORGIVEN * space.estimate[row, lane]
 

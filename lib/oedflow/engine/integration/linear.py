@@ -1,8 +1,8 @@
-"""The exact transition of dx = (A x + b) dt + σ dW over an interval h.
+"""The exact transition of dx = (A x + b + r t) dt + σ dW over an interval h, which for the whole step is 1.
 
-It is x ↦ Φ x + Γ b, with Φ = exp(A h) and Γ = ∫ Φ, and noise of covariance Q = ∫ Φ σσᵀ Φᵀ. These come from their series
-over a short step, which is then doubled; that is safe however stiff the system is. They are kept until the parameters,
-the interval or an input that they depend on changes.
+It is x ↦ Φ x + Γ b + Λ r, with Φ = exp(A h), Γ = ∫ Φ and Λ = ∫ Γ, and noise of covariance Q = ∫ Φ σσᵀ Φᵀ. These come
+from their series over a short interval, which is then doubled; that is safe however stiff the system is. They are kept
+until a parameter or a channel that they depend on changes.
 
 A *dual* matrix has shape (2, n, n, LANES): a value, and its derivative by one parameter.
 """
@@ -15,11 +15,12 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.engine.context import reader_of
+from oedflow.engine.integration.workspace import FrameShape
 from oedflow.engine.jit import hot
 from oedflow.engine.lanes import LANES, MEAN, PROBE, SD, VALUE, Routine, aligned_rows, call, copy_rows
 
 _SERIES_TERMS = 12
-_FLOW, _GAIN, _ROOT = range(3)
+_FLOW, _GAIN, _RAMP, _ROOT, _RATE = range(5)
 
 
 class LinearWorkspace(NamedTuple):
@@ -27,17 +28,19 @@ class LinearWorkspace(NamedTuple):
     derivatives: Routine
     columns: int
     bands: int
+    clock: int
     work: Floats
     frame: Floats
     law: Floats
+    law_at_end: Floats
     keyed: Integers
     """The rows of the frame on which the matrices depend."""
     key: Floats
-    """Those rows when the matrices were made, and then the interval."""
+    """Those rows when the matrices were made, and then 1 in each lane that they were made for."""
     matrices: Floats
-    """(3, 1 + p, n, n, LANES): Φ, Γ and Q's lower Cholesky factor, with their derivatives. The last only with noise."""
+    """(4, 1 + p, n, n, LANES): Φ, Γ, Λ and Q's lower Cholesky factor, with derivatives. The last only with noise."""
     present: Integers
-    """(1 + p, n, n): whether an entry of Φ or Γ is nonzero in any lane."""
+    """(1 + p, n, n): whether an entry of Φ, Γ or Λ is nonzero in any lane."""
     rates: Floats
     """(1 + p, n, n, LANES): A, with its derivatives."""
     duals: Floats
@@ -46,41 +49,45 @@ class LinearWorkspace(NamedTuple):
 
 
 def new_linear_workspace(
-    routines: tuple[Routine, Routine], sizes: tuple[int, int, int], columns: int, noisy: bool, inputs: list[int]
+    routines: tuple[Routine, Routine], layout: FrameShape, columns: int, noisy: bool, inputs: list[int]
 ) -> LinearWorkspace:
-    """`inputs` are the rows of those on which A or σ depends."""
-    n, m, p = sizes
+    """`inputs` are the rows of the channels on which A or σ depends."""
+    n, m, p, _ = layout.sizes
     keyed, depth = np.array([*inputs, *range(n + m, n + m + p)]), 1 + p * (columns > 1)
     return LinearWorkspace(
         *routines,
         columns=columns,
         bands=n if noisy else 1,
+        clock=layout.clock,
         work=np.zeros(1),
         frame=aligned_rows(n + m + p),
         law=aligned_rows(1 + n + p, 2, n),
+        law_at_end=aligned_rows(1 + n + p, 2, n),
         keyed=keyed,
         key=aligned_rows(len(keyed) + 1) + np.nan,
-        matrices=aligned_rows(2 + noisy, depth, n, n),
+        matrices=aligned_rows(_ROOT + noisy, depth, n, n),
         present=np.zeros((depth, n, n), np.int64),
         rates=aligned_rows(depth, n, n),
-        duals=aligned_rows(7, 2, n, n),
+        duals=aligned_rows(8, 2, n, n),
         excess=aligned_rows(n),
     )
 
 
-_read = reader_of(new_linear_workspace(((0, 0), (0, 0)), (1, 1, 1), 1, False, []))
+_read = reader_of(new_linear_workspace(((0, 0), (0, 0)), FrameShape((1, 1, 1, 1), -1, []), 1, False, []))
 
 
-def linear_flow(frame: Any, result: Any, lanes: int, duration: float, context: Any) -> int:
+def linear_flow(frame: Any, result: Any, lanes: int, context: Any) -> int:
     space = _read(context)
     width, _, n, _ = space.law.shape
     given, out = numba.carray(frame, space.frame.shape), numba.carray(result, (width, 1 + space.bands, n, LANES))
     copy_rows(given[n:], space.frame[n:], lanes)
-    if _is_stale(space, duration, lanes):
-        _discretise(space, duration, lanes)
-    call(space.derivatives if space.columns > 1 else space.values, space.frame, space.law, lanes, 0.0)
+    if _is_stale(space, lanes):
+        _discretise(space, lanes)
+    call(space.derivatives if space.columns > 1 else space.values, space.frame, space.law, lanes)
     space.work[0] += 2
     _apply(space, given, out, lanes)
+    if space.clock >= 0:
+        _add_ramp(space, out, lanes)
     for c in range(space.matrices.shape[1] if len(space.matrices) > _ROOT and space.columns in (1, width) else 0):
         for band in range(n):
             for i in range(band, n):
@@ -117,10 +124,30 @@ def _apply(space: LinearWorkspace, given: Floats, out: Floats, lanes: int) -> No
 
 
 @hot
-def _is_stale(space: LinearWorkspace, duration: float, lanes: int) -> bool:
+def _add_ramp(space: LinearWorkspace, out: Floats, lanes: int) -> None:
+    ramp, start, end, n = space.matrices[_RAMP], space.law, space.law_at_end, len(space.excess)
+    for lane in range(lanes):
+        space.frame[space.clock, lane] = 1.0
+    call(space.derivatives if space.columns > 1 else space.values, space.frame, end, lanes)
+    for c in range(len(ramp)):
+        column = n + c if c else VALUE
+        for i in range(n):
+            for j in range(n):
+                for lane in range(lanes if space.present[0, i, j] else 0):
+                    out[column, MEAN, i, lane] += ramp[0, i, j, lane] * (
+                        end[column, MEAN, j, lane] - start[column, MEAN, j, lane]
+                    )
+                for lane in range(lanes if c and space.present[c, i, j] else 0):
+                    out[column, MEAN, i, lane] += ramp[c, i, j, lane] * (
+                        end[VALUE, MEAN, j, lane] - start[VALUE, MEAN, j, lane]
+                    )
+
+
+@hot
+def _is_stale(space: LinearWorkspace, lanes: int) -> bool:
     changes = 0
     for lane in range(lanes):
-        changes += space.key[-1, lane] != duration
+        changes += space.key[-1, lane] != 1
     for k in range(len(space.keyed)):
         values = space.frame[space.keyed[k]]
         for lane in range(lanes):
@@ -129,11 +156,11 @@ def _is_stale(space: LinearWorkspace, duration: float, lanes: int) -> bool:
 
 
 @hot
-def _discretise(space: LinearWorkspace, duration: float, lanes: int) -> None:
+def _discretise(space: LinearWorkspace, lanes: int) -> None:
     for k in range(len(space.keyed)):
         copy_rows(space.frame[space.keyed[k] :][:1], space.key[k:], lanes)
     for lane in range(LANES):
-        space.key[-1, lane] = duration if lane < lanes else math.nan
+        space.key[-1, lane] = 1.0 if lane < lanes else math.nan
     _read_rates(space, lanes)
     rates, law, duals, n = space.rates, space.law, space.duals, space.rates.shape[1]
     largest = 0.0
@@ -143,8 +170,8 @@ def _discretise(space: LinearWorkspace, duration: float, lanes: int) -> None:
             for j in range(n):
                 total += abs(rates[0, i, j, lane])
             largest = total if largest < total < math.inf else largest
-    doublings = max(0, math.frexp(8 * duration * largest)[1])
-    noisy, rate, covariance = len(space.matrices) > _ROOT, duals[3], duals[_ROOT]
+    doublings = max(0, math.frexp(8 * largest)[1])
+    noisy, rate, covariance = len(space.matrices) > _ROOT, duals[_RATE], duals[_ROOT]
     for c in range(len(rates)):
         depth, matters = 1 + (c > 0), c == 0
         for d in range(depth):
@@ -156,7 +183,7 @@ def _discretise(space: LinearWorkspace, duration: float, lanes: int) -> None:
                         change = 2 * law[n + c, SD, i, lane] if d else law[VALUE, SD, i, lane]
                         covariance[d, i, j, lane] = law[VALUE, SD, i, lane] * change if i == j else 0.0
         if matters:
-            _integrate(duals, space.excess, depth, noisy, duration / 2.0**doublings, doublings, lanes)
+            _integrate(duals, space.excess, depth, noisy, space.clock >= 0, doublings, lanes)
             space.work[0] += (_SERIES_TERMS + 2 * doublings) * n / (1 + n + len(rates))
         for which in range(len(space.matrices)):
             for i in range(n):
@@ -165,8 +192,9 @@ def _discretise(space: LinearWorkspace, duration: float, lanes: int) -> None:
                         space.matrices[which, c, i, j, lane] = duals[which, depth - 1, i, j, lane] if matters else 0.0
         for i in range(n):
             for j in range(n):
-                flow, gain = space.matrices[_FLOW, c, i, j], space.matrices[_GAIN, c, i, j]
-                space.present[c, i, j] = _is_present(flow, lanes) or _is_present(gain, lanes)
+                space.present[c, i, j] = 0
+                for which in range(_ROOT if space.clock >= 0 else _RAMP):
+                    space.present[c, i, j] |= _is_present(space.matrices[which, c, i, j], lanes)
 
 
 @hot
@@ -176,14 +204,14 @@ def _read_rates(space: LinearWorkspace, lanes: int) -> None:
     for j in range(n if len(rates) > 1 else 0):
         for lane in range(lanes):
             frame[j, lane] = PROBE
-        call(space.derivatives, frame, law, lanes, 0.0)
+        call(space.derivatives, frame, law, lanes)
         for lane in range(lanes):
             frame[j, lane] = 0.0
         for c in range(1, len(rates)):
             for i in range(n):
                 for lane in range(lanes):
                     rates[c, i, j, lane] = law[n + c, MEAN, i, lane]
-    call(space.derivatives, frame, law, lanes, 0.0)
+    call(space.derivatives, frame, law, lanes)
     for c in range(len(rates)):
         for i in range(n):
             for j in range(n):
@@ -193,19 +221,29 @@ def _read_rates(space: LinearWorkspace, lanes: int) -> None:
 
 
 @hot
-def _integrate(duals: Floats, excess: Floats, depth: int, noisy: bool, step: float, doublings: int, lanes: int) -> None:
-    """From A in duals[3] and σσᵀ in duals[_ROOT], to the three matrices in their places."""
-    flow, gain, covariance, rate = duals[_FLOW, :depth], duals[_GAIN, :depth], duals[_ROOT, :depth], duals[3, :depth]
-    term, product, other, n = duals[4, :depth], duals[5, :depth], duals[6, :depth], len(excess)
+def _integrate(
+    duals: Floats, excess: Floats, depth: int, noisy: bool, ramped: bool, doublings: int, lanes: int
+) -> None:
+    """From A in duals[_RATE] and σσᵀ in duals[_ROOT], to the matrices in their places."""
+    flow, gain, covariance, rate = (
+        duals[_FLOW, :depth],
+        duals[_GAIN, :depth],
+        duals[_ROOT, :depth],
+        duals[_RATE, :depth],
+    )
+    term, product, other, n = duals[5, :depth], duals[6, :depth], duals[7, :depth], len(excess)
+    ramp, step = duals[_RAMP, : depth if ramped else 0], 0.5**doublings
     for d in range(depth):
         for i in range(n):
             for j in range(n):
                 for lane in range(lanes):
                     term[d, i, j, lane] = gain[d, i, j, lane] = step if d == 0 and i == j else 0.0
+    _blend(0.0, ramp, step / 2, term, False, lanes)
     for order in range(2, _SERIES_TERMS):
         _multiply(rate, term, False, product, lanes)
         _blend(0.0, term, step / order, product, False, lanes)
         _blend(1.0, gain, 1.0, term, False, lanes)
+        _blend(1.0, ramp, step / (order + 1), term, False, lanes)
     if noisy:
         _blend(0.0, term, step, covariance, False, lanes)
         _blend(0.0, covariance, 1.0, term, False, lanes)
@@ -224,6 +262,11 @@ def _integrate(duals: Floats, excess: Floats, depth: int, noisy: bool, step: flo
             _multiply(flow, covariance, False, product, lanes)
             _multiply(flow, product, True, other, lanes)
             _blend(1.0, covariance, 1.0, other, False, lanes)
+        if ramped:
+            _multiply(flow, ramp, False, product, lanes)
+            _blend(1.0, ramp, 1.0, product, False, lanes)
+            _blend(1.0, ramp, step, gain, False, lanes)
+        step *= 2
         _multiply(flow, gain, False, product, lanes)
         _blend(1.0, gain, 1.0, product, False, lanes)
         _square(flow, excess, product, lanes)

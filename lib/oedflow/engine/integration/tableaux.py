@@ -13,6 +13,8 @@ class Tableau(NamedTuple):
     stages: int
     weights: Floats
     """Row s gives stage s from the slopes. Row 0 gives the error: the result less the embedded one."""
+    times: Floats
+    """Each stage's share of the way through the step."""
     error_order: int
     stable_step: float
     """The longest stable step, times the spectral radius of the Jacobian."""
@@ -25,7 +27,7 @@ def _tableau(rows: list[list[float]], embedded: list[float], order: int, stable:
     for stage, row in enumerate(rows, 1):
         weights[stage, : len(row)] = row
     weights[0, : len(embedded)] = weights[len(rows), : len(embedded)] - embedded
-    return Tableau(len(rows) + 1, weights, order, stable, kink)
+    return Tableau(len(rows) + 1, weights, np.r_[0, weights[1:].sum(axis=1)], order, stable, kink)
 
 
 BOGACKI_SHAMPINE = _tableau(

@@ -90,6 +90,8 @@ class Extremes(NamedTuple):
 class Workspace(NamedTuple):
     tolerance: float
     most_attempts: float
+    clock: int
+    movers: Integers
     explicit: Tableau
     implicit: Tableau
     work: Floats
@@ -128,16 +130,26 @@ class Routines(NamedTuple):
     output: Routine
 
 
+class FrameShape(NamedTuple):
+    """What a flow must know of a model's frame."""
+
+    sizes: tuple[int, int, int, int]
+    """The numbers of states, channels, parameters and outputs."""
+    clock: int
+    """The row that takes the time within the interval, or -1 if no formula reads it."""
+    movers: list[int]
+    """The rows of the channels without which no state moves."""
+
+
 def new_workspace(
     routines: Routines,
-    sizes: tuple[int, int, int, int],
+    layout: FrameShape,
     columns: int,
     tolerance: float,
     switches: list[Switch],
     watched: tuple[int, ...] = (),
 ) -> Workspace:
-    """`sizes` are the numbers of states, inputs, parameters and outputs."""
-    n, m, p, outputs = sizes
+    n, m, p, outputs = layout.sizes
     rows, count = columns * n, len(switches)
     shapes = {
         "course": (len(Course._fields),),
@@ -161,6 +173,8 @@ def new_workspace(
     return Workspace(
         tolerance=tolerance,
         most_attempts=ATTEMPTS * tolerance**-0.2,
+        clock=layout.clock,
+        movers=np.array(layout.movers, dtype=np.int64),
         explicit=BOGACKI_SHAMPINE if tolerance >= LOOSE else DORMAND_PRINCE,
         implicit=KENNEDY_CARPENTER,
         work=np.zeros(1),

@@ -31,6 +31,7 @@ class Filter(NamedTuple):
     """(p, n): the mean's derivatives."""
     covariance: Floats
     """(n, n), or empty for a model without noise on its states."""
+    start: Floats
     move: Floats
     seen: Floats
     slopes: Floats
@@ -48,6 +49,7 @@ def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
         new_frame(model, theta),
         lane_array((p, n)),
         lane_array((n * noisy, n)),
+        new_result(model, n),
         new_move(model),
         new_result(model, model.outputs),
         lane_array((2, p)),
@@ -57,10 +59,10 @@ def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
     )
 
 
-@helper
+@hot
 def begin(model: Functions, state: Filter, lanes: int) -> None:
-    n, start = model.states, new_result(model, model.states)
-    call(model.initial, state.frame, start, lanes, 0.0)
+    n, start = model.states, state.start
+    call(model.initial, state.frame, start, lanes)
     for i in range(n):
         for lane in range(lanes):
             state.frame[i, lane] = start[VALUE, MEAN, i, lane]
@@ -73,7 +75,7 @@ def begin(model: Functions, state: Filter, lanes: int) -> None:
 @inline
 def observe(model: Functions, state: Filter, lanes: int) -> None:
     """Fill `seen`."""
-    if call(model.output_derivatives, state.frame, state.seen, lanes, 0.0):
+    if call(model.output_derivatives, state.frame, state.seen, lanes):
         _ignore_fixed_states(state.seen, state.tangent, state.covariance, lanes)
 
 
@@ -133,7 +135,7 @@ def condition(state: Filter, precision: Floats, lanes: int) -> None:
 
 
 @inline
-def propagate(model: Functions, state: Filter, duration: float, noise_scale: float, lanes: int) -> None:
+def propagate(model: Functions, state: Filter, lanes: int) -> None:
     frame, tangent, covariance, move, scratch = (
         state.frame,
         state.tangent,
@@ -143,9 +145,9 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
     )
     p, n = tangent.shape[:2]
     if model.transition_tangent[0] and not len(covariance):
-        _move_tangent(model.transition_tangent, frame, tangent, move, duration, lanes)
+        _move_tangent(model.transition_tangent, frame, tangent, move, lanes)
         return
-    if call(model.transition_derivatives, frame, move, lanes, duration):
+    if call(model.transition_derivatives, frame, move, lanes):
         _ignore_fixed_states(move, tangent, covariance, lanes)
     copy_rows(move[VALUE, MEAN], frame, lanes)
     multiply_rows(move, tangent, scratch, lanes)
@@ -157,7 +159,7 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
         multiply_rows(move, covariance, scratch, lanes)
         for i in range(n):
             for k in range(i + 1):
-                own = noise_scale**2 * (i == k)
+                own = 1.0 * (i == k)
                 for lane in range(lanes):
                     kick = own * move[VALUE, SD, i, lane] ** 2
                     covariance[i, k, lane] = kick + move[1, MEAN, i, lane] * scratch[0, k, lane]
@@ -173,11 +175,11 @@ def propagate(model: Functions, state: Filter, duration: float, noise_scale: flo
 
 
 @hot
-def _move_tangent(routine: Routine, frame: Floats, tangent: Floats, move: Floats, duration: float, lanes: int) -> None:
+def _move_tangent(routine: Routine, frame: Floats, tangent: Floats, move: Floats, lanes: int) -> None:
     p, n = tangent.shape[:2]
     for c in range(p):
         copy_rows(tangent[c], move[1 + n + c, MEAN], lanes)
-    call(routine, frame, move, lanes, duration)
+    call(routine, frame, move, lanes)
     for c in range(1 + p):
         copy_rows(move[n + c if c else VALUE, MEAN], tangent[c - 1] if c else frame, lanes)
 

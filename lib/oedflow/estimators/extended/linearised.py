@@ -8,57 +8,92 @@ A filter's *snapshot* is its mean, tangent and covariance in one column, from wh
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from oedflow.arrays import Floats
-from oedflow.engine.lanes import LANES, Functions, aligned_rows
-from oedflow.estimators.extended.filter import Filter
-from oedflow.estimators.extended.linearised_kernel import SCALE, Task, Watch, filter_all, first_snapshots
-from oedflow.experiment.stages import stages_of, stages_of_lengths
+from oedflow.arrays import Floats, Integers, Mask
+from oedflow.engine.lanes import LANES, Functions
+from oedflow.estimators.extended.linearised_kernel import (
+    SCALE,
+    Linearised,
+    Memory,
+    Steps,
+    Task,
+    Watch,
+    filter_all,
+    new_memory,
+)
+from oedflow.experiment.events import Substeps
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
 from oedflow.model.model import Model
 
 TOLERANCE = 5e-3
 """The integrator's, for ranking candidates. Its true error is several times smaller."""
 WORK_PER_LOOP = 5.5e-9
-
-
-class Outcome(NamedTuple):
-    information: Floats
-    """In total, with shape (parameter vectors, candidates, p, p)."""
-    excess: Floats
-    """The sum of squared excesses over the limits, with shape (parameter vectors, candidates)."""
-    snapshots: Floats
-    """At the end, with shape (rows, parameter vectors × candidates)."""
-    history: Floats
-    """The snapshots before each sample, if they were asked for."""
+NO_LIMITS = Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
 
 
 @dataclass(frozen=True)
 class LinearisedFilter:
     model: Model
     thetas: Floats
+    experiment: Experiment
+    """Its clock and what it measures. The inputs are those of each candidate."""
     informs: bool = True
-    watch: Watch | None = None
-    measured: np.ndarray | None = None
-    """Shape (samples, outputs). By default everything is."""
+    watch: Watch = NO_LIMITS
     tolerance: float = TOLERANCE
-    stages: Floats | None = None
+    substeps: Substeps | None = None
     """By default, the fewest."""
     divergence: Floats | None = None
     """As in `Task`."""
 
-    def run(self, batch: Floats, snapshots: Floats | None = None, record: bool = False) -> Outcome:
-        """Run each of `thetas` on each candidate in `batch` (samples, inputs, candidates)."""
-        functions, task, watch, start, state = self._arguments
+    def run(self, batch: Floats | None = None) -> tuple[Floats, Floats]:
+        """The information (thetas, candidates, p, p) and the excess over the limits (thetas, candidates).
+
+        The `batch` has shape (rows, inputs, candidates), and is by default the experiment's own inputs.
+        """
+        batch = self.experiment.inputs[..., None] if batch is None else batch
         (vectors, p), count = self.thetas.shape, batch.shape[2]
-        states = np.repeat(start, count, axis=1) if snapshots is None else snapshots.copy()
-        history = np.empty((len(batch) if record else 0, *states.shape))
-        information, excess = np.empty((vectors * count, p, p)), np.zeros(vectors * count)
-        gathered = np.empty((0 if count == LANES else len(batch), batch.shape[1], LANES))
-        filter_all(functions, task, watch, state, self.thetas, batch, gathered, states, history, information, excess)
-        return Outcome(information.reshape(vectors, count, p, p), excess.reshape(vectors, count), states, history)
+        information, excess = np.empty((vectors, count, p, p)), np.empty((vectors, count))
+        for schedule, marks, members in self._groups:
+            found = self.advance(Steps(schedule.drives(batch), schedule.fixed, marks), self.thetas[members])
+            information[members], excess[members] = (
+                found.information.reshape(-1, count, p, p),
+                found.excess.reshape(-1, count),
+            )
+        return information, excess
+
+    def histories(self, inputs: Floats) -> list[Floats]:
+        """For each of `thetas`: the snapshots before each step of its schedule, with shape (steps, rows)."""
+        found: dict[int, Floats] = {}
+        for schedule, marks, members in self._groups:
+            steps = Steps(schedule.drives(inputs[..., None]), schedule.fixed, marks)
+            history = self.advance(steps, self.thetas[members], record=True).history
+            found |= zip(members.tolist(), np.moveaxis(history, 2, 0), strict=True)
+        return [found[k] for k in range(len(found))]
+
+    def advance(
+        self, steps: Steps, thetas: Floats, snapshots: Floats | None = None, record: bool = False
+    ) -> Linearised:
+        functions, task, memory = self._arguments
+        n, p, (length, varying, count) = functions.states, functions.parameters, steps.varying.shape
+        shape = n * (1 + p + len(memory.state.covariance)), len(thetas) * count
+        states = np.empty(shape) if snapshots is None else snapshots.copy()
+        out = Linearised(np.empty((shape[1], p, p)), np.zeros(shape[1]), states, np.empty((length * record, *shape)))
+        gathered = np.empty((0 if count == LANES else length, varying, LANES))
+        filter_all(functions, task, self.watch, memory, thetas, steps, gathered, snapshots is not None, out)
+        return out
+
+    @property
+    def schedule(self) -> Schedule:
+        """For the first of `thetas`."""
+        return self._groups[0][0]
+
+    @property
+    def marks(self) -> Mask:
+        return self._groups[0][1]
 
     @cached_property
     def singly(self) -> list[Self]:
@@ -67,40 +102,47 @@ class LinearisedFilter:
 
     def work(self, batch: Floats) -> float:
         """Of running this batch, in the seconds of `oedflow.estimators.replicates`."""
-        model, task = self.model, self._arguments[1]
+        model, noisy = self.model, not self.model.is_deterministic
         n, p, outputs = len(model.states), len(model.parameters), len(model.outputs)
         before = model.integrator_work
         self.run(batch)
-        slopes, blocks = model.integrator_work - before, -(-len(self.thetas) * batch.shape[2] // LANES)
-        move = (n + 1) * n * p + 1.5 * n**3 * task.noisy
-        measure = n * p * (1 + task.noisy) + p * p / 2 + 2 * n * n * task.noisy + 4
+        slopes = model.integrator_work - before
+        blocks = sum(-(-len(members) * batch.shape[2] // LANES) for *_, members in self._groups)
+        move = (n + 1) * n * p + 1.5 * n**3 * noisy
+        measure = n * p * (1 + noisy) + p * p / 2 + 2 * n * n * noisy + 4
         formulas = model.spec.size * (1 + (n + p) / 4) / 8
-        per_sample = 15 + outputs * measure + len(task.stages) * move + formulas
+        per_block = len(batch) * (15 + outputs * measure + formulas) + len(self.schedule) * move
         per_slope = 10 + (1 + n + p) * n * (n + 12) + formulas
-        return WORK_PER_LOOP * (blocks * len(batch) * per_sample + slopes * per_slope)
+        return WORK_PER_LOOP * (blocks * per_block + slopes * per_slope)
 
     @cached_property
-    def _arguments(self) -> tuple[Functions, Task, Watch, Floats, Filter]:
-        model, noisy = self.model, not self.model.is_deterministic
-        watch = self.watch or Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
-        shares = np.diff(np.union1d(watch.probes, [0.0, 1.0]))
-        # The exact transition costs many steps' work whenever its duration, or an input in its matrix, changes.
-        stepwise = bool(model.spec.sample_time and (len(shares) > 1 or model.equations.inputs_in_matrices))
-        stages = stages_of_lengths(model, shares) if stepwise else stages_of(model)
-        measured = np.empty((0, 0), bool) if self.measured is None else np.ascontiguousarray(self.measured)
-        divergence = np.empty((0, 0)) if self.divergence is None else self.divergence
-        watches = self.watch is not None, len(watch.probes) > 0
-        task = Task(
-            stages if self.stages is None else self.stages,
-            noisy,
-            model.spec.output_noise_varies,
-            self.informs,
-            *watches,
-            measured,
-            divergence,
-            sums=aligned_rows(len(model.parameters), len(model.parameters)),
-            scratch=aligned_rows(1)[0],
-            candidates=np.empty(LANES, np.uint64),
-        )
-        functions = model.functions(self.tolerance, stepwise)
-        return functions, task, watch, *first_snapshots(functions, noisy, self.thetas)
+    def _is_stepwise(self) -> bool:
+        """The exact transition costs many steps' work whenever its length, or an input in its matrix, changes."""
+        model, experiment = self.model, self.experiment
+        if not model.is_continuous or self.substeps:
+            return False
+        is_even = np.allclose(np.diff(experiment.times), experiment.period, rtol=1e-9, atol=0)
+        has_events = model.spec.shifts or any(entry.dose for entry in model.spec.inputs.values())
+        varies = not set(model.equations.inputs_in_matrices).isdisjoint(model.equations.inputs[: len(model.inputs)])
+        return bool(self._shares or varies or ((has_events or not is_even) and self.tolerance >= TOLERANCE))
+
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        return tuple(share for share in self.watch.probes.tolist() if 0 < share < 1)
+
+    @cached_property
+    def _groups(self) -> list[tuple[Schedule, Mask, Integers]]:
+        model, measured = self.model, self.experiment.measured
+        substeps = self.substeps or Substeps(shares=self._shares, kicks=self._is_stepwise or model.spec.needs_substeps)
+        groups = Scheduler(model, self.experiment, substeps, any_inputs=True).groups(model.shifts(self.thetas))
+        return [
+            (each, np.column_stack([each.rows != UNMEASURED, each.moves, measured[each.intervals]]), members)
+            for each, members in groups
+        ]
+
+    @cached_property
+    def _arguments(self) -> tuple[Functions, Task, Memory]:
+        model, divergence = self.model, np.empty((0, 0)) if self.divergence is None else self.divergence
+        functions = model.functions(self.tolerance, self._is_stepwise)
+        memory = new_memory(functions, not model.is_deterministic, self.thetas[0])
+        return functions, Task(model.spec.output_noise_varies, self.informs, divergence), memory

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Mask
 from oedflow.engine.elementary import maximum
 from oedflow.engine.jit import hot, hot_kernel, inline, kernel, section
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, fill_rows
+from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, lane_array
 from oedflow.estimators.extended.filter import (
     Filter,
     begin,
@@ -18,9 +18,9 @@ from oedflow.estimators.extended.filter import (
     predict_output,
     propagate,
 )
-from oedflow.experiment.stages import DURATION, NOISE_SCALE
 
 LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, WIDEST_SD, SCALE = range(6)
+AT_ROW, MOVES = 0, 1
 
 
 class Watch(NamedTuple):
@@ -35,33 +35,46 @@ class Watch(NamedTuple):
 
 
 class Task(NamedTuple):
-    stages: Floats
-    noisy: bool
     output_noise_varies: bool
     informs: bool
-    watches: bool
-    watches_between: bool
-    """Whether the limits are also watched after every stage."""
-    measured: np.ndarray
-    """Shape (samples, outputs), or no rows if everything is."""
     divergence: Floats
-    """Shape (p, n), or no rows. A sample counts 1/(1 + q²) times, where q is the sum of (this × the tangent)²."""
+    """Shape (p, n), or no rows. A measurement counts 1/(1 + q²) times, where q is the sum of (this × the tangent)²."""
+
+
+class Steps(NamedTuple):
+    varying: Floats
+    """Shape (steps, channels, candidates): the first channels, or all of them."""
+    fixed: Floats
+    """Shape (steps, other channels)."""
+    marks: Mask
+    """Shape (steps, 2 + outputs): whether a step is AT_ROW, whether it MOVES, and which outputs it measures."""
+
+
+class Memory(NamedTuple):
+    state: Filter
     sums: Floats
-    """Shape (p, p, LANES). This and the rest are memory to work in."""
+    """Shape (p, p, LANES)."""
     scratch: Floats
     candidates: np.ndarray
 
 
+class Linearised(NamedTuple):
+    """Pair k × candidates + c has parameter vector k and candidate c."""
+
+    information: Floats
+    """In total, with shape (pairs, p, p)."""
+    excess: Floats
+    """For each pair, the sum of squared excesses over the limits."""
+    snapshots: Floats
+    """At the end, with shape (rows, pairs)."""
+    history: Floats
+    """The snapshots before each step, or no rows."""
+
+
 @kernel
-def first_snapshots(model: Functions, noisy: bool, thetas: Floats) -> tuple[Floats, Filter]:
-    """With shape (rows, parameter vectors), and a filter for `filter_all` to work in."""
-    snapshots = np.empty((model.states * (1 + model.parameters + model.states * noisy), len(thetas)))
-    state = new_filter(model, thetas[0], noisy)
-    for k in range(len(thetas)):
-        fill_rows(state.frame, model.states + model.inputs, thetas[k])
-        begin(model, state, 1)
-        _exchange(state, snapshots, k, np.int64(1), np.bool_(True))
-    return snapshots, state
+def new_memory(model: Functions, noisy: bool, theta: Floats) -> Memory:
+    sums = lane_array((model.parameters, model.parameters))
+    return Memory(new_filter(model, theta, noisy), sums, lane_array((1,))[0], np.empty(LANES, np.uint64))
 
 
 @hot_kernel
@@ -69,83 +82,82 @@ def filter_all(
     model: Functions,
     task: Task,
     watch: Watch,
-    state: Filter,
+    memory: Memory,
     thetas: Floats,
-    batch: Floats,
+    steps: Steps,
     gathered: Floats,
-    snapshots: Floats,
-    history: Floats,
-    information: Floats,
-    excess: Floats,
+    resumes: bool,
+    out: Linearised,
 ) -> None:
-    """Advance `snapshots` (rows, pairs), where pair k × candidates + c has `thetas[k]` and candidate c.
+    """From the initial states, unless it `resumes` from the snapshots in `out`.
 
-    Unless there are just LANES candidates, each block's are `gathered` (samples, inputs, LANES).
+    Unless there are just LANES candidates, each block's varying channels are `gathered` (steps, channels, LANES).
     """
-    n, p, (_, inputs, count), sums = model.states, model.parameters, batch.shape, task.sums
-    for first in range(0, len(excess), LANES):
-        lanes = min(LANES, len(excess) - first)
+    n, p, (_, varying, count), state, sums = (
+        model.states,
+        model.parameters,
+        steps.varying.shape,
+        memory.state,
+        memory.sums,
+    )
+    for first in range(0, len(out.excess), LANES):
+        lanes = min(LANES, len(out.excess) - first)
         for lane in range(lanes):
-            k, task.candidates[lane] = divmod(first + lane, count)
+            k, memory.candidates[lane] = divmod(first + lane, count)
             for c in range(p):
-                state.frame[n + inputs + c, lane] = thetas[k, c]
+                state.frame[n + model.channels + c, lane] = thetas[k, c]
         for t in range(len(gathered)):
-            for j in range(inputs):
+            for j in range(varying):
                 for lane in range(lanes):
-                    gathered[t, j, lane] = batch[t, j, task.candidates[lane]]
-        _exchange(state, snapshots, first, lanes, np.bool_(False))
+                    gathered[t, j, lane] = steps.varying[t, j, memory.candidates[lane]]
+        if resumes:
+            _exchange(state, out.snapshots, first, lanes, np.bool_(False))
         sums.fill(0.0)
-        _advance(
-            model, task, watch, batch if count == LANES else gathered, state, history, excess[first:], first, lanes
-        )
-        _exchange(state, snapshots, first, lanes, np.bool_(True))
+        block, excess = steps.varying if count == LANES else gathered, out.excess[first:]
+        for t in range(len(block)):
+            for j in range(varying):
+                for lane in range(lanes):
+                    state.frame[np.uint64(n + j), lane] = block[t, j, lane]
+            for j in range(steps.fixed.shape[1]):
+                if t == 0 or steps.fixed[t, j] != steps.fixed[t - 1, j]:
+                    state.frame[n + varying + j].fill(steps.fixed[t, j])
+            if t == 0 and not resumes:
+                begin(model, state, lanes)
+            if len(out.history):
+                _exchange(state, out.history[t], first, lanes, np.bool_(True))
+            _step(model, task, watch, memory, steps.marks[t], excess, lanes)
+        _exchange(state, out.snapshots, first, lanes, np.bool_(True))
         for lane in range(lanes):
             failure = 0.0  # Becomes NaN if any state has failed, seen or not.
             for i in range(n):
                 failure += 0 * state.frame[i, lane]
-            excess[first + lane] += failure
+            excess[lane] += failure
             for c in range(p):
                 for d in range(p):
-                    information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
+                    out.information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
 
 
 @section
-def _advance(
-    model: Functions,
-    task: Task,
-    watch: Watch,
-    block: Floats,
-    state: Filter,
-    history: Floats,
-    excess: Floats,
-    first: int,
-    lanes: int,
-) -> None:
-    for t in range(len(block)):
-        if len(history):
-            _exchange(state, history[t], first, lanes, np.bool_(True))
-        for j in range(model.inputs):
-            for lane in range(lanes):
-                state.frame[np.uint64(model.states + j), lane] = block[t, j, lane]
+def _step(model: Functions, task: Task, watch: Watch, memory: Memory, marks: Mask, excess: Floats, lanes: int) -> None:
+    state, watches = memory.state, len(watch.limits) > 0
+    if marks[AT_ROW]:
         observe(model, state, lanes)
-        if task.watches:
-            _watch_outputs(state, watch, 1.0, task.scratch, excess, lanes)
+        if watches:
+            _watch_outputs(state, watch, 1.0, memory.scratch, excess, lanes)
         for j in range(model.outputs if task.informs else 0):
-            if not len(task.measured) or task.measured[t, j]:
-                _inform(state, j, task, lanes)
-        for stage in range(len(task.stages)):
-            propagate(model, state, task.stages[stage, DURATION], task.stages[stage, NOISE_SCALE], lanes)
-            is_probed = task.watches_between and task.stages[stage, DURATION] > 0
-            if is_probed:
-                observe(model, state, lanes)
-                _watch_outputs(state, watch, 0.0, task.scratch, excess, lanes)
-            if is_probed or (task.watches and stage == len(task.stages) - 1):
-                _watch_states(state, watch, task.scratch, excess, lanes)
+            if marks[2 + j]:
+                _inform(state, j, task, memory.sums, memory.scratch, lanes)
+    propagate(model, state, lanes)
+    if marks[MOVES] and len(watch.probes):
+        observe(model, state, lanes)
+        _watch_outputs(state, watch, 0.0, memory.scratch, excess, lanes)
+    if marks[MOVES] and watches:
+        _watch_states(state, watch, memory.scratch, excess, lanes)
 
 
 @inline
-def _inform(state: Filter, output: int, task: Task, lanes: int) -> None:
-    slopes, seen, variance, precision, sums = state.slopes, state.seen, state.variance, task.scratch, task.sums
+def _inform(state: Filter, output: int, task: Task, sums: Floats, precision: Floats, lanes: int) -> None:
+    slopes, seen, variance = state.slopes, state.seen, state.variance
     predict_output(state, output, lanes)
     for lane in range(lanes):
         precision[lane] = 1 / variance[lane] if seen[VALUE, SD, output, lane] > 0 else np.nan

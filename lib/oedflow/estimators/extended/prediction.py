@@ -1,17 +1,20 @@
-"""One-step predictions of the outputs, and the likelihood that treats their errors as independent.
+"""One-step predictions of the outputs, with their derivatives, for many experiments and parameter vectors at once.
 
-With no noise on the states, that is the exact likelihood, and it gives the exact information. Otherwise it is the
-extended Kalman filter's approximation, which is smooth and cheap, and so serves to find where to start a fit.
+With no noise on the states they are exact. Otherwise they are the extended Kalman filter's, whose likelihood is smooth
+and cheap, and so serves to find where to start a fit.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
-from oedflow.engine.jit import kernel
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, fill_rows
+from oedflow.arrays import Floats, Integers, Mask
+from oedflow.engine.jit import inline, kernel
+from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions
 from oedflow.estimators.extended.filter import (
+    Filter,
     begin,
     condition,
     differentiate_output,
@@ -20,108 +23,139 @@ from oedflow.estimators.extended.filter import (
     predict_output,
     propagate,
 )
-from oedflow.estimators.result import Information, Likelihoods
-from oedflow.estimators.setup import Experiment
-from oedflow.experiment.stages import DURATION, NOISE_SCALE, stages_of
-from oedflow.model.model import TOLERANCE, Model
+from oedflow.estimators.independent import IndependentErrors
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.schedule import UNMEASURED, Schedule
+from oedflow.model.response import Response
 
 RELATIVE_STEP = 1e-5
 
 
-def predict(experiment: Experiment, thetas: Floats, data: Floats) -> Floats:
-    """For each row of `thetas` and its data set: shape (2, sets, samples, outputs, 1 + p).
+class _Runs(NamedTuple):
+    """One for each pair of an experiment and a parameter set, the longest first. Their schedules lie end to end."""
 
-    The first axis is MEAN and SD, and the last the value and then its derivatives.
-    """
-    model, out = experiment.model, np.empty((2, *data.shape, 1 + thetas.shape[1]))
-    functions, noisy = model.functions(experiment.tolerance), not model.is_deterministic
-    _predict(functions, experiment.stages, noisy, thetas, experiment.inputs, data, experiment.measured, out)
-    return out
-
-
-def sensitivities(model: Model, theta: Floats, inputs: Floats, tolerance: float = TOLERANCE) -> Floats:
-    """`predict` for the noise-free run: shape (2, samples, outputs, 1 + p)."""
-    unseen = np.zeros((len(inputs), len(model.outputs)), bool)
-    out = np.empty((2, 1, *unseen.shape, 1 + len(theta)))
-    _predict(model.functions(tolerance), stages_of(model), False, theta[None], inputs, 0.0 * unseen[None], unseen, out)
-    return out[:, 0]
+    drive: Floats
+    rows: Integers
+    firsts: Integers
+    lengths: Integers
+    sets: Integers
+    experiments: Integers
 
 
-def information(experiment: Experiment) -> Information:
-    laws = sensitivities(experiment.model, experiment.theta, experiment.inputs, experiment.fine_tolerance)[:, None]
-    total = _likelihoods(experiment, laws, laws[MEAN, ..., VALUE])
-    return Information(total.information[0] / len(experiment.inputs), "sensitivities")
+class Predictor:
+    def __init__(self, setups: Sequence[Setup], tolerance: float) -> None:
+        self._setups, self._model, self._tolerance = setups, setups[0].model, tolerance
+        self._measured = np.concatenate([setup.experiment.measured for setup in setups])
+        self._offsets = np.cumsum([0, *(len(setup.experiment) for setup in setups)])
+        self._fixed: _Runs | None = None
+
+    def __call__(self, thetas: Floats, data: Floats | None = None) -> Floats:
+        """With the arguments of a `Likelihood`, or without data for the noise-free run.
+
+        The result has shape (2, sets, rows, outputs, 1 + p): MEAN and SD, and last the value and its derivatives.
+        """
+        (sets, groups, p), runs = thetas.shape, self._runs(thetas)
+        out, own = np.empty((2, sets, *self._measured.shape, 1 + p)), thetas[runs.sets, runs.experiments % groups]
+        data = np.empty((0, 0, 0)) if data is None else data
+        _predict(self._model.functions(self._tolerance), runs, own, data, self._measured, out)
+        return out
+
+    def _runs(self, thetas: Floats) -> _Runs:
+        sets, groups, _ = thetas.shape
+        if self._model.spec.shifts:
+            shifts = self._model.shifts(thetas)
+            found = (setup.scheduler.groups(shifts[:, k % groups]) for k, setup in enumerate(self._setups))
+            return self._joined([(k, *group) for k, own in enumerate(found) for group in own])
+        if self._fixed is None:
+            self._fixed = self._joined([(k, setup.schedule, np.zeros(1, int)) for k, setup in enumerate(self._setups)])
+        drive, rows, *each = self._fixed
+        firsts, lengths, _, experiments = np.repeat(each, sets, axis=1)
+        return _Runs(drive, rows, firsts, lengths, np.arange(len(firsts)) % sets, experiments)
+
+    def _joined(self, groups: list[tuple[int, Schedule, Integers]]) -> _Runs:
+        experiments, schedules, members = zip(*sorted(groups, key=lambda group: -group[1].row_steps[-1]), strict=True)
+        rows = [
+            np.where(s.rows == UNMEASURED, UNMEASURED, s.rows + self._offsets[k])
+            for k, s in zip(experiments, schedules, strict=True)
+        ]
+        firsts, lengths = np.cumsum([0, *map(len, schedules[:-1])]), [1 + s.row_steps[-1] for s in schedules]
+        firsts, lengths, owners = np.repeat([firsts, lengths, experiments], list(map(len, members)), axis=1)
+        drive = np.concatenate([schedule.drive for schedule in schedules])
+        return _Runs(drive, np.concatenate(rows), firsts, lengths, np.concatenate(members), owners)
 
 
-def likelihoods(experiment: Experiment, thetas: Floats, data: Floats) -> Likelihoods:
-    if experiment.model.is_deterministic:
-        return _likelihoods(experiment, predict(experiment, thetas, data), data)
-    # The filter's own derivatives leave out the gain's, which is all that a noise level changes.
-    sets, p = thetas.shape
-    steps = RELATIVE_STEP * np.maximum(
-        np.abs(thetas), np.where(experiment.theta == 0, 1.0, 0.01 * np.abs(experiment.theta))
-    )
-    shifted = thetas[:, None] + steps[:, None] * np.eye(1 + p, p, -1)
-    values = predict(experiment, shifted.reshape(-1, p), np.repeat(data, 1 + p, axis=0))[..., VALUE]
-    laws = np.moveaxis(values.reshape(2, sets, 1 + p, *data.shape[1:]), 2, -1)
-    laws[..., 1:] = (laws[..., 1:] - laws[..., :1]) / steps[:, None, None]
-    return _likelihoods(experiment, laws, data)
+def noise_free_laws(setup: Setup, tolerance: float) -> Floats:
+    """Shape (2, rows, outputs, 1 + p)."""
+    return Predictor([setup], tolerance)(setup.theta[None, None])[:, 0]
 
 
-def _likelihoods(experiment: Experiment, laws: Floats, data: Floats) -> Likelihoods:
-    """A law that failed where there is a measurement gives NaN."""
-    model, measured, (mean, sd) = experiment.model, experiment.measured, laws[..., VALUE]
-    with np.errstate(all="ignore"):
-        residuals = np.where(measured, (data - mean) / sd, 0.0)
-        relative = np.where(measured[..., None], laws[..., 1:] / sd[..., None], 0.0)
-        gaussian = -0.5 * residuals**2 - np.log(sd * math.sqrt(2 * math.pi))
-        poisson = model.is_count & model.is_deterministic
-        values = np.where(measured, np.where(poisson, 2 * data * np.log(sd) - mean, gaussian), 0.0).sum(axis=(1, 2))
-        by_mean, by_sd = relative.reshape(2, len(data), -1, relative.shape[-1])
-        flat = residuals.reshape(len(data), 1, -1)
-        scores = (flat @ by_mean + (flat**2 - 1) @ by_sd)[:, 0]
-        return Likelihoods(values, scores, by_mean.mT @ by_mean + 2 * by_sd.mT @ by_sd)
+def approximate_likelihood(setups: Sequence[Setup]) -> IndependentErrors:
+    """By differences: the filter's own derivatives leave out the gain's, which is all that noise changes."""
+    predictor, typical = Predictor(setups, setups[0].tolerance), np.abs(setups[0].theta)
+
+    def respond(thetas: Floats, data: Floats) -> Response:
+        sets, groups, p = thetas.shape
+        steps = RELATIVE_STEP * np.maximum(np.abs(thetas).max(axis=1), np.where(typical == 0, 1.0, 0.01 * typical))
+        shifted = thetas[:, None] + (steps[:, None] * np.eye(1 + p, p, -1))[:, :, None]
+        values = predictor(shifted.reshape(-1, groups, p), np.repeat(data, 1 + p, axis=0) if len(data) > 1 else data)
+        laws = np.moveaxis(values[..., VALUE].reshape(2, sets, 1 + p, *data.shape[1:]), 2, -1)
+        laws[..., 1:] = (laws[..., 1:] - laws[..., :1]) / steps[:, None, None]
+        return Response.of(laws)
+
+    return IndependentErrors(setups, respond)
 
 
 @kernel
-def _predict(
-    model: Functions,
-    stages: Floats,
-    noisy: bool,
-    thetas: Floats,
-    inputs: Floats,
-    data: Floats,
-    measured: np.ndarray,
-    out: Floats,
-) -> None:
-    n, state, precision = model.states, new_filter(model, thetas[0], noisy), np.empty(LANES)
+def _predict(model: Functions, runs: _Runs, thetas: Floats, data: Floats, measured: Mask, out: Floats) -> None:
+    n, state = model.states, new_filter(model, thetas[0], len(data) > 0)
+    rows, precision = np.empty(LANES, np.int64), np.empty(LANES)
     for first in range(0, len(thetas), LANES):
         lanes = min(LANES, len(thetas) - first)
         for lane in range(lanes):
             for c in range(model.parameters):
-                state.frame[n + model.inputs + c, lane] = thetas[first + lane, c]
-        begin(model, state, lanes)
-        for t in range(len(inputs)):
-            fill_rows(state.frame, n, inputs[t])
-            for j in range(model.outputs):
-                if j == 0 or noisy:
+                state.frame[n + model.channels + c, lane] = thetas[first + lane, c]
+        for step in range(runs.lengths[first]):
+            has_row = False
+            for lane in range(lanes):
+                own = runs.firsts[first + lane] + step
+                rows[lane], has_row = runs.rows[own], has_row | (runs.rows[own] != UNMEASURED)
+                for j in range(model.channels):
+                    state.frame[n + j, lane] = runs.drive[own, j]
+            if step == 0:
+                begin(model, state, lanes)
+            for j in range(model.outputs if has_row else 0):
+                if j == 0 or len(data):
                     observe(model, state, lanes)
-                predict_output(state, j, lanes)
-                differentiate_output(state, j, SD, lanes)
-                for lane in range(lanes):
-                    mean = out[MEAN, first + lane, t, j, VALUE] = state.seen[VALUE, MEAN, j, lane]
-                    out[SD, first + lane, t, j, VALUE] = math.copysign(
-                        math.sqrt(state.variance[lane]), state.seen[VALUE, SD, j, lane]
-                    )
-                    for moment in range(2):
-                        for c in range(model.parameters):
-                            out[moment, first + lane, t, j, 1 + c] = state.slopes[moment, c, lane]
-                    precision[lane] = 1 / state.variance[lane]
-                    for i in range(n if noisy and measured[t, j] else 0):
-                        state.frame[i, lane] += (
-                            state.cross[i, lane] * precision[lane] * (data[first + lane, t, j] - mean)
-                        )
-                if measured[t, j]:
-                    condition(state, precision, lanes)
-            for stage in range(len(stages)):
-                propagate(model, state, stages[stage, DURATION], stages[stage, NOISE_SCALE], lanes)
+                _record(state, j, rows[:lanes], runs.sets[first:], data, measured, precision, out)
+            while lanes and runs.lengths[first + lanes - 1] == step + 1:
+                lanes -= 1
+            if lanes:
+                propagate(model, state, lanes)
+
+
+@inline
+def _record(
+    state: Filter, j: int, rows: Integers, sets: Integers, data: Floats, measured: Mask, precision: Floats, out: Floats
+) -> None:
+    """Predict output j in each lane that is at a row, and condition on it if there are data."""
+    lanes = len(rows)
+    predict_output(state, j, lanes)
+    differentiate_output(state, j, SD, lanes)
+    for lane in range(lanes):
+        row, own, mean, precision[lane] = rows[lane], sets[lane], state.seen[VALUE, MEAN, j, lane], 0.0
+        if row != UNMEASURED:
+            out[MEAN, own, row, j, VALUE] = mean
+            out[SD, own, row, j, VALUE] = math.copysign(math.sqrt(state.variance[lane]), state.seen[VALUE, SD, j, lane])
+            for moment in range(2):
+                for c in range(len(state.tangent)):
+                    out[moment, own, row, j, 1 + c] = state.slopes[moment, c, lane]
+        if len(data) and row != UNMEASURED and measured[row, j]:
+            precision[lane] = 1 / state.variance[lane]
+            for i in range(len(state.cross)):
+                state.frame[i, lane] += state.cross[i, lane] * precision[lane] * (data[own % len(data), row, j] - mean)
+        elif len(data):  # An output may be undefined where it is not measured.
+            for i in range(len(state.cross)):
+                state.cross[i, lane] = 0.0
+            for c in range(len(state.tangent)):
+                state.slopes[MEAN, c, lane] = 0.0
+    condition(state, precision, lanes)

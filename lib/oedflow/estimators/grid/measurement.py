@@ -13,7 +13,7 @@ from oedflow.arrays import Floats
 from oedflow.engine.elementary import exp, finite_or_zero, log
 from oedflow.engine.jit import helper
 from oedflow.engine.lanes import LANES, VALUE
-from oedflow.estimators.densities import IMPOSSIBLE, log_density, score
+from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score
 from oedflow.estimators.grid.points import Points
 
 
@@ -29,13 +29,14 @@ def measure(
     for lane in range(lanes):
         likelihood[VALUE, lane] += evidence[VALUE, lane]
         variance, sd = moments[1, lane], math.sqrt(moments[1, lane])
-        z, skew = (values[lane] - moments[0, lane]) / sd, moments[2, lane] / variance / sd
-        norm = finite_or_zero(1 / math.sqrt(moments[3, lane] / variance / variance - 1 - skew**2))
+        z, curved, skew, norm = orthonormal(
+            values[lane] - moments[0, lane], variance, moments[2, lane], moments[3, lane]
+        )
         for c in range(p):
             likelihood[1 + c, lane] += evidence[1 + c, lane]
             parts[0, c] = slopes[0, c, lane] / sd
             parts[1, c] = (slopes[1, c, lane] / variance - skew * parts[0, c]) * norm
-            parts[2, c] = evidence[1 + c, lane] - parts[0, c] * z - parts[1, c] * (z * z - 1 - skew * z) * norm
+            parts[2, c] = evidence[1 + c, lane] - parts[0, c] * z - parts[1, c] * curved
         for c in range(p):
             for d in range(p):
                 information[c, d, lane] += (
@@ -48,7 +49,6 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
     """The measurement's mean and next three central moments, and the derivatives of the first two."""
     mass, mean, sd = grid
     moments, slopes = np.zeros((4, LANES)), np.zeros((2, mass.shape[1] - 1, LANES))
-    poisson = 1.0 * count  # Every cumulant of a count equals its mean.
     for i in range(size):
         for lane in range(lanes):
             moments[0, lane] += mass[i, VALUE, lane] * mean[i, VALUE, lane]
@@ -59,9 +59,10 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
                 mean[i, VALUE, lane] - moments[0, lane],
                 finite_or_zero(sd[i, VALUE, lane] ** 2),
             )
-            moments[1, lane] += weight * (gap**2 + own)
-            moments[2, lane] += weight * (gap**3 + own * (3 * gap + poisson))
-            moments[3, lane] += weight * (gap**4 + own * (6 * gap**2 + 3 * own + poisson * (4 * gap + 1)))
+            square, cube, fourth = central_powers(gap, own, count)
+            moments[1, lane] += weight * square
+            moments[2, lane] += weight * cube
+            moments[3, lane] += weight * fourth
         for c in range(slopes.shape[1]):
             for lane in range(lanes):
                 weight, gap, spread = (
@@ -72,7 +73,7 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
                 moved, shift = mass[i, 1 + c, lane], mean[i, 1 + c, lane]
                 slopes[0, c, lane] += moved * gap + weight * shift
                 slopes[1, c, lane] += moved * (gap**2 + spread**2) + weight * (
-                    (2 * gap + poisson) * shift + 2 * spread * sd[i, 1 + c, lane]
+                    (2 * gap + count) * shift + 2 * spread * sd[i, 1 + c, lane]
                 )
     return moments, slopes
 

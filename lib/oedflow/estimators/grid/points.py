@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.elementary import exp, finite_or_zero, log
 from oedflow.engine.jit import helper, inline
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, call
+from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_rows
+from oedflow.experiment.schedule import UNMEASURED
 
 MAX_POINTS = 2048
 NEGLIGIBLE = 1e-10
@@ -27,23 +28,28 @@ class Points(NamedTuple):
     sd: Floats
 
 
+class Laws(NamedTuple):
+    """A frame, and the results of a transition and of the outputs."""
+
+    frame: Floats
+    move: Floats
+    seen: Floats
+
+
+class Span(NamedTuple):
+    """For each lane: the ends of the predicted density, and how many sds of the sharpest factor lie between."""
+
+    low: Floats
+    high: Floats
+    needed: Floats
+
+
 @helper
 def find_span(
-    model: Functions,
-    frame: Floats,
-    move: Floats,
-    seen: Floats,
-    sources: Points,
-    kept: int,
-    duration: float,
-    scale: float,
-    measured: bool,
-    low: Floats,
-    high: Floats,
-    needed: Floats,
-    lanes: int,
+    model: Functions, laws: Laws, sources: Points, kept: int, drive: Floats, rows: Integers, span: Span, lanes: int
 ) -> None:
-    """The ends of the predicted density, and how many standard deviations of the sharpest factor lie between."""
+    """`drive` and `rows` are those of the steps that this grid must serve, which end with the next kick."""
+    (frame, move, seen), (low, high, needed), gain = laws, span, np.empty(LANES)
     own, ahead = np.zeros(LANES), np.zeros(LANES)
     for lane in range(lanes):
         low[lane], high[lane] = math.inf, -math.inf
@@ -61,13 +67,19 @@ def find_span(
     for probe in PROBES:
         for lane in range(lanes):
             frame[0, lane] = (low[lane] + high[lane] + (high[lane] - low[lane]) * probe / REACH) / 2
-        call(model.transition_derivatives, frame, move, lanes, duration)
-        call(model.output_derivatives, frame, seen, lanes, 0.0)
-        for lane in range(lanes):
-            needed[lane] = _precision(move, 0, scale, lane)
-        for output in range(model.outputs if measured else 0):
+            needed[lane], gain[lane] = 0.0, 1.0
+        for step in range(len(drive)):
+            fill_rows(frame, 1, drive[step])
+            call(model.transition_derivatives, frame, move, lanes)
+            call(model.output_derivatives, frame, seen, lanes)
             for lane in range(lanes):
-                needed[lane] += _precision(seen, output, 1.0, lane)
+                needed[lane] += gain[lane] * _precision(move, 0, lane)
+            for output in range(0 if rows[step] == UNMEASURED else model.outputs):
+                for lane in range(lanes):
+                    needed[lane] += gain[lane] * _precision(seen, output, lane)
+            for lane in range(lanes):
+                gain[lane] = finite_or_zero(gain[lane] * move[1, MEAN, 0, lane] ** 2)
+                frame[0, lane] = move[VALUE, MEAN, 0, lane]
         for lane in range(lanes):
             ahead[lane] = max(ahead[lane], needed[lane])
     for lane in range(lanes):
@@ -75,17 +87,15 @@ def find_span(
 
 
 @inline
-def _precision(law: Floats, quantity: int, scale: float, lane: int) -> float:
+def _precision(law: Floats, quantity: int, lane: int) -> float:
     """The Fisher information that a draw from `law` holds about the state."""
-    slope, widening = law[1, MEAN, quantity, lane] / scale, law[1, SD, quantity, lane]
+    slope, widening = law[1, MEAN, quantity, lane], law[1, SD, quantity, lane]
     return finite_or_zero((slope * slope + 2 * widening * widening) / law[VALUE, SD, quantity, lane] ** 2)
 
 
 @helper
-def lay_grid(
-    low: Floats, high: Floats, needed: Floats, spacing: float, positions: Floats, likelihood: Floats, lanes: int
-) -> int:
-    size = 2
+def lay_grid(span: Span, spacing: float, positions: Floats, likelihood: Floats, lanes: int) -> int:
+    (low, high, needed), size = span, 2
     for lane in range(lanes):
         if 0 < needed[lane] / spacing < MAX_POINTS - 2 and not math.isnan(likelihood[VALUE, lane]):
             size = max(size, int(needed[lane] / spacing) + 2)
@@ -139,7 +149,7 @@ def spread_mass(sources: Points, kept: int, positions: Floats, size: int, mass: 
 
 
 @helper
-def prune(mass: Floats, positions: Floats, size: int, kept_mass: Floats, lanes: int) -> int:
+def prune(mass: Floats, positions: Floats, size: int, least: float, kept_mass: Floats, lanes: int) -> int:
     """Move each lane's points that matter to the front. Lanes with fewer are padded with massless ones."""
     counts = np.zeros(LANES, np.int64)
     for i in range(size):
@@ -148,7 +158,7 @@ def prune(mass: Floats, positions: Floats, size: int, kept_mass: Floats, lanes: 
             positions[slot, lane] = positions[i, lane]
             for c in range(mass.shape[1]):
                 kept_mass[slot, c, lane] = mass[i, c, lane]
-            counts[lane] += mass[i, VALUE, lane] > NEGLIGIBLE
+            counts[lane] += mass[i, VALUE, lane] > least
     kept = max(1, counts.max())
     for lane in range(lanes):
         for i in range(counts[lane], kept):

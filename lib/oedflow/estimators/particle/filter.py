@@ -1,6 +1,6 @@
 """A particle filter whose particles carry their own score, for any model.
 
-Each particle holds its state, the state's derivative by θ (steered as `particle_guide` explains), and the sum
+Each particle holds its state, the state's derivative by θ (steered as `guide` explains), and the sum
 of its score increments. A measurement's one-step score is the change that it makes in that sum's weighted
 mean. Old increments add noise and nothing else, so the sum is kept in three parts by age and the oldest is
 dropped in turn. Leaving the oldest part out shows whether the memory is long enough.
@@ -28,7 +28,7 @@ from oedflow.engine.lanes import (
 from oedflow.engine.random_numbers import Stream, fill_normal
 from oedflow.estimators.particle.measurement import AGES, WORK_ROWS, Filtered, differentiate, measure, store_outputs
 from oedflow.estimators.particle.resampling import accumulate, dot, systematic
-from oedflow.experiment.stages import DURATION, NOISE_SCALE
+from oedflow.experiment.schedule import UNMEASURED
 
 PILOT_DRAWS = 8
 RESAMPLE_BELOW = 0.6
@@ -38,9 +38,9 @@ RESAMPLE_BELOW = 0.6
 @kernel
 def filter_particles(
     model: Functions,
-    stages: Floats,
     theta: Floats,
-    inputs: Floats,
+    drive: Floats,
+    rows: Integers,
     measured: np.ndarray,
     outputs: Floats,
     guide: Floats,
@@ -48,9 +48,9 @@ def filter_particles(
     memory: int,
     stream: Stream,
 ) -> Filtered:
-    """Run `size` particles, a multiple of LANES, which remember 2 to 3 times `memory` samples.
+    """Run `size` particles, a multiple of LANES, which remember 2 to 3 times `memory` rows.
 
-    A guide of shape (steps, n, n) has no parameters: the run is then a pilot, which only draws states.
+    A guide of shape (1 + steps, n, n) has no parameters: the run is then a pilot, which only draws states.
     """
     n, p, (samples, measures) = model.states, guide.shape[2] - model.states, outputs.shape
     result = Filtered(
@@ -59,7 +59,7 @@ def filter_particles(
         np.zeros((2, samples, measures)),
         np.zeros((samples, measures)),
         np.zeros((samples, measures)),
-        np.zeros((0 if p else samples, n, PILOT_DRAWS)),
+        np.zeros((0 if p else len(rows), n, PILOT_DRAWS)),
     )
     frame, start = new_frame(model, theta), new_result(model, n)
     move, seen = new_move(model), new_result(model, measures)
@@ -71,22 +71,23 @@ def filter_particles(
     noise, scratch = np.zeros((n, LANES)), np.zeros((2 * n + 1, LANES))
 
     youngest = 0
-    call(model.initial, frame, start, LANES, 0.0)
+    fill_rows(frame, n, drive[0])
+    call(model.initial, frame, start, LANES)
     for first in range(0, size, LANES):
-        _kick(start, 1.0, guide[0], stream, noise, scratch, cloud, youngest, first)
-    for t in range(samples):
-        fill_rows(frame, n, inputs[t])
-        for first in range(0, size, LANES):
+        _kick(start, guide[0], stream, noise, scratch, cloud, youngest, first)
+    for step, t in enumerate(rows):
+        fill_rows(frame, n, drive[step])
+        for first in range(0, 0 if t == UNMEASURED else size, LANES):
             load_states(frame, cloud[:n], first)
-            call(model.output_derivatives, frame, seen, LANES, 0.0)
+            call(model.output_derivatives, frame, seen, LANES)
             store_outputs(model, seen, outputs[t], measured[t], scratch, cloud, laws, changes, first)
-        for j in range(measures):
+        for j in range(0 if t == UNMEASURED else measures):
             if measured[t, j]:
                 sums = cloud[n + p * n :]
                 measure(
                     laws[j], changes[j], outputs[t, j], is_count(model, j), sums, youngest, weights, work, result, t, j
                 )
-        if (t + 1) % memory == 0:
+        if t != UNMEASURED and (t + 1) % memory == 0:
             youngest = (youngest + 1) % AGES
             cloud[n + p * (n + youngest) : n + p * (n + youngest + 1)].fill(0.0)
 
@@ -95,20 +96,17 @@ def filter_particles(
             accumulate(weights, work[0])
         if not p:
             systematic(work[0], stream, picks)
-            _gather(cloud, picks, result.draws[t])
+            _gather(cloud, picks, result.draws[step])
         if degenerate:
             systematic(work[0], stream, ancestors)
             _gather(cloud, ancestors, spare)
             cloud, spare = spare, cloud
             weights.fill(1 / size)
 
-        for stage in range(len(stages)):
-            gain, scale = guide[1 + t * len(stages) + stage], stages[stage, NOISE_SCALE]
-            for first in range(0, size, LANES):
-                load_states(frame, cloud[:n], first)
-                transition = model.transition_derivatives if p else model.transition
-                call(transition, frame, move, LANES, stages[stage, DURATION])
-                _kick(move, scale, gain, stream, noise, scratch, cloud, youngest, first)
+        for first in range(0, size, LANES):
+            load_states(frame, cloud[:n], first)
+            call(model.transition_derivatives if p else model.transition, frame, move, LANES)
+            _kick(move, guide[1 + step], stream, noise, scratch, cloud, youngest, first)
     return result
 
 
@@ -121,15 +119,7 @@ def _gather(cloud: Floats, ancestors: Integers, out: Floats) -> None:
 
 @hot
 def _kick(
-    law: Floats,
-    scale: float,
-    gain: Floats,
-    stream: Stream,
-    noise: Floats,
-    scratch: Floats,
-    cloud: Floats,
-    youngest: int,
-    first: int,
+    law: Floats, gain: Floats, stream: Stream, noise: Floats, scratch: Floats, cloud: Floats, youngest: int, first: int
 ) -> None:
     """Draw one block of particles from `law`, move their derivatives, and score the shift of their noise."""
     n, p, lanes = len(gain), gain.shape[1] - len(gain), noise.shape[1]
@@ -142,10 +132,10 @@ def _kick(
             differentiate(law, MEAN, i, c, n, cloud, first, scratch, i)
             for band in range(min(bands, i + 1)):
                 differentiate(law, SD + band, i, c, n, cloud, first, scratch, n)
-                own = gain[i - band, i] * scale
+                own = gain[i - band, i]
                 for lane in range(lanes):
                     widening = finite_or_zero(scratch[n, lane])
-                    scratch[i, lane] = finite_or_zero(scratch[i, lane]) + scale * widening * noise[i - band, lane]
+                    scratch[i, lane] = finite_or_zero(scratch[i, lane]) + widening * noise[i - band, lane]
                     # The shift depends on the noise through the sd, which adds its divergence to the score.
                     cloud[newest, np.uint64(first + lane)] -= own * widening
         for i in range(n):
@@ -158,12 +148,12 @@ def _kick(
                     shift[lane] -= feedback * scratch[j, lane]
             for lane in range(lanes):
                 k = np.uint64(first + lane)
-                cloud[row, k] = scratch[i, lane] + scale * law[VALUE, SD, i, lane] * shift[lane]
+                cloud[row, k] = scratch[i, lane] + law[VALUE, SD, i, lane] * shift[lane]
                 cloud[newest, k] -= noise[i, lane] * shift[lane]
             _add_correlated(law, i, scratch[n + 1 :], cloud[row, first:])
     for i in range(n):
         for lane in range(lanes):
-            kick = scale * law[VALUE, SD, i, lane] * noise[i, lane]
+            kick = law[VALUE, SD, i, lane] * noise[i, lane]
             cloud[i, np.uint64(first + lane)] = law[VALUE, MEAN, i, lane] + kick
         _add_correlated(law, i, noise, cloud[i, first:])
 

@@ -10,8 +10,9 @@ for each data set along states from a pilot filter. A poor solution costs varian
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.elementary import finite_or_zero
+from oedflow.engine.elimination import eliminate
 from oedflow.engine.jit import helper, kernel
 from oedflow.engine.lanes import (
     MEAN,
@@ -25,69 +26,64 @@ from oedflow.engine.lanes import (
     new_move,
     new_result,
 )
-from oedflow.experiment.stages import DURATION, NOISE_SCALE
+from oedflow.experiment.schedule import UNMEASURED
 
 
 @kernel
 def solve_guide(
-    model: Functions, stages: Floats, theta: Floats, inputs: Floats, measured: np.ndarray, states: Floats
+    model: Functions, theta: Floats, drive: Floats, rows: Integers, measured: np.ndarray, states: Floats
 ) -> Floats:
     """The gains K in v = −K (D; I), where D is the state's derivative, by the Riccati recursion.
 
-    `states` has shape (samples, n, draws). There is one (n, n + p) gain for the initial state, and one for every
-    stage of every sample. `cost` has the same shape: the quadratic and linear parts of the cost to go.
+    `states` has shape (steps, n, draws). There is one (n, n + p) gain for the initial state, and one for every
+    step. `cost` has the same shape: the quadratic and linear parts of the cost to go.
     """
     n, width, draws = model.states, model.states + model.parameters, states.shape[2]
-    gains, cost = np.zeros((1 + len(inputs) * len(stages), n, width)), np.zeros((n, width))
+    gains, cost = np.zeros((1 + len(rows), n, width)), np.zeros((n, width))
     frame, move, seen = new_frame(model, theta), new_move(model), new_result(model, model.outputs)
     ahead = np.empty((n, width, draws))
-    for t in range(len(inputs) - 1, -1, -1):
-        fill_rows(frame, n, inputs[t])
-        load_states(frame, states[t], 0)
-        for stage in range(len(stages) - 1, -1, -1):
-            call(model.transition_derivatives, frame, move, draws, stages[stage, DURATION])
-            _steer(move, stages[stage, NOISE_SCALE], draws, cost, gains[1 + t * len(stages) + stage])
-            _pull_back(move, ahead, cost)
-        call(model.output_derivatives, frame, seen, draws, 0.0)
+    for step in range(len(rows) - 1, -1, -1):
+        fill_rows(frame, n, drive[step])
+        load_states(frame, states[step], 0)
+        call(model.transition_derivatives, frame, move, draws)
+        _steer(move, draws, cost, gains[1 + step])
+        _pull_back(move, ahead, cost)
+        if rows[step] == UNMEASURED:
+            continue
+        call(model.output_derivatives, frame, seen, draws)
         for j in range(model.outputs):
-            for i in range(n if measured[t, j] else 0):
+            for i in range(n if measured[rows[step], j] else 0):
                 for c in range(width):
                     for k in range(draws):
                         change = seen[1 + i, MEAN, j, k] * seen[1 + c, MEAN, j, k] / seen[VALUE, SD, j, k] ** 2
                         cost[i, c] += finite_or_zero(change) / draws
     start = new_result(model, n)
-    call(model.initial, frame, start, draws, 0.0)
-    _steer(start, 1.0, draws, cost, gains[0])
+    call(model.initial, frame, start, draws)
+    _steer(start, draws, cost, gains[0])
     return gains
 
 
 @helper
-def _steer(law: Floats, scale: float, draws: int, cost: Floats, gain: Floats) -> None:
+def _steer(law: Floats, draws: int, cost: Floats, gain: Floats) -> None:
     """gain = (I + σᵀ Π σ)⁻¹ σᵀ cost, and the cost that remains with that shift."""
     n, width = cost.shape
-    noise, system, weighted = np.zeros((n, n)), np.eye(n), np.zeros((n, width))
+    noise, system, weighted = np.zeros((n, n)), np.eye(n, n + width), np.zeros((n, width))
     for i in range(n):
         for band in range(min(law.shape[1] - SD, i + 1)):
             for k in range(draws):
-                noise[i, i - band] += finite_or_zero(law[VALUE, SD + band, i, k]) * scale / draws
+                noise[i, i - band] += finite_or_zero(law[VALUE, SD + band, i, k]) / draws
             for c in range(width):
                 weighted[i - band, c] += noise[i, i - band] * cost[i, c]
     for i in range(n):
         for c in range(width):
-            gain[i, c] = weighted[i, c]
+            system[i, n + c] = weighted[i, c]
         for j in range(n):
             for k in range(j, min(j + law.shape[1] - SD, n)):
                 system[i, j] += weighted[i, k] * noise[k, j]
-    for pivot in range(n):  # Gauss-Jordan: the system is positive definite, so it needs no row swaps.
-        for i in range(n):
-            factor = system[i, pivot] / system[pivot, pivot] if i != pivot else 0.0
-            for j in range(n):
-                system[i, j] -= factor * system[pivot, j]
-            for c in range(width):
-                gain[i, c] -= factor * gain[pivot, c]
+    eliminate(system, 0, n)
     for j in range(n):
         for c in range(width):
-            gain[j, c] = finite_or_zero(gain[j, c] / system[j, j])
+            gain[j, c] = finite_or_zero(system[j, n + c])
             for i in range(n):
                 cost[i, c] -= weighted[j, i] * gain[j, c]
 

@@ -1,7 +1,7 @@
 """The particle filter's measurement step, with the score that it gives.
 
-As in `grid_measurement`, the score is split into its coefficients on the first two orthonormal polynomials of the
-measurement, and an uncorrelated rest.
+As in `oedflow.estimators.grid.measurement`, the score is split into its coefficients on the first two orthonormal
+polynomials of the measurement, and an uncorrelated rest.
 """
 
 import math
@@ -13,7 +13,7 @@ from oedflow.arrays import Floats
 from oedflow.engine.elementary import chained, finite_or_zero
 from oedflow.engine.jit import hot, inline
 from oedflow.engine.lanes import MEAN, SD, VALUE, Functions, is_count
-from oedflow.estimators.densities import IMPOSSIBLE, log_density, score
+from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score
 from oedflow.estimators.particle.resampling import dot, exponentiate, total
 
 LONG, SHORT = 0, 1
@@ -36,7 +36,7 @@ class Filtered(NamedTuple):
     inverse_sizes: Floats
     """(samples, outputs): one over the effective number of particles."""
     draws: Floats
-    """From a pilot, (samples, n, draws) filtered states."""
+    """From a pilot, (steps, n, draws): the filtered states at the start of each step."""
 
 
 @inline
@@ -103,7 +103,7 @@ def measure(
     """Reweight by one measurement, and record what it tells."""
     size, p = len(weights), changes.shape[1]
     posterior, reweighting, first, second, third, fourth = work[0], work[1], work[2], work[3], work[4], work[5]
-    predicted, poisson = dot(weights, law[MEAN]), 1.0 * count
+    predicted = dot(weights, law[MEAN])
     peak = exponentiate(law[_LOG_DENSITY], posterior)
     evidence = dot(weights, posterior)
     if peak <= IMPOSSIBLE or not evidence > 0:
@@ -113,17 +113,15 @@ def measure(
         posterior[k] *= weights[k] * (1 / evidence)
         reweighting[k] = posterior[k] - weights[k]
     for k in range(size):  # Each particle's share of the measurement's central moments.
-        weight, gap, own = weights[k], law[MEAN, k] - predicted, law[_VARIANCE, k]
-        first[k], second[k] = weight * gap, weight * (gap**2 + own)
-        third[k] = weight * (gap**3 + own * (3 * gap + poisson))
-        fourth[k] = weight * (gap**4 + own * (6 * gap**2 + 3 * own + poisson * (4 * gap + 1)))
+        weight, gap = weights[k], law[MEAN, k] - predicted
+        square, cube, power = central_powers(gap, law[_VARIANCE, k], count)
+        first[k], second[k], third[k], fourth[k] = weight * gap, weight * square, weight * cube, weight * power
     variance = total(second)
     sd = math.sqrt(variance)
-    z, skew = (value - predicted) / sd, total(third) / variance / sd
-    norm = finite_or_zero(1 / math.sqrt(total(fourth) / variance / variance - 1 - skew**2))
+    z, curved, skew, norm = orthonormal(value - predicted, variance, total(third), total(fourth))
     for k in range(size):
         second[k] -= weights[k] * variance
-    result.polynomials[0, t, j], result.polynomials[1, t, j] = z, (z * z - 1 - skew * z) * norm
+    result.polynomials[0, t, j], result.polynomials[1, t, j] = z, curved
     result.log_likelihood[t, j], result.inverse_sizes[t, j] = peak + math.log(evidence), dot(posterior, posterior)
     for c in range(p):
         increments, shifts = changes[_LOG_DENSITY, c], changes[MEAN, c]

@@ -6,20 +6,24 @@ pair of filters a quarter the size measures it, and it is subtracted. The filter
 their weights hold up and both the bias and the effect of a shorter memory are small.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.lanes import LANES, Functions
 from oedflow.engine.random_numbers import new_stream
 from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
+from oedflow.estimators.densities import count_constant
 from oedflow.estimators.matrices import generalised_inverse
 from oedflow.estimators.particle.filter import filter_particles
 from oedflow.estimators.particle.guide import solve_guide
 from oedflow.estimators.particle.measurement import LONG, SHORT, Filtered
 from oedflow.estimators.particle.memory import filter_memory
 from oedflow.estimators.replicates import (
+    FIT_ERROR,
     USUAL_WORK,
     log_det_error,
     relative_traces,
@@ -27,11 +31,12 @@ from oedflow.estimators.replicates import (
     standard_error,
     work_allowed,
 )
-from oedflow.estimators.result import Information, Likelihoods
+from oedflow.estimators.result import Information, Likelihood, Likelihoods, joint_likelihood
 from oedflow.estimators.settings import AutoEstimator, ParticleEstimator
-from oedflow.estimators.setup import Experiment
-from oedflow.model.model import FILTER_TOLERANCE
+from oedflow.estimators.setup import Setup
+from oedflow.model.model import FILTER_TOLERANCE, Model
 
+NAME, IS_MONTE_CARLO = "particle", True
 SMALL_SHARE = 4
 FEWEST_DATA_SETS = 16
 FEWEST_EFFECTIVE = 40
@@ -42,20 +47,21 @@ OVERTIME = 5
 """A figure to be reported may take this many times its work, while its error is over twice the target."""
 RUNS_PER_DATA_SET = 3
 WORK_PER_OPERATION = 6e-10
+_CALIBRATION_WORK = 1.5
 
 
 @dataclass(frozen=True)
 class Filters:
     """Particle filters for one experiment."""
 
-    experiment: Experiment
+    setup: Setup
     size: int
     memory: int
 
     def guide(self, theta: Floats, outputs: Floats, rng: np.random.Generator) -> Floats:
-        n, steps = len(self.experiment.model.states), 1 + len(outputs) * len(self.experiment.stages)
-        pilot = self.smaller.run(theta, outputs, np.zeros((steps, n, n)), rng)
-        return solve_guide(*self._arguments(theta), pilot.draws)
+        n, arguments = len(self.setup.model.states), self._arguments(theta)
+        pilot = self.smaller.run(theta, outputs, np.zeros((1 + len(arguments[2]), n, n)), rng)
+        return solve_guide(*arguments, pilot.draws)
 
     def run(self, theta: Floats, outputs: Floats, guide: Floats, rng: np.random.Generator) -> Filtered:
         return filter_particles(*self._arguments(theta), outputs, guide, self.size, self.memory, new_stream(rng))
@@ -71,11 +77,13 @@ class Filters:
             values.append(np.mean([run.log_likelihood.sum() for run in pair]))
             scores.append(np.mean([run.scores[LONG].sum(axis=(0, 1)) for run in pair], axis=0))
             matrices.append(_product(pair, LONG))
-        return Likelihoods(np.array(values), np.array(scores), np.array(matrices))
+        constants = count_constant(self.setup.model.is_count, self.setup.experiment.measured, data)
+        return Likelihoods(values + constants, np.array(scores), np.array(matrices))
 
-    def _arguments(self, theta: Floats) -> tuple[Functions, Floats, Floats, Floats, np.ndarray]:
-        run = self.experiment
-        return run.model.functions(FILTER_TOLERANCE), run.stages, theta, run.inputs, run.measured
+    def _arguments(self, theta: Floats) -> tuple[Functions, Floats, Floats, Integers, Mask]:
+        setup = self.setup
+        schedule = setup.scheduler.at(theta) if setup.model.spec.shifts else setup.schedule
+        return setup.model.functions(FILTER_TOLERANCE), theta, schedule.drive, schedule.rows, setup.experiment.measured
 
     @property
     def smaller(self) -> "Filters":
@@ -84,11 +92,11 @@ class Filters:
     @property
     def work(self) -> float:
         """Of one run."""
-        model, stages = self.experiment.model, len(self.experiment.stages)
+        model, rows = self.setup.model, len(self.setup.experiment)
         n, p = len(model.states), len(model.parameters)
-        move = (n * (n + 2) * p + 4 * n) * (1 if model.spec.sample_time is None else 6 if model.is_integrated else 3)
-        per_sample = stages * move + (n + 4) * p * len(model.outputs) + model.spec.size
-        return WORK_PER_OPERATION * self.size * len(self.experiment.inputs) * per_sample
+        move = (n * (n + 2) * p + 4 * n) * (6 if model.is_integrated else 3 if model.is_continuous else 1)
+        per_row = (n + 4) * p * len(model.outputs) + model.spec.size
+        return WORK_PER_OPERATION * self.size * (len(self.setup.schedule) * move + rows * per_row)
 
 
 @dataclass(frozen=True)
@@ -126,17 +134,26 @@ class _Trial:
         return _Trial(np.concatenate([self.matrices, other.matrices]), np.r_[self.inverse_sizes, other.inverse_sizes])
 
 
-def information(experiment: Experiment, settings: AutoEstimator, rng: np.random.Generator) -> Information:
+def applies(model: Model) -> bool:
+    return True
+
+
+def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator) -> Information:
     particles = settings.particles if isinstance(settings, ParticleEstimator) else 0
-    return calibrate(experiment, settings.error, rng, particles)[1]
+    return calibrate(setup, settings.error, rng, particles)[1]
+
+
+def likelihood(setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood:
+    filters = [calibrate(setup, FIT_ERROR, rng, work=_CALIBRATION_WORK / len(setups))[0] for setup in setups]
+    return joint_likelihood(setups, [partial(each.likelihoods, rng=rng) for each in filters])
 
 
 def calibrate(
-    experiment: Experiment, error: float, rng: np.random.Generator, particles: int = 0, work: float = 0.0
+    setup: Setup, error: float, rng: np.random.Generator, particles: int = 0, work: float = 0.0
 ) -> tuple[Filters, Information]:
     """Filters that are large enough for this experiment, and the information that they give."""
-    unit, samples, work = SMALL_SHARE * LANES, len(experiment.inputs), work or work_allowed(error)
-    filters = Filters(experiment, unit * max(1, -(-particles // unit)), filter_memory(experiment, rng))
+    unit, samples, work = SMALL_SHARE * LANES, len(setup.experiment), work or work_allowed(error)
+    filters = Filters(setup, unit * max(1, -(-particles // unit)), filter_memory(setup, rng))
     fewest = max(FEWEST_DATA_SETS, 1000 // samples)
     trial = _trial(filters, fewest // 4, rng)
     while True:
@@ -152,32 +169,35 @@ def calibrate(
     warnings = shortfall(achieved, error)
     if trial.is_biased(error):
         warnings += (f"The estimate is unreliable: it still depends on the number of particles, at {filters.size}.",)
-    return filters, Information(trial.corrected.mean(axis=0) / samples, "particle", achieved, warnings, runs * cost)
+    return filters, Information(trial.corrected.mean(axis=0), NAME, achieved, warnings, runs * cost)
 
 
-def _improved(filters: Filters, trial: _Trial, error: float, room: float, room_if_needed: float) -> Filters | None:
-    """Filters that mend what the trial shows. A room is how many of the shortest trials the work allows."""
-    if (trial.has_collapsed or trial.is_biased(error)) and room_if_needed >= 1:
+def _improved(filters: Filters, trial: _Trial, error: float, trials: float, most_trials: float) -> Filters | None:
+    """Filters that mend what the trial shows, if any.
+
+    The work asked for pays for this many `trials` of the least length, and the most work allowed for `most_trials`.
+    """
+    if (trial.has_collapsed or trial.is_biased(error)) and most_trials >= 1:
         return replace(filters, size=2 * filters.size)
     if trial.has_collapsed:
         raise Unreliable(
             f"the particles' weights collapse, because a measurement is so sharp, even with {filters.size} particles"
         )
-    if trial.forgets_too_soon(error) and filters.memory < len(filters.experiment.inputs):
+    if trial.forgets_too_soon(error) and filters.memory < len(filters.setup.experiment):
         return replace(filters, memory=3 * filters.memory)
-    return replace(filters, size=2 * filters.size) if room >= 4 and trial.is_noisy else None
+    return replace(filters, size=2 * filters.size) if trials >= 4 and trial.is_noisy else None
 
 
 def _trial(filters: Filters, runs: int, rng: np.random.Generator) -> _Trial:
-    experiment = filters.experiment
-    theta, matrices, inverse_sizes = experiment.theta, [], []
+    setup = filters.setup
+    theta, matrices, inverse_sizes = setup.theta, [], []
     for first in range(0, runs, LANES):
-        for outputs in experiment.draw_data(rng, min(LANES, runs - first)):
+        for outputs in setup.draw_data(rng, min(LANES, runs - first)):
             guide = filters.guide(theta, outputs, rng)
             full, small = (kind.pair(theta, outputs, guide, rng) for kind in (filters, filters.smaller))
             gap = (full[0].scores[LONG] - full[1].scores[LONG]).reshape(-1, len(theta))
             matrices.append([_product(full, LONG), _product(full, SHORT), _product(small, LONG), gap.T @ gap / 2])
-            inverse_sizes.append(full[0].inverse_sizes[experiment.measured].mean())
+            inverse_sizes.append(full[0].inverse_sizes[setup.experiment.measured].mean())
     if not np.isfinite(matrices).all():
         raise ModelFailure(OVERFLOW)
     return _Trial(np.array(matrices), np.array(inverse_sizes))

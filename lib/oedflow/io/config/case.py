@@ -1,62 +1,136 @@
 """The `cases` section: one experiment to design."""
 
-from typing import Annotated, Any, Literal, Self
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from oedflow.errors import suggestion
-from oedflow.estimators.settings import MAX_STORED_NUMBERS, AutoEstimator, Estimator, FfbsiEstimator
+from oedflow.estimators.settings import MAX_STORED_NUMBERS, AutoEstimator, EstimatorSettings, FfbsiEstimator
 from oedflow.experiment.constraints import InputSpec
-from oedflow.formulas.definition import ModelSpec
+from oedflow.formulas.definition import TIME, ModelSpec
+from oedflow.formulas.syntax import number
+from oedflow.goals.settings import CriterionSpec
 from oedflow.optimise.gpo.settings import GpoSearch
 from oedflow.optimise.settings import Search, SequenceSearch
-from oedflow.schema import Bounds, Count, File, Formula, Misplaced, Name, Section, as_list
+from oedflow.schema import Bounds, Count, File, Misplaced, Name, Number, Section, as_list
 from oedflow.sequential.settings import NextRun
 
 MAX_SAMPLES = 100_000
+MAX_STEPS = 10_000_000
+"""In one record in discrete time, with its gaps."""
+EXPERIMENT, MEASURE = "experiment", "measure"
+FIRST, IGNORE = "first", "none"
 
 
-class CriterionSpec(Section):
-    """Written `D`, `A`, `E`, `I`, `{c: FORMULA}` or `{Ds: [names]}`."""
+def _is_text(value: Any) -> bool:
+    try:
+        return isinstance(value, str) and math.isnan(number(value))
+    except ValueError:
+        return True
 
-    name: Literal["D", "A", "E", "I", "c", "Ds"] = "D"
-    c: Formula | None = None
-    Ds: Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)] | None = None
 
-    @model_validator(mode="before")
+def text_levels(entry: Any) -> list[str] | None:
+    """Of a case's input as it is written. One number among the levels makes the others mistakes."""
+    levels = entry.get("levels") if isinstance(entry, dict) else None
+    return levels if isinstance(levels, list) and levels and all(map(_is_text, levels)) else None
+
+
+class CaseInput(InputSpec):
+    """Its levels may be text."""
+
+    @field_validator("levels", mode="wrap")
     @classmethod
-    def _from_short_form(cls, content: Any) -> Any:
-        if isinstance(content, dict) and len(content) == 1 and content.keys() <= {"c", "Ds"}:
-            return {"name": next(iter(content)), **content}
-        return {"name": content} if isinstance(content, str) else content
+    def _keep_text(cls, levels: Any, as_numbers: Callable[[Any], Any]) -> Any:
+        return text_levels({"levels": levels}) or as_numbers(levels)
 
-    @model_validator(mode="after")
-    def _check_form(self) -> Self:
-        if (self.name == "c") != (self.c is not None) or (self.name == "Ds") != (self.Ds is not None):
-            raise ValueError("write D, A, E, I, {c: FORMULA} or {Ds: [names]}")
-        return self
+    @field_serializer("levels")
+    def _as_written(self, levels: Any) -> Any:
+        return levels
+
+    def _check_levels(self, levels: list[Any]) -> None:
+        if not isinstance(levels[0], str):
+            super()._check_levels(levels)
+        elif others := self.model_fields_set - {"levels", "hold", "at"}:
+            raise Misplaced("levels of text have no size. Remove it", min(others))
+
+    def in_numbers(self, model: ModelSpec, name: str) -> InputSpec:
+        if name not in model.inputs or not (labels := model.inputs[name].levels) or self.given:
+            return self
+        return self.model_copy(update={"levels": [float(labels.index(str(level))) for level in self.levels or ()]})
+
+
+def _start(value: Any) -> Any:
+    """A date such as 2027-01-31 would pass for a subtraction."""
+    is_stamp = isinstance(value, str) and re.match(r"\d+:|\d{4}-\d\d-", value)
+    return value if value == FIRST or is_stamp else float(number(str(value)))
 
 
 class Case(Section):
     model: str
-    samples: Annotated[Count, Field(le=MAX_SAMPLES)]
-    inputs: dict[Name, InputSpec]
+    samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
+    times: list[Number] | None = Field(default=None, min_length=1, max_length=MAX_SAMPLES)
+    inputs: dict[Name, CaseInput] = {}
+    columns: dict[Name, Annotated[str, Field(min_length=1)]] = {}
+    start: Annotated[float | str, BeforeValidator(_start)] | None = None
     criterion: CriterionSpec = CriterionSpec()
     search: Search = SequenceSearch()
-    estimator: Estimator = AutoEstimator()
+    estimator: EstimatorSettings = AutoEstimator()
     limits: dict[Name, Bounds] = {}
     previous: Annotated[list[File], BeforeValidator(as_list)] = []
     next: NextRun = NextRun()
     simulations: Annotated[int, Field(ge=0, le=100_000)] = 200
     """How many experiments are simulated and fitted as evidence; 0 skips that check."""
 
+    @property
+    def numeric_start(self) -> float:
+        """Designs are written in numbers, which count from a start that is a date or a clock time."""
+        return self.start if isinstance(self.start, float) else 0.0
+
+    @property
+    def rows(self) -> int:
+        return self.samples or len(self.times or ())
+
+    @property
+    def is_only_for_fits(self) -> bool:
+        has_choice = any(not isinstance((entry.levels or [0])[0], str) for entry in self.inputs.values())
+        return not (self.samples or self.times or has_choice)
+
+    def why_not_designed(self, model: ModelSpec) -> str | None:
+        """A key below the case, and what is wrong with it."""
+        if self.times is None and model.is_continuous and model.sample_time is None:
+            return "times: a design needs them, since the model has no sample_time. List when to measure"
+        if self.times is None and self.samples is None:
+            return "samples: this is required for a design. Add it"
+        missing = [name for name in model.input_names if name not in self.inputs]
+        return f"inputs.{missing[0]}: this input of the model is missing. Give its levels or range" if missing else None
+
     def check_against(self, model: ModelSpec) -> None:
         """Refuse what the model cannot serve, and every option that would have no effect on it."""
-        _check_known(self.inputs, model.inputs, "input", "inputs")
-        if missing := [name for name in model.inputs if name not in self.inputs]:
+        _check_known(self.inputs, model.input_names, "input", "inputs")
+        if (
+            self.samples
+            and self.inputs
+            and (missing := [name for name in model.input_names if name not in self.inputs])
+        ):
             raise Misplaced("this input of the model is missing. Give its levels or range", "inputs", missing[0])
-        if all(entry.given for entry in self.inputs.values()):
-            raise Misplaced("every input is given, which leaves nothing to design. Free one", "inputs")
+        if self.samples and self.times:
+            raise Misplaced("it takes the place of 'samples'. Keep one of the two", "times")
+        if self.times and not model.is_continuous:
+            raise Misplaced("only states with a 'rate' use it. Give 'samples'", "times")
+        _check_known(self.columns, [*model.input_names, *model.outputs, TIME, EXPERIMENT, MEASURE], "column", "columns")
+        if not (model.states or model.uses_clock) and (
+            self.start is not None or (TIME in self.columns and not model.defines(TIME))
+        ):
+            raise Misplaced(
+                "the model has no clock. Remove it", *(["columns", TIME] if self.start is None else ["start"])
+            )
+        for name, entry in self.inputs.items():
+            labels = model.inputs[name].levels if name in model.inputs else None
+            if labels and not entry.given:
+                _check_known(entry.levels or ["range"], labels, "level", "inputs", name, "levels")
         _check_known(self.limits, [*model.states, *model.outputs], "state or output", "limits")
         self._check_criterion(model)
         if model.states:
@@ -91,6 +165,7 @@ class Case(Section):
     def _check_dynamic(self, model: ModelSpec) -> None:
         if "next" in self.model_fields_set:
             raise Misplaced("it applies only to a model without states. Remove it", "next")
+        self._check_times(model)
         if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
             raise Misplaced(f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations")
         if self.estimator.method == "kalman" and not model.is_linear_gaussian:
@@ -99,14 +174,29 @@ class Case(Section):
                 "them. Use 'auto'",
                 *("estimator", "method"),
             )
-        if self.estimator.method == "grid" and not grid_applies(model):
+        if self.estimator.method == "grid" and not model.has_one_noisy_state:
             raise Misplaced("the grid needs exactly one state, with noise. Use 'auto'", "estimator", "method")
         if isinstance(self.search, GpoSearch):
-            self.search.check_against(self.inputs, self.samples)
+            self.search.check_against(self.inputs, self.rows)
             if self.limits:
                 raise Misplaced("a random input cannot keep them. Remove them, or use 'search: sequence'", "limits")
         if isinstance(self.estimator, FfbsiEstimator):
             self._check_ffbsi(model, self.estimator)
+
+    def _check_times(self, model: ModelSpec) -> None:
+        start = min(self.times) if self.times and self.start == FIRST else self.numeric_start * model.is_continuous
+        end = max(self.times) if self.times else start + (model.sample_time or 1) * ((self.samples or math.inf) - 1)
+        if self.times and min(self.times) < start:
+            raise Misplaced(f"the experiment starts at {start:g}, after the first of these. Lower 'start'", "times")
+        for name, entry in self.inputs.items():
+            if entry.at and not (start <= min(entry.at) and max(entry.at) <= end * (1 + 1e-12)):
+                raise Misplaced(
+                    f"the experiment runs from {start:g} to {end:g}. Keep these within that", "inputs", name, "at"
+                )
+            if entry.at and not (model.is_continuous or all(time.is_integer() for time in entry.at)):
+                raise Misplaced("in discrete time these count samples. Give whole numbers", "inputs", name, "at")
+            if model.inputs[name].dose and (unused := entry.model_fields_set & {"hold", "max_step"}):
+                raise Misplaced("a dose is not held. List its times under 'at'", "inputs", name, min(unused))
 
     def _check_ffbsi(self, model: ModelSpec, estimator: FfbsiEstimator) -> None:
         if silent := [name for name in model.states if not model.has_noise(name)]:
@@ -114,21 +204,17 @@ class Case(Section):
                 f"ffbsi needs noise on every state, and '{silent[0]}' has none. Use 'particle' or 'auto'",
                 *("estimator", "method"),
             )
-        if model.sample_time is not None:
-            raise Misplaced("ffbsi needs discrete time. Use 'particle' or 'auto'", "estimator", "method")
+        if model.is_continuous or any(entry.dose for entry in model.inputs.values()):
+            raise Misplaced("ffbsi needs discrete time, and no doses. Use 'particle' or 'auto'", "estimator", "method")
         if self.search.method != "gpo":
             raise Misplaced("only 'search: {method: gpo}' can use ffbsi. Add that, or use 'auto'", "estimator")
-        stored = (estimator.particles + estimator.trajectories) * self.samples * (len(model.states) + 1)
+        stored = (estimator.particles + estimator.trajectories) * self.rows * (len(model.states) + 1)
         if stored > MAX_STORED_NUMBERS:
             raise Misplaced(
                 f"the smoother would store {stored * 8e-9:.0f} GB, above the limit of "
                 f"{MAX_STORED_NUMBERS * 8e-9:.1f} GB. Use fewer particles or samples",
                 *("estimator", "particles"),
             )
-
-
-def grid_applies(model: ModelSpec) -> bool:
-    return len(model.states) == 1 and model.has_noise(next(iter(model.states)))
 
 
 def _check_known(names: Any, known: list[str], kind: str, *keys: str) -> None:

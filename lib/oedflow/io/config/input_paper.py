@@ -15,7 +15,7 @@ from oedflow.schema import Count, FolderName, Misplaced, Number, Section
 Repeats = Annotated[Count, Field(ge=2, le=100_000)]
 
 
-class Baseline(Section):
+class BaselineSpec(Section):
     """A random input that is scored with the model, length and estimator of `case`."""
 
     case: str
@@ -42,7 +42,7 @@ class BaselineJob(Section):
     model: ModelSpec
     samples: int
     estimator: FfbsiEstimator
-    baseline: Baseline
+    baseline: BaselineSpec
 
 
 class Normality(Section):
@@ -102,7 +102,7 @@ class Pair(Section):
 
 class InputPaper(Section):
     title: str
-    baselines: dict[FolderName, Baseline]
+    baselines: dict[FolderName, BaselineSpec]
     normality: Normality
     table: PrintedTable
     shown: str

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import KeysView, Mapping, ValuesView
+from datetime import date, time
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,6 +21,8 @@ def plain_values(value: Any, keys: Keys = ()) -> Any:
         value = value.tolist()
     if isinstance(value, list | tuple | range | ValuesView | KeysView):
         return [plain_values(item, (*keys, index)) for index, item in enumerate(value)]
+    if isinstance(value, date | time):
+        return value.isoformat()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Real) and not isinstance(value, Integral):

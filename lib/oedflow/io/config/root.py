@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from oedflow.errors import UserError, suggestion
-from oedflow.formulas.definition import ModelSpec
-from oedflow.io.config.case import Case
+from oedflow.formulas.definition import ModelSpec, by_name
+from oedflow.io.config.case import Case, text_levels
 from oedflow.io.config.input_paper import InputPaper
 from oedflow.schema import FolderName, Misplaced, Section
 from oedflow.sequential.study_settings import SequentialPaper, Study
@@ -42,6 +42,35 @@ class Config(Section):
     studies: dict[FolderName, Study] = Field({}, max_length=MAX_CASES)
     sequential_paper: SequentialPaper | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _declare_levels(cls, content: Any) -> Any:
+        """A case's levels of text become those of its model's input, unless the model lists its own."""
+        try:
+            listed = [
+                (name, case["model"], factor, levels)
+                for name, case in content.get("cases", {}).items()
+                for factor, entry in case.get("inputs", {}).items()
+                if (levels := text_levels(entry))
+            ]
+            models = dict(content["models"])
+            for name, model, factor, levels in listed:
+                inputs = by_name(models[model]["inputs"])
+                own = inputs[factor].get("levels") or levels
+                if "levels" not in by_name(content["models"][model]["inputs"])[factor] and own[: len(levels)] != levels:
+                    raise Misplaced(
+                        "cases disagree on their order. List them in the model too",
+                        "cases",
+                        name,
+                        "inputs",
+                        factor,
+                        "levels",
+                    )
+                models[model] = models[model] | {"inputs": inputs | {factor: inputs[factor] | {"levels": own}}}
+        except (AttributeError, KeyError, TypeError):  # The sections' own checks will say what is wrong.
+            return content
+        return content | {"models": models}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_against_models("cases", self.cases)
@@ -63,6 +92,11 @@ class Config(Section):
                 if entry.model not in self.models:
                     raise Misplaced(f"no such model. {suggestion(entry.model, self.models)}", "model")
                 entry.check_against(self.models[entry.model])
+
+    @property
+    def designed(self) -> list[str]:
+        """The cases that the workflow designs."""
+        return [name for name, case in self.cases.items() if not case.is_only_for_fits]
 
     def job(self, name: str) -> Job:
         if name not in self.cases:

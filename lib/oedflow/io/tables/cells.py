@@ -1,8 +1,9 @@
 """Finding a table in a CSV file or a workbook, by the names in its header row."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,9 @@ from oedflow.io.tables.text import SPACES, Rows, splittings
 MAX_BYTES = 100_000_000
 MAX_TITLE_ROWS = 200
 _DECORATION = re.compile(r"^[#\s\"']+|\s*(\(.*\)|\[.*\])?[\s\"']*$")
+
+Matcher = Callable[[str, list[str]], list[int]]
+"""From a name and a header, the columns that may hold it."""
 
 
 class Grid(Protocol):
@@ -24,6 +28,9 @@ class Grid(Protocol):
 
     def rows_from(self, header_row: int, width: int, columns: list[int]) -> Rows:
         """The header and the rows below it. `columns` are the ones to be read."""
+
+    def rows_below(self, header_row: int) -> int:
+        """About how many rows hold values, without reading them."""
 
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         """Refuse a formula without a saved value in these cells."""
@@ -40,7 +47,7 @@ class Cells:
         self.grid.refuse_uncalculated(self.header_row, range(len(self.header)))
 
 
-def find_cells(path: Path, names: list[str]) -> Cells:
+def find_cells(path: Path, names: list[str], matches: Matcher) -> Cells:
     """The table under the first row that has a cell for each of `names`."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -49,7 +56,7 @@ def find_cells(path: Path, names: list[str]) -> Cells:
         grids = _sheets(path) if is_workbook else splittings(path)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
-    found = [_best_header(grid, names) for grid in grids]
+    found = [_best_header(grid, names, matches) for grid in grids]
     complete = [cells for count, cells in found if count == len(names)]
     if is_workbook and len(complete) > 1:
         raise UserError(f"{path}: {len(complete)} sheets have these columns. Save the right one by itself.")
@@ -60,32 +67,42 @@ def find_cells(path: Path, names: list[str]) -> Cells:
     closest.refuse_uncalculated_header()
     if not count:
         raise UserError(
-            f"{path}: no row names the columns {', '.join(names)}. Add that header row, and save the table "
-            "as CSV in UTF-8 or as .xlsx."
+            f"{path}: no row names the columns {', '.join(names)}. Add that header row, or name your own headings in "
+            "the case's 'columns', and save the table as CSV in UTF-8 or as .xlsx."
         )
-    missing = next(name for name in names if not columns_named(name, closest.header, names))
-    headings = [cell.partition("\n")[0] for cell in closest.header[:30] if cell]
-    raise UserError(
-        f"{path}, row {closest.header_row}: there is no column '{missing}' among {', '.join(headings)}. "
-        "Add it, or rename the column that holds it."
+    missing = next(name for name in names if not matches(name, closest.header))
+    raise missing_column(f"{path}, row {closest.header_row}", missing, closest.header)
+
+
+def missing_column(place: str, name: str, header: list[str]) -> UserError:
+    headings = [cell.partition("\n")[0] for cell in header[:30] if cell]
+    return UserError(
+        f"{place}: there is no column '{name}' among {', '.join(headings)}. Add it, or name the column that holds it "
+        f"with 'columns: {{{name}: HEADING}}' in the case."
     )
+
+
+@lru_cache(maxsize=10_000)
+def undecorated(heading: str) -> str:
+    """Without a comment's mark, quotation marks, or a unit in brackets."""
+    return _DECORATION.sub("", heading[:200])
 
 
 def columns_named(name: str, header: list[str], names: list[str]) -> list[int]:
     """The columns with this name, or failing that, with it in another case or with a unit in brackets."""
-    bare = [_DECORATION.sub("", cell[:200]) for cell in header]
+    bare = list(map(undecorated, header))
     return (
         [i for i, cell in enumerate(header) if cell == name]
-        or [i for i, cell in enumerate(bare) if cell == name]
+        or [i for i, cell in enumerate(bare) if name in (cell, header[i].lstrip("# "))]
         or [i for i, cell in enumerate(bare) if cell.casefold() == name.casefold() and cell not in names]
     )
 
 
-def _best_header(grid: Grid, names: list[str]) -> tuple[int, Cells]:
+def _best_header(grid: Grid, names: list[str], matches: Matcher) -> tuple[int, Cells]:
     """The first row that has the most of `names`, and how many it has."""
     best = 0, Cells(grid, 0, [])
     for number, header in grid.possible_headers():
-        count = sum(bool(columns_named(name, header, names)) for name in names)
+        count = sum(bool(matches(name, header)) for name in names)
         if count > best[0] or number == 1:
             best = count, Cells(grid, number, header)
         if count == len(names) or number >= MAX_TITLE_ROWS:

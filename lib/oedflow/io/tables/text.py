@@ -62,6 +62,10 @@ class Splitting:
         except csv.Error:
             raise self._stray_quote(start, "is never closed, or else a cell is far too long") from None
 
+    def rows_below(self, header_row: int) -> int:
+        blank = f' \r\t"{self.delimiter}'
+        return sum(1 for line in self.lines[header_row:] if line.strip(blank) and not line.startswith("# "))
+
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         """Text has no formulas."""
 

@@ -31,6 +31,9 @@ class Sheet:
     def rows_from(self, header_row: int, width: int, columns: list[int]) -> Rows:
         return (row for row in self.possible_headers() if row[0] >= header_row)
 
+    def rows_below(self, header_row: int) -> int:
+        return 0  # A sheet holds hardly more than a table may, and its extent counts formatted cells too.
+
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         for column in columns:
             if (row, column) in self.uncalculated:

@@ -3,22 +3,22 @@
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.optimise.convex.atoms import RegionMixture
 from oedflow.optimise.convex.weights import Tangent
-from oedflow.optimise.runs.atoms import Problem
 
 _OPTIONS = {"maxiter": 150, "ftol": 1e-15, "gtol": 2e-8, "maxcor": 20, "maxls": 40}
 """A smaller gradient promises a gain that is lost in rounding, and the line search would flail."""
 
 
-def polish(problem: Problem, points: Floats, weights: Floats, free_weights: bool) -> tuple[Floats, Floats]:
+def polish(mixture: RegionMixture, points: Floats, weights: Floats, free_weights: bool) -> tuple[Floats, Floats]:
     """Move all the points at once, and the weights if they are free, to the nearest optimum."""
     from scipy.optimize import minimize
 
-    region, (n, inputs) = problem.region, points.shape
-    lengths = _lengths(problem, points)
+    region, (n, inputs) = mixture.region, points.shape
+    lengths = _lengths(mixture, points)
     scale = lengths * region.is_continuous / np.sqrt(weights)[:, None]
     nudges = 1e-5 * lengths[:, None] * np.eye(inputs) * np.array([1, -1])[:, None, None, None]
-    best = [problem.value(problem.information(problem.roots(points), weights)), points, weights]
+    best = [mixture.value(mixture.information(mixture.roots(points), weights)), points, weights]
     # On a limit the loss has a kink. Just outside, a point is projected back and the loss is smooth.
     sides = np.nan_to_num(region.violation((points[:, None] + nudges).reshape(-1, inputs))).reshape(2, n, -1)
     outward = np.sign(sides[0] - sides[1]) * (sides.max(axis=(0, 2)) > 0)[:, None]
@@ -30,11 +30,11 @@ def polish(problem: Problem, points: Floats, weights: Floats, free_weights: bool
         shares = amplitudes**2 / (amplitudes @ amplitudes)
         probes = np.clip(moved[:, None] + nudges, region.low, region.high)
         located = region.project(np.concatenate([moved, probes.reshape(-1, inputs)]))
-        roots = problem.roots(located)
+        roots = mixture.roots(located)
         if not np.isfinite(roots).all():
             return 1 - float(best[0]), np.zeros_like(variables)
-        information = problem.information(roots[..., :n], shares)
-        tangent, value = Tangent.at(problem, information), problem.value(information)
+        information = mixture.information(roots[..., :n], shares)
+        tangent, value = Tangent.at(mixture, information), mixture.value(information)
         if value > best[0] - 1e-14 and (region.violation(located[:n]) <= 0).all():
             best[:] = value, located[:n], shares
         sensitivity = tangent.sensitivity(roots)
@@ -47,17 +47,17 @@ def polish(problem: Problem, points: Floats, weights: Floats, free_weights: bool
     reach = np.array([region.low - points, region.high - points]) / np.where(scale > 0, scale, np.inf)
     bounds = [(None, None)] * n + list(reach.reshape(2, -1).T)
     minimize(loss, np.zeros(n + points.size), jac=True, method="L-BFGS-B", bounds=bounds, options=_OPTIONS)
-    return _rounded(problem, best[1], best[2], lengths), best[2]
+    return _rounded(mixture, best[1], best[2], lengths), best[2]
 
 
-def merged(problem: Problem, points: Floats, weights: Floats, likeness: float) -> tuple[Floats, Floats]:
+def merged(mixture: RegionMixture, points: Floats, weights: Floats, likeness: float) -> tuple[Floats, Floats]:
     """Join points whose information, and that halfway between them, is alike to this relative distance."""
-    region, roots = problem.region, problem.roots(points).reshape(-1, len(points))
+    region, roots = mixture.region, mixture.roots(points).reshape(-1, len(points))
     left, centres, totals = np.argsort(-weights), [], []
     while len(left):
         first = left[0]
         reach = likeness * np.linalg.norm(roots[:, first])
-        halfway = problem.roots((points[left] + points[first]) / 2).reshape(-1, len(left))
+        halfway = mixture.roots((points[left] + points[first]) / 2).reshape(-1, len(left))
         distances = [np.linalg.norm(other - roots[:, [first]], axis=0) for other in (roots[:, left], halfway)]
         same_levels = ((points[left] == points[first]) | region.is_continuous).all(axis=1)
         alike = ((np.maximum(*distances) <= reach) & same_levels) | (left == first)
@@ -69,21 +69,21 @@ def merged(problem: Problem, points: Floats, weights: Floats, likeness: float) -
     return np.array(centres), np.array(totals)
 
 
-def _lengths(problem: Problem, points: Floats) -> Floats:
+def _lengths(mixture: RegionMixture, points: Floats) -> Floats:
     """How far each point can move along each factor before its information is another."""
-    region, (n, inputs) = problem.region, points.shape
+    region, (n, inputs) = mixture.region, points.shape
     lengths = 0.1 ** np.arange(1.0, 11)[:, None] * region.width
     inward = np.where(points < region.low + region.width / 2, 1, -1)
     probes = points[:, None] + (lengths[:, None] * inward)[:, :, None] * np.eye(inputs)
-    roots = problem.roots(points).reshape(-1, 1, n, 1)
-    change = problem.roots(probes.reshape(-1, inputs)).reshape(-1, len(lengths), n, inputs) - roots
+    roots = mixture.roots(points).reshape(-1, 1, n, 1)
+    change = mixture.roots(probes.reshape(-1, inputs)).reshape(-1, len(lengths), n, inputs) - roots
     is_far = ~(np.linalg.norm(change, axis=0) <= 0.5 * np.linalg.norm(roots, axis=0))
     return np.where(is_far, lengths[:, None] / 10, lengths[0]).min(axis=0)
 
 
-def _rounded(problem: Problem, points: Floats, weights: Floats, lengths: Floats) -> Floats:
+def _rounded(mixture: RegionMixture, points: Floats, weights: Floats, lengths: Floats) -> Floats:
     """Drop the digits that carry nothing, so that the middle of a range reads 0 and not 1e-9."""
-    region, target = problem.region, problem.true_value(points, weights) - 1e-9
+    region, target = mixture.region, mixture.true_value(points, weights) - 1e-9
     for digits in (6, 8, 10):
         places = (digits - np.ceil(np.log10(lengths))).astype(int)
         short = np.array([round(*pair) for pair in zip(points.ravel().tolist(), places.ravel().tolist(), strict=True)])
@@ -91,6 +91,6 @@ def _rounded(problem: Problem, points: Floats, weights: Floats, lengths: Floats)
         for end in (region.low, region.high):
             short = np.where(np.abs(points - end) < 10.0**-places, end, short)
         short = np.where(region.violation(short)[:, None] <= 0, short, points)
-        if problem.true_value(short, weights) >= target:
+        if mixture.true_value(short, weights) >= target:
             return short + 0.0
     return points

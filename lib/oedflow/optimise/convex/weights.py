@@ -1,4 +1,4 @@
-"""The optimal weights on given runs, by an interior-point method that serves every criterion."""
+"""The optimal weights on given atoms, by an interior-point method that serves every criterion."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.optimise.runs.atoms import Problem
+from oedflow.estimators.matrices import square_root
+from oedflow.goals.criteria import Criterion
+from oedflow.optimise.convex.atoms import Mixture
 
 LARGEST_ORDER = 2e4
 """E is not smooth, and is approached by the power mean of this order."""
@@ -27,8 +29,8 @@ class Tangent:
     shares: Floats
 
     @classmethod
-    def at(cls, problem: Problem, information: Floats, sharpest: float = LARGEST_ORDER) -> "Tangent":
-        order, targets = min(problem.criterion.order, sharpest), problem.criterion.targets
+    def at(cls, mixture: Mixture, information: Floats, sharpest: float = LARGEST_ORDER) -> "Tangent":
+        order, targets = min(mixture.criterion.order, sharpest), mixture.criterion.targets
         values, vectors = np.linalg.eigh(information)
         whitening = (vectors / np.sqrt(np.maximum(values, 1e-16))[:, None]).mT
         rotation, spreads, _ = np.linalg.svd(whitening @ targets)
@@ -45,13 +47,13 @@ class Tangent:
         turned = (scaled @ roots.reshape(*roots.shape[:2], -1)).reshape(-1, roots.shape[-1])
         return np.einsum("in,in->n", turned, turned)
 
-    def upper_bound(self, problem: Problem, largest_sensitivity: float) -> tuple[float, float]:
+    def upper_bound(self, mixture: Mixture, largest_sensitivity: float) -> tuple[float, float]:
         """No design is better than this, by concavity and homogeneity (the equivalence theorem).
 
         The second number is the share of that bound which the base supplies.
         """
-        of_base = np.einsum("dk,dkk->", self.shares, self.axes @ problem.base @ self.axes.mT) / len(self.axes)
-        smoothing = math.log(self.axes.shape[1]) / self.order if self.order < problem.criterion.order else 0
+        of_base = np.einsum("dk,dkk->", self.shares, self.axes @ mixture.base @ self.axes.mT) / len(self.axes)
+        smoothing = math.log(self.axes.shape[1]) / self.order if self.order < mixture.criterion.order else 0
         total = largest_sensitivity + of_base
         return self.value + math.log(total) + smoothing, of_base / total
 
@@ -70,14 +72,14 @@ class Tangent:
         return (flat.T @ flat - self.order * slopes.T @ slopes) / count
 
 
-def optimal_weights(problem: Problem, roots: Floats, gap: float) -> tuple[Floats, Tangent]:
+def optimal_weights(mixture: Mixture, roots: Floats, gap: float) -> tuple[Floats, Tangent]:
     """Weights within about `gap` of the best value. All are positive, so the tangent is always defined."""
     n = roots.shape[-1]
     weights, barrier = np.full(n, 1 / n), 0.1 / n
     duals = barrier / weights
 
     def tangent_at(trial: Floats) -> Tangent:
-        return Tangent.at(problem, problem.information(roots, trial), min(0.1 / (n * barrier), LARGEST_ORDER))
+        return Tangent.at(mixture, mixture.information(roots, trial), min(0.1 / (n * barrier), LARGEST_ORDER))
 
     tangent = tangent_at(weights)
     for _ in range(300):
@@ -102,8 +104,15 @@ def optimal_weights(problem: Problem, roots: Floats, gap: float) -> tuple[Floats
             if n * barrier <= gap:
                 break
             barrier /= 10
-            tangent = tangent_at(weights) if math.isinf(problem.criterion.order) else tangent
+            tangent = tangent_at(weights) if math.isinf(mixture.criterion.order) else tangent
     return weights, tangent
+
+
+def best_shares(criterion: Criterion, matrices: Floats, gap: float) -> Floats:
+    """The optimal weights on whole information matrices (atoms, p, p)."""
+    roots = np.moveaxis(square_root(matrices), 0, -1)[None]
+    mixture = Mixture([criterion], roots, np.zeros_like(matrices[:1]))
+    return optimal_weights(mixture, mixture.whitened(roots), gap)[0]
 
 
 def _step_within_bounds(values: Floats, step: Floats) -> float:

@@ -7,7 +7,7 @@ whole search: in each iteration the best have offspring at many distances, and t
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import ndtr
@@ -20,6 +20,7 @@ from oedflow.optimise.gpo.prior import SurrogatePrior
 from oedflow.optimise.gpo.settings import GpoSearch
 from oedflow.optimise.gpo.surrogate import Surrogate
 from oedflow.progress import progress
+from oedflow.results import SearchRecord
 
 _EXPLORERS = 256
 """Candidates that stay where they were first drawn, so that no region is forgotten."""
@@ -38,8 +39,7 @@ class Space(Protocol):
     def random_points(self, count: int, rng: np.random.Generator) -> Floats: ...
 
 
-@dataclass(frozen=True)
-class SurrogateOptimum:
+class SurrogateOptimum(NamedTuple):
     point: Floats
     """The maximiser of the posterior mean."""
     prior: SurrogatePrior
@@ -56,15 +56,17 @@ class FamilyDesign:
     family: Family
     optimum: SurrogateOptimum
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "method": "gpo",
-            "processes": self.family.describe(self.optimum.point),
-            "smoothness": self.optimum.prior.smoothness,
-            "noise": self.optimum.prior.noise_variance**0.5,
-            "scores": self.optimum.scores.round(4).tolist(),
-            "peaks": self.optimum.peaks.round(4).tolist(),
-        }
+    def record(self) -> SearchRecord:
+        point, prior, scores, peaks = self.optimum
+        return SearchRecord(
+            "gpo",
+            None,
+            self.family.describe(point),
+            prior.smoothness,
+            prior.noise_variance**0.5,
+            scores.round(4).tolist(),
+            peaks.round(4).tolist(),
+        )
 
 
 def search_family(

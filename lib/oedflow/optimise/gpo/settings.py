@@ -40,10 +40,10 @@ class GpoSearch(Section):
         """Refuse what the family cannot obey. The keys of a fault start at the case."""
         chosen = {name: entry for name, entry in inputs.items() if entry.given is None}
         for name, entry in chosen.items():
-            if entry.max_step is not None:
+            if entry.max_step is not None or entry.at:
                 raise Misplaced(
                     "a random input cannot obey it. Remove it, or use 'search: {method: sequence}'",
-                    *("inputs", name, "max_step"),
+                    *("inputs", name, "at" if entry.at else "max_step"),
                 )
             if self.family == "markov" and entry.levels is None:
                 raise Misplaced("the markov family needs 'levels'. Give them, or use 'family: ar'", "inputs", name)

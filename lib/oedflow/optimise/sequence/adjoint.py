@@ -1,6 +1,6 @@
 """The objective's gradient by every sample of the input, at a cost that is linear in the samples.
 
-One step of the linearised filter is differentiated by finite differences, with the samples as lanes. A costate
+One step of the linearised filter is differentiated by finite differences, with the steps as lanes. A costate
 then carries the effect on all later samples backward in time.
 """
 
@@ -9,6 +9,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.engine.jit import kernel
 from oedflow.estimators.extended.linearised import LinearisedFilter
+from oedflow.estimators.extended.linearised_kernel import Steps
 from oedflow.goals.objective import Objective
 
 RELATIVE_STEP, INTEGRATED_STEP = 1e-6, 2e-3
@@ -17,31 +18,51 @@ NUMBERS_AT_ONCE = 150_000
 
 
 def gradient(objective: Objective, sequence: Floats) -> Floats:
-    slopes, one = np.zeros_like(sequence), sequence[..., None]
-    outcome = objective.information_filter.run(one, record=True)
-    totals = outcome.information[:, 0] + objective.base
-    for k, (criterion, single) in enumerate(zip(objective.criteria, objective.information_filter.singly, strict=True)):
-        weight = criterion.gradient(totals[k]) / len(totals)
-        _add_slopes(single, np.hstack([outcome.history[..., k], sequence]).T, weight, objective.penalty, slopes)
-    if limit_filter := objective.limit_filter:
-        history = limit_filter.run(one, record=True).history[..., 0]
-        _add_slopes(limit_filter, np.hstack([history, sequence]).T, np.zeros_like(totals[0]), objective.penalty, slopes)
+    slopes, runs = np.zeros_like(sequence), objective.information_filter
+    totals = objective.information(sequence[..., None])[:, 0]
+    for criterion, total, single, history in zip(
+        objective.criteria, totals, runs.singly, runs.histories(sequence), strict=True
+    ):
+        slopes += _slopes(single, sequence, history, criterion.gradient(total) / len(totals), objective.penalty)
+    if watching := objective.limit_filter:
+        slopes += _slopes(
+            watching, sequence, watching.histories(sequence)[0], np.zeros_like(totals[0]), objective.penalty
+        )
     return slopes
 
 
-def _add_slopes(single: LinearisedFilter, points: Floats, weight: Floats, penalty: float, slopes: Floats) -> None:
-    """Of tr(weight × information) − penalty × excess. `points` has each sample's snapshot, and below it its inputs."""
-    width, rows = len(points), len(points) - slopes.shape[1]
-    sizes = np.abs(points).mean(axis=1)
-    steps = (INTEGRATED_STEP if single.model.spec.sample_time else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)
+def _slopes(single: LinearisedFilter, sequence: Floats, history: Floats, weight: Floats, penalty: float) -> Floats:
+    """Of tr(weight × information) − penalty × excess."""
+    schedule, rows = single.schedule, history.shape[1]
+    points = np.hstack([history, schedule.drives(sequence[..., None])[..., 0], schedule.fixed]).T
+    width, slopes = rows + schedule.driven, np.zeros((len(schedule), schedule.driven))
+    sizes = np.abs(points[:width]).mean(axis=1)
+    steps = (INTEGRATED_STEP if single.model.is_continuous else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)
+    nudges = np.zeros((len(points), 1 + width, 1))
+    nudges[:width, 1:, 0] = np.diag(steps)
     costate, chunk = np.zeros(rows), max(8, NUMBERS_AT_ONCE // (width * (width + weight.size)))
+    kinds, no_channels = single.marks @ 2 ** np.arange(single.marks.shape[1]), np.empty((1, 0))
     for last in range(len(slopes), 0, -chunk):
-        span = slice(max(last - chunk, 0), last)
-        moved = (points[:, None, span] + np.diag(steps, 1)[:-1, :, None]).reshape(width, -1)
-        step = single.run(moved[None, rows:], moved[:rows])
-        rewards = step.information.reshape(-1, weight.size) @ weight.ravel() - penalty * step.excess[0]
-        after = step.snapshots.reshape(rows, 1 + width, -1)
-        _pull_back(after, rewards.reshape(1 + width, -1), steps, costate, slopes[span])
+        span = np.arange(max(last - chunk, 0), last)
+        after, rewards = np.empty((rows, 1 + width, len(span))), np.empty((1 + width, len(span)))
+        for kind in np.unique(kinds[span]):  # Lanes share what a step measures.
+            alike = slice(None) if (kinds[span] == kind).all() else kinds[span] == kind
+            moved, marks = (
+                (points[:, None, span[alike]] + nudges).reshape(len(points), -1),
+                single.marks[span[alike][:1]],
+            )
+            step = single.advance(Steps(moved[None, rows:], no_channels, marks), single.thetas, moved[:rows])
+            gained = step.information.reshape(-1, weight.size) @ weight.ravel() - penalty * step.excess
+            after[..., alike], rewards[:, alike] = (
+                step.snapshots.reshape(rows, 1 + width, -1),
+                gained.reshape(1 + width, -1),
+            )
+        _pull_back(after, rewards, steps, costate, slopes[span[0] : last])
+    if single.model.spec.starts_from_inputs:
+        first = Steps((points[rows:, None, :1] + nudges[rows:])[None, ..., 0], no_channels, single.marks[:1])
+        starts = single.advance(first, single.thetas, record=True).history[0]
+        slopes[0] += np.nan_to_num(costate @ (starts[:, 1 + rows :] - starts[:, :1]) / steps[rows:])
+    return schedule.pull_back(slopes)
 
 
 @kernel

@@ -50,8 +50,11 @@ def _direction(space: InputSpace, current: Floats, slopes: Floats) -> Floats:
         values = current[:, j]
         # Values that are held, or tied by the largest step, can only move together.
         tied = (np.arange(1, len(values)) % bounds.hold[j] > 0) | _pressed(values, slopes[:, j], bounds.max_step[j])
-        groups = np.r_[0, np.cumsum(~tied)]
-        slope = (np.bincount(groups, slopes[:, j]) / np.bincount(groups))[groups]
+        sources = bounds.sources[j, : len(values)]
+        groups = np.r_[0, np.cumsum(np.diff(sources) != 0 if bounds.has_times[j] else ~tied)]
+        slope = (np.bincount(groups, slopes[:, j]) / np.bincount(groups))[groups] * (
+            (sources >= 0) | ~bounds.has_times[j]
+        )
         blocked = np.where(slope > 0, values >= bounds.high[j], values <= bounds.low[j])
         slope[np.bincount(groups, blocked)[groups] > 0] = 0
         outward = slope @ values

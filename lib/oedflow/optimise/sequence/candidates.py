@@ -74,22 +74,23 @@ def prepare(problem: SequenceProblem) -> Objective:
 def _refuse_draws(problem: SequenceProblem, theta: Floats, inputs: Floats) -> NoReturn:
     model, cause = problem.model, "Its information overflows."
     try:
-        for measured, earlier in [(None, inputs), *((table.counted, table.inputs) for table in problem.previous)]:
-            plan(model, earlier, theta, measured)
+        for experiment in [problem.space.experiment(inputs), *problem.previous]:
+            plan(model, experiment, theta)
     except ModelFailure as failure:
         cause = str(failure)
     values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.parameters, theta, strict=True))
     raise UserError(
-        f"cases.{problem.job.name}: the model fails on every input tried, for some parameter values that their sd "
+        f"cases.{problem.name}: the model fails on every input tried, for some parameter values that their sd "
         f"allows, such as {values}. Give those parameters bounds, or a smaller sd. {cause}"
     )
 
 
 def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Floats) -> Objective | None:
     """The objective with the limits that this input's failures imply, or None if there are none."""
-    implied = domain.limits_of_no_return(problem.model, inputs, problem.trial_inputs)
+    experiment = problem.space.experiment(inputs)
+    implied = domain.limits_of_no_return(problem.model, experiment, problem.trial_inputs)
     if np.isinf(implied).all() and not problem.model.is_deterministic:
-        implied = domain.limits_under_noise(problem.model, inputs, problem.rng("domain"))
+        implied = domain.limits_under_noise(problem.model, experiment, problem.rng("domain"))
     stated, n = limits.stated_limits(problem), len(implied)
     ends = np.column_stack([np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])])
     tightened = np.vstack([ends, stated[n:]])
@@ -124,7 +125,7 @@ def baselines(
         return tune(stricter, shape, problem.rng("signals"))
 
     best = -math.inf
-    for name in sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.job.case.limits else ():
+    for name in sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.limits else ():
         attempt = limits.bring_within(problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng)
         if attempt.result.holds:
             entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
@@ -148,12 +149,12 @@ def _named_truly(problem: SequenceProblem, usual: list[Candidate]) -> list[Candi
     ]
 
 
-def refuse_if_undetermined(problem: SequenceProblem, inputs: Floats, truth: Information) -> None:
-    total = len(inputs) * truth.matrix + problem.previous_information
-    needs_all = problem.criterion.name in ("D", "A", "E")
+def refuse_if_undetermined(problem: SequenceProblem, truth: Information) -> None:
+    total = truth.matrix + problem.previous_information
+    needs_all = problem.goal.name in ("D", "A", "E")
     if problem.criterion.value(total) == -math.inf or (needs_all and matrices.undetermined(total).any()):
         reason = matrices.describe_undetermined(total, problem.model.parameters)
         raise UserError(
-            f"cases.{problem.job.name}: with the best input found, {reason}. Make a parameter a constant, "
+            f"cases.{problem.name}: with the best input found, {reason}. Make a parameter a constant, "
             "measure another output, or allow richer inputs or more samples."
         )

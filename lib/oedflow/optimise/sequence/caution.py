@@ -83,9 +83,9 @@ def _restrained(problem: SequenceProblem, inputs: Floats, above: float) -> Seque
 def _sds_and_swings(problem: SequenceProblem, inputs: Floats) -> tuple[Floats, Floats]:
     """Each state's largest sd, which is infinite if its derivatives overflow, and how far it moves."""
     model, n = problem.model, len(problem.model.states)
-    linearisation = LinearisedFilter(model, model.nominal[None], informs=False, tolerance=PRECISE)
-    history = linearisation.run(inputs[..., None], record=True).history
-    states, tangents = history[:, :n, 0], history[:, n:, 0].reshape(len(inputs), -1, n)
+    run = LinearisedFilter(model, model.nominal[None], problem.space.template, informs=False, tolerance=PRECISE)
+    history = run.histories(inputs)[0]
+    states, tangents = history[:, :n], history[:, n:].reshape(len(history), -1, n)
     with np.errstate(all="ignore"):
         sds = np.linalg.norm(problem.belief.spread_root.T @ tangents, axis=1).max(axis=0)
     finite = states[np.isfinite(states).all(axis=1)]

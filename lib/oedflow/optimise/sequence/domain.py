@@ -10,8 +10,9 @@ from bisect import bisect_left
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.estimators.planning import rough_setup
+from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
-from oedflow.experiment.stages import stages_of
 from oedflow.model.model import Model
 
 AFTERMATH = 20
@@ -25,35 +26,37 @@ _EDGE = 0.05
 _SUBSTEPS = 32
 
 
-def followed_by(inputs: Floats, others: Floats) -> Floats:
-    return np.vstack([inputs, np.resize(others, (AFTERMATH, others.shape[1]))])
+def followed_by(experiment: Experiment, others: Floats) -> Experiment:
+    return experiment.with_inputs(np.vstack([experiment.inputs, np.resize(others, (AFTERMATH, others.shape[1]))]))
 
 
-def survives(model: Model, inputs: Floats, aftermath: Floats) -> bool:
+def survives(model: Model, experiment: Experiment, aftermath: Floats) -> bool:
     """Whether the noise-free run is valid, and stays so for a while if `aftermath` follows it."""
-    run = simulate(model, model.nominal, followed_by(inputs, aftermath), tolerance=NOISY_TOLERANCE, may_fail=True)
+    run = simulate(model, model.nominal, followed_by(experiment, aftermath), tolerance=NOISY_TOLERANCE, may_fail=True)
     return not run.faults.any()
 
 
-def limits_of_no_return(model: Model, inputs: Floats, rescues: Floats) -> Floats:
+def limits_of_no_return(model: Model, experiment: Experiment, rescues: Floats) -> Floats:
     """For each state, the low and high edge past which none of the `rescues` (a batch) stops this run from failing."""
 
     def is_lost(samples: int) -> bool:
-        return not any(survives(model, inputs[:samples], rescue) for rescue in np.moveaxis(rescues, 2, 0))
+        begun = experiment.with_inputs(experiment.inputs[:samples])
+        return not any(survives(model, begun, rescue) for rescue in np.moveaxis(rescues, 2, 0))
 
     limits = np.full((len(model.states), 2), [-math.inf, math.inf])
-    if not is_lost(len(inputs)):
+    if not is_lost(len(experiment)):
         return limits
-    first_lost = max(1, bisect_left(range(len(inputs)), True, key=is_lost))
-    states = simulate(model, model.nominal, followed_by(inputs, inputs), may_fail=True).states[0]
+    first_lost = max(1, bisect_left(range(len(experiment)), True, lo=1, key=is_lost))
+    states = simulate(model, model.nominal, followed_by(experiment, experiment.inputs), may_fail=True).states[0]
     low, high, fatal = states[:first_lost].min(axis=0), states[:first_lost].max(axis=0), states[first_lost]
     limits[fatal < low, 0], limits[fatal > high, 1] = low[fatal < low], high[fatal > high]
     return limits
 
 
-def limits_under_noise(model: Model, inputs: Floats, rng: np.random.Generator) -> Floats:
+def limits_under_noise(model: Model, experiment: Experiment, rng: np.random.Generator) -> Floats:
     """For each state, the low and high edge at which noisy runs of this input fail; infinite where none shows."""
-    runs = simulate(model, model.nominal, inputs, rng, RUNS, stages=stages_of(model, _SUBSTEPS), may_fail=True)
+    scheduler = rough_setup(model, experiment, _SUBSTEPS).scheduler
+    runs = simulate(model, model.nominal, experiment, rng, RUNS, scheduler=scheduler, may_fail=True)
     limits = np.full((len(model.states), 2), [-math.inf, math.inf])
     valid = np.logical_and.accumulate(~runs.faults.any(axis=2), axis=1)
     failed = np.flatnonzero(~valid[:, -1] & valid[:, 0])

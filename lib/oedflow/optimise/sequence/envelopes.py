@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.engine.integration.extremes import EXTREME
+from oedflow.engine.lanes import EXTREME
 from oedflow.estimators.planning import plan
+from oedflow.experiment.events import UNDIVIDED, Substeps
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import Scheduler
 from oedflow.experiment.simulate import Runs, simulate
-from oedflow.experiment.stages import stages_of, stages_of_lengths
+from oedflow.formulas.channels import DURATION, KICK
 from oedflow.model.model import FILTER_TOLERANCE, Model
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.problem import Problem
+from oedflow.results import Band
 
 NUMBERS_AT_ONCE = 2_000_000
 BAND = (0.025, 0.975)
@@ -38,21 +42,30 @@ def signals(runs: Runs) -> Floats:
 
 
 def envelopes(
-    model: Model, inputs: Floats, watched: tuple[int, ...], thetas: Floats, rng: np.random.Generator | None = None
+    model: Model,
+    experiment: Experiment,
+    watched: tuple[int, ...],
+    thetas: Floats,
+    rng: np.random.Generator | None = None,
 ) -> Iterator[Floats]:
     """The lowest and highest value of each watched signal, from each sample until the next, and at the very end.
 
     Each batch of runs has shape (2, runs, samples + 1, watched). A run that fails is NaN throughout. An output counts
     as measured at the samples, and as its mean between them.
     """
-    extended, is_continuous = np.vstack([inputs, inputs[-1]]), model.spec.sample_time is not None
-    stages, overshoot = stages_of(model), np.zeros((len(inputs), len(watched)))
+    is_held = [entry.dose is None for entry in model.spec.inputs.values()]
+    extended, is_continuous = (
+        experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * is_held])),
+        model.is_continuous,
+    )
+    substeps, overshoot = UNDIVIDED, np.zeros((len(experiment), len(watched)))
     if is_continuous and rng is not None and model.has_process_noise:
-        stages, overshoot = _noise_between_samples(model, inputs, watched)
+        substeps, overshoot = _noise_between_samples(model, experiment, watched)
     options: dict[str, Any] = {"watched": watched, "tolerance": PEAK_TOLERANCE} if is_continuous else {}
-    at_once = max(64, NUMBERS_AT_ONCE // (len(inputs) * len(signal_names(model))) // 64 * 64)
+    options |= {"scheduler": Scheduler(model, extended, substeps), "may_fail": True}
+    at_once = max(64, NUMBERS_AT_ONCE // (len(experiment) * len(signal_names(model))) // 64 * 64)
     for first in range(0, len(thetas), at_once):
-        runs = simulate(model, thetas[first : first + at_once], extended, rng, stages=stages, may_fail=True, **options)
+        runs = simulate(model, thetas[first : first + at_once], extended, rng, **options)
         runs.outputs[:, -1] = runs.outputs[:, -2]
         everything = signals(runs)
         envelope = np.array([everything[..., watched]] * 2)
@@ -64,11 +77,13 @@ def envelopes(
         yield envelope
 
 
-def _noise_between_samples(model: Model, inputs: Floats, watched: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """Stages that resolve the noisy states' decay, and how far each signal's noise peaks beyond what they show."""
-    theta, interval = model.nominal, model.spec.sample_time or 1.0
-    states = simulate(model, theta, inputs, may_fail=True).states[0]
-    rates, seen = model.dynamics(theta, inputs, states), model.observe(theta, inputs, states)
+def _noise_between_samples(model: Model, experiment: Experiment, watched: tuple[int, ...]) -> tuple[Substeps, Floats]:
+    """Substeps that resolve the noisy states' decay, and how far each signal's noise peaks beyond what they show."""
+    theta, interval, scheduler = model.nominal, experiment.period or 1.0, Scheduler(model, experiment, UNDIVIDED)
+    states = simulate(model, theta, experiment, scheduler=scheduler, may_fail=True).states[0]
+    drive, names = scheduler.at(theta).row_drive.copy(), model.channels.names
+    drive[:, np.isin(names, [DURATION, KICK])], drive[:, np.isin(names, model.channels.of_shifts)] = 1.0, 0.0
+    rates, seen = model.dynamics(theta, drive, states), model.observe(theta, drive, states)
     with np.errstate(invalid="ignore"):
         decays = np.abs(np.diagonal(rates.mean_by_state, axis1=1, axis2=2)) * (rates.sd != 0)
         noises = np.hstack([np.abs(rates.sd), np.linalg.norm(seen.mean_by_state * rates.sd[:, None], axis=2)])
@@ -78,28 +93,28 @@ def _noise_between_samples(model: Model, inputs: Floats, watched: tuple[int, ...
         )
     )
     noises = np.where(np.isfinite(noises), noises, 0.0)[:, watched]  # A slope is infinite only at isolated points.
-    return stages_of_lengths(model, np.full(substeps, 1 / substeps)), _OVERSHOOT * math.sqrt(
-        interval / substeps
-    ) * noises
+    return Substeps(interval / substeps, kicks=True), _OVERSHOOT * math.sqrt(interval / substeps) * noises
 
 
-def response(problem: SequenceProblem, inputs: Floats) -> list[dict[str, Any]]:
+def response(problem: Problem, experiment: Experiment) -> list[Band]:
     """For each output and each limited state: the noise-free run, and the band that holds 95% of finished runs."""
-    model, limits, rng = problem.model, problem.job.case.limits, problem.rng("response")
-    nominal, stages = signals(simulate(model, model.nominal, inputs))[0], plan(model, inputs).stages
+    model, limits, rng = problem.model, problem.limits, problem.rng("response")
+    nominal, scheduler = signals(simulate(model, model.nominal, experiment))[0], plan(model, experiment).scheduler
     count = int(np.clip(2 * NUMBERS_AT_ONCE // nominal.size, 64, BAND_RUNS))
-    runs = signals(simulate(model, problem.belief.draws(count, rng), inputs, rng, stages=stages, may_fail=True))
+    runs = signals(
+        simulate(model, problem.belief.draws(count, rng), experiment, rng, scheduler=scheduler, may_fail=True)
+    )
     finished = runs[np.isfinite(runs).all(axis=(1, 2))]
     low, high = np.quantile(finished, BAND, axis=0) if len(finished) else np.full((2, *nominal.shape), np.nan)
     return [
-        {
-            "name": name,
-            "kind": "state" if k < len(model.states) else "output",
-            "limits": limits.get(name),
-            "nominal": nominal[:, k],
-            "low": low[:, k],
-            "high": high[:, k],
-        }
+        Band(
+            name,
+            "state" if k < len(model.states) else "output",
+            limits.get(name, ()),
+            nominal[:, k],
+            low[:, k],
+            high[:, k],
+        )
         for k, name in enumerate(signal_names(model))
         if k >= len(model.states) or name in limits
     ]

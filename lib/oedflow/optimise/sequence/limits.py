@@ -13,11 +13,14 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
+from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.envelopes import envelopes, signal_names, signals
 from oedflow.optimise.sequence.probes import find_probes
 from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.problem import Problem
+from oedflow.results import Appraisal, KeptLimits
 
 RUNS = 4000
 PROMISED_RATE = 0.01
@@ -58,21 +61,21 @@ class Check:
     def holds(self) -> bool:
         return self.rate <= ACCEPTED_RATE
 
-    def worst(self, problem: SequenceProblem) -> str:
+    def worst(self, problem: Problem) -> str:
         return signal_names(problem.model)[self.watched[self.rates.max(axis=1).argmax()]]
 
-    def fault(self, problem: SequenceProblem) -> str:
+    def fault(self, problem: Problem) -> str:
         if self.failed > self.rates.max():
             return "the model fails"
         row, side = np.unravel_index(self.rates.argmax(), self.rates.shape)
         name, extreme = self.worst(problem), self.extremes[row, side]
         beyond = f"above {{:g}}, up to {extreme:.4g}" if side else f"below {{:g}}, down to {extreme:.4g}"
-        return f"'{name}' goes {beyond.format(problem.job.case.limits[name][side])}"
+        return f"'{name}' goes {beyond.format(problem.limits[name][side])}"
 
 
-def stated_limits(problem: SequenceProblem) -> Floats:
+def stated_limits(problem: Problem) -> Floats:
     """Shape (signals, 2)."""
-    return np.array([problem.job.case.limits.get(name, (-math.inf, math.inf)) for name in signal_names(problem.model)])
+    return np.array([problem.limits.get(name, (-math.inf, math.inf)) for name in signal_names(problem.model)])
 
 
 def watching(
@@ -85,27 +88,31 @@ def watching(
     watched = np.isfinite(limits).any(axis=1) | np.isfinite(widest)
     if not watched.any():
         return objective
-    trials = np.moveaxis(problem.trial_inputs, 2, 0)
+    trials = map(problem.space.experiment, np.moveaxis(problem.trial_inputs, 2, 0))
     runs = np.concatenate([signals(simulate(model, model.nominal, u, tolerance=NOISY_TOLERANCE)) for u in trials])
     widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0)
     scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
     table[:, SCALE], table[:, _SIGMAS], table[:, WIDEST_SD] = np.where(watched, scales, 0.0), sigmas, widest
-    watch = Watch(table, problem.belief.spread_root, find_probes(model, problem.trial_inputs, stated_limits(problem)))
+    watch = Watch(
+        table,
+        problem.belief.spread_root,
+        find_probes(model, problem.space, problem.trial_inputs, stated_limits(problem)),
+    )
     return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
 
 
-def check(problem: SequenceProblem, inputs: Floats, rng: np.random.Generator, runs: int = RUNS) -> Check:
+def check(problem: Problem, experiment: Experiment, rng: np.random.Generator, runs: int = RUNS) -> Check:
     model, stated = problem.model, stated_limits(problem)
     watched = tuple(np.flatnonzero(np.isfinite(stated).any(axis=1)).tolist()) or (0,)
     is_random = not (problem.belief.is_exact and model.is_deterministic) or max(watched) >= len(model.states)
     thetas = problem.belief.limit_draws(runs if is_random else 1, rng)
     # Everything is turned outward, so that on both sides a larger value is worse. Shapes are (2, runs, ..., watched).
-    nominal = _OUTWARD * next(envelopes(model, inputs, watched, model.nominal[None]))
+    nominal = _OUTWARD * next(envelopes(model, experiment, watched, model.nominal[None]))
     limits = _OUTWARD * stated[list(watched)].T[:, None, None] + _ROUNDING * np.abs(nominal).max(axis=(0, 1, 2))
     room, peaks, shares = np.maximum(limits - nominal, 1e-100), [], []
-    for batch in envelopes(model, inputs, watched, thetas, rng):
+    for batch in envelopes(model, experiment, watched, thetas, rng):
         batch *= _OUTWARD
         peaks.append(batch.max(axis=2))
         shares.append(((batch - nominal) / room).max(axis=2))
@@ -127,6 +134,12 @@ def check(problem: SequenceProblem, inputs: Floats, rng: np.random.Generator, ru
     )
 
 
+def report(problem: Problem, result: Check, summary: Appraisal) -> None:
+    summary.limits = KeptLimits(dict(problem.limits), 1 - result.rate)
+    if result.rate > PROMISED_RATE:
+        summary.warnings.append(f"This input breaks a limit in {result.rate:.1%} of runs: {result.fault(problem)}.")
+
+
 class Attempt(NamedTuple):
     inputs: Floats
     result: Check
@@ -146,7 +159,7 @@ def bring_within(
     objective = replace(objective, penalty=FIRM_PENALTY / problem.space.samples)
     for number in range(ATTEMPTS):
         sequence = improve(objective, attempts[-1].inputs if attempts else start)
-        result = check(problem, sequence, rng)
+        result = check(problem, problem.space.experiment(sequence), rng)
         attempts.append(Attempt(sequence, result, objective))
         is_cautious = 0 < result.usage.max() < 0.85 and objective.strain(sequence[..., None])[0] > 0
         if (result.holds and not is_cautious) or (number >= 2 and any(entry.result.holds for entry in attempts)):
@@ -166,7 +179,7 @@ def bring_within(
 
 def refusal(problem: SequenceProblem, result: Check) -> str:
     return (
-        f"cases.{problem.job.name}.limits.{result.worst(problem)}: no input was found that keeps this limit in "
+        f"cases.{problem.name}.limits.{result.worst(problem)}: no input was found that keeps this limit in "
         f"{1 - PROMISED_RATE:.0%} of runs. With the best one, {result.fault(problem)}, in {result.rate:.1%} of them. "
         "Widen the limit, or change the inputs' bounds, the initial state or the parameters' sd."
         f"{problem.belief.caveat}"

@@ -32,7 +32,7 @@ def propose(bounds: Bounds, sequence: Floats, stream: Stream, batch: Floats) -> 
                 batch[t, j, candidate] = value
     original = np.ascontiguousarray(sequence.T)
     edited, draws = original.copy(), np.empty(4)
-    is_only_levels = (bounds.level_counts > 0) & (bounds.hold == 1) & (bounds.max_step == math.inf)
+    is_only_levels = (bounds.level_counts > 0) & (bounds.hold == 1) & (bounds.max_step == math.inf) & ~bounds.has_times
     for candidate in range(count):
         changed = False
         for _ in range(_TRIES):

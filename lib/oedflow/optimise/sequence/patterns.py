@@ -11,6 +11,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.experiment.space import InputSpace
 from oedflow.goals.criteria import Criterion
+from oedflow.optimise.convex.weights import best_shares
 
 LONGEST = 24
 GENERATION = 16
@@ -20,7 +21,7 @@ PARENTS = 6
 MOST_BLOCKS = 4
 LENGTH_COST = 0.002
 """A long pattern can fit the estimates' noise, so each of its values costs this share of its information."""
-_MIXING_STEPS = 40
+_MIXING_GAP = 1e-3
 
 
 class ShortEstimate(Protocol):
@@ -64,8 +65,8 @@ def best_patterns(
 
     finalists = _promising(criterion, list(tried.values()), FINALISTS)
     totals = np.array([information(pattern, "finalists", error=FINAL_ERROR) for pattern in finalists])
-    kept = np.argsort(-_mixture(criterion, totals), kind="stable")[:MOST_BLOCKS]
-    ends = np.rint(np.cumsum(_mixture(criterion, totals[kept])) * space.samples).astype(int)
+    kept = np.argsort(-best_shares(criterion, totals, _MIXING_GAP), kind="stable")[:MOST_BLOCKS]
+    ends = np.rint(np.cumsum(best_shares(criterion, totals[kept], _MIXING_GAP)) * space.samples).astype(int)
     blocks = [repeated(finalists[k], length) for k, length in zip(kept, np.diff(ends, prepend=0), strict=True)]
     return space.nearest(np.concatenate(blocks)[..., None])[..., 0]
 
@@ -84,7 +85,7 @@ def _promising(criterion: Criterion, tried: list[tuple[Floats, Floats]], count: 
     totals = np.array([total for _, total in tried]) * (1 - LENGTH_COST * lengths)[:, None, None]
     chosen = [int(criterion.value(totals + 1e-3 * totals.mean(axis=0)).argmax())]
     while len(chosen) < min(count, len(tried)):
-        mixed = np.tensordot(_mixture(criterion, totals[chosen]), totals[chosen], 1)
+        mixed = np.tensordot(best_shares(criterion, totals[chosen], _MIXING_GAP), totals[chosen], 1)
         gains = np.einsum("ij,kij->k", criterion.gradient(mixed + 1e-3 * totals.mean(axis=0)), totals)
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
@@ -94,16 +95,6 @@ def _promising(criterion: Criterion, tried: list[tuple[Floats, Floats]], count: 
 def _identity(pattern: Floats) -> bytes:
     """The same for every rotation."""
     return min(np.roll(pattern, shift, axis=0).tobytes() for shift in range(len(pattern)))
-
-
-def _mixture(criterion: Criterion, totals: Floats) -> Floats:
-    """The best shares, by the multiplicative algorithm."""
-    shares = np.full(len(totals), 1 / len(totals))
-    for _ in range(_MIXING_STEPS):
-        gains = np.einsum("ij,kij->k", criterion.gradient(np.tensordot(shares, totals, 1)), totals)
-        shares *= np.maximum(gains, 1e-3)
-        shares /= shares.sum()
-    return shares
 
 
 def _random_row(space: InputSpace, rng: np.random.Generator) -> Floats:

@@ -1,6 +1,6 @@
-"""A dynamic case as a design problem: what is allowed, what is already known, and what is wanted."""
+"""The search for an input sequence: what is allowed, what is already known, and what is wanted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
@@ -11,20 +11,19 @@ from oedflow.engine.lanes import MEAN, SD, VALUE
 from oedflow.errors import Discontinuity, ModelFailure, Unreliable, UserError
 from oedflow.estimators import matrices
 from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended import prediction
 from oedflow.estimators.extended.linearised import TOLERANCE, LinearisedFilter
+from oedflow.estimators.extended.prediction import noise_free_laws
+from oedflow.estimators.layout import shared_part
 from oedflow.estimators.result import Information
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.signals import assorted_signals
 from oedflow.experiment.simulate import simulate
 from oedflow.experiment.space import InputSpace
 from oedflow.goals.criteria import Criterion, build_criterion
 from oedflow.goals.objective import Objective
-from oedflow.io.config.root import Job
-from oedflow.io.tables.table import Table, read_table
-from oedflow.model.belief import Belief
-from oedflow.model.model import Model
 from oedflow.optimise.sequence.domain import followed_by, survives
-from oedflow.seeds import generator
+from oedflow.problem import Problem
 
 DRAWS = 24
 """How many parameter vectors the criterion is averaged over, where they are uncertain."""
@@ -35,53 +34,44 @@ PRECISE = 1e-6
 
 
 @dataclass(frozen=True)
-class SequenceProblem:
-    job: Job
-    model: Model
+class SequenceProblem(Problem):
+    """With the clock on which a sequence is sought, and what the search needs again and again."""
+
     space: InputSpace
-    belief: Belief
-    previous: list[Table]
     tolerated_sds: Floats | None = None
-    """If `oedflow.optimise.sequence.caution` found that runs diverge: each state's sd beyond which a sample counts less."""
+    """If `caution` found that runs diverge: each state's sd beyond which a sample counts less."""
 
     @classmethod
-    def of(cls, job: Job, space: InputSpace | None = None) -> Self:
-        model = Model(job.model)
-        return cls(job, model, space or InputSpace.of(job), Belief.stated(model), read_previous(job))
-
-    def rng(self, purpose: str) -> np.random.Generator:
-        return generator(self.job.seed, self.job.name, purpose)
+    def of(cls, problem: Problem, template: Experiment) -> Self:
+        stated = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+        return cls(**stated, space=InputSpace.of(problem.model.spec, problem.constraints, template))
 
     def truth(self, inputs: Floats, purpose: str, error: float | None = None) -> Information:
         """Estimates for the same `purpose` share their random numbers, so their differences are precise."""
-        return estimate_information(self.model, inputs, self.job.case.estimator, self.rng(purpose), error=error)
+        return estimate_information(
+            self.model, self.space.experiment(inputs), self.estimator, self.rng(purpose), error=error
+        )
 
     @cached_property
     def previous_information(self) -> Floats:
-        """In total, at the nominal values."""
-        total = np.zeros((len(self.model.parameters),) * 2)
-        for table in self.previous:
-            settings, rng = self.job.case.estimator, self.rng("previous")
-            try:
-                each = estimate_information(self.model, table.inputs, settings, rng, measured=table.counted)
-            except ModelFailure as failure:
-                raise UserError(f"{table.path}: {failure}") from None
-            total += len(table.inputs) * each.matrix
-        return total
+        return previous_information(self)
 
     @cached_property
     def trial_inputs(self) -> Floats:
         """Admissible sequences of many kinds on which the model runs, as a batch."""
-        batch = assorted_signals(self.space, self.rng("trials"))
-        usable = [survives(self.model, inputs, inputs) for inputs in np.moveaxis(batch, 2, 0)]
+        model, batch = self.model, assorted_signals(self.space, self.rng("trials"))
+        if not len(self.space.bounds.free):
+            return batch
+        trials = [self.space.experiment(inputs) for inputs in np.moveaxis(batch, 2, 0)]
+        usable = [survives(model, trial, trial.inputs) for trial in trials]
         if not any(usable):
             try:
-                simulate(self.model, self.model.nominal, followed_by(batch[..., 0], batch[..., 0]))
+                simulate(model, model.nominal, followed_by(trials[0], trials[0].inputs))
             except ModelFailure as failure:
                 raise UserError(f"The model fails on every input tried. {failure}") from None
-        for inputs in np.moveaxis(batch, 2, 0) if self.model.equations.jumps else ():
+        for trial in trials if model.equations.jumps else ():
             try:
-                simulate(self.model, self.model.nominal, inputs)
+                simulate(model, model.nominal, trial)
             except Discontinuity:  # The search would avoid the jump without a word, as it does any other failure.
                 raise
             except ModelFailure:
@@ -89,7 +79,7 @@ class SequenceProblem:
         return batch[..., usable]
 
     def criterion_at(self, theta: Floats) -> Criterion:
-        return build_criterion(self.job.case.criterion, self.model, theta, lambda: self._prediction_moment)
+        return build_criterion(self.goal, self.model, theta, lambda: self._prediction_moment)
 
     @cached_property
     def criterion(self) -> Criterion:
@@ -99,7 +89,12 @@ class SequenceProblem:
     def _prediction_moment(self) -> Floats:
         """For criterion I: the mean of g gᵀ over the trial inputs, for the outputs' gradients g over their noise."""
         theta = self.model.nominal
-        laws = np.hstack([prediction.sensitivities(self.model, theta, u) for u in np.moveaxis(self.trial_inputs, 2, 0)])
+        laws = np.hstack(
+            [
+                noise_free_laws(Setup(self.model, theta, self.space.experiment(u)), 1e-9)
+                for u in np.moveaxis(self.trial_inputs, 2, 0)
+            ]
+        )
         noises = np.sqrt(np.mean(laws[SD, ..., VALUE] ** 2, axis=0))
         slopes = (laws[MEAN, ..., 1:] / noises[:, None]).reshape(-1, len(theta))
         return slopes.T @ slopes / len(slopes)
@@ -118,9 +113,10 @@ class SequenceProblem:
         varies = self.criterion.name == "c"
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
         base = np.zeros((len(thetas), p, p))
-        for table in self.previous:
-            earlier = LinearisedFilter(model, thetas, measured=table.counted, tolerance=PRECISE)
-            base += earlier.run(table.inputs[..., None]).information[:, 0]
+        for each in self.previous:
+            base += shared_part(
+                LinearisedFilter(model, thetas, each, tolerance=PRECISE).run()[0][:, 0], model.is_per_experiment
+            )
         return Objective(model, self.space, thetas, criteria, base, tolerance=tolerance, divergence=divergence)
 
     @cached_property
@@ -140,8 +136,8 @@ class SequenceProblem:
         """The same for those and this input together."""
         if self.model.is_deterministic:
             return self.previous_nonlinear_information
-        linear = self.at_nominal.information_filter.run(inputs[..., None]).information[0, 0]
-        return self.previous_nonlinear_information + self._missed(len(inputs) * truth.matrix, linear)
+        linear = self.at_nominal.information_filter.run(inputs[..., None])[0][0, 0]
+        return self.previous_nonlinear_information + self._missed(truth.matrix, linear)
 
     @cached_property
     def typical_nonlinear_information(self) -> Floats:
@@ -165,7 +161,7 @@ class SequenceProblem:
 
     def true_value(self, inputs: Floats, truth: Information) -> float:
         """The criterion of all experiments together. Linearisation gives its change over uncertain parameters."""
-        value = float(self.criterion.value(len(inputs) * truth.matrix + self.previous_information))
+        value = float(self.criterion.value(truth.matrix + self.previous_information))
         if not (self.belief.is_averaged or self.tolerated_sds is not None) or value == -np.inf:
             return value
         extra = self.nonlinear_information(inputs, truth)
@@ -175,10 +171,15 @@ class SequenceProblem:
         return value + averaged - nominal if nominal > -np.inf else -np.inf
 
 
-def read_previous(job: Job) -> list[Table]:
-    model = job.model
-    tables = [
-        read_table(path, model.inputs, list(model.outputs), outputs_optional=True, sample_time=model.sample_time)
-        for path in job.case.previous
-    ]
-    return [table for table in tables if len(table.inputs)]
+def previous_information(problem: Problem) -> Floats:
+    """What the previous experiments tell a new one, at the nominal values."""
+    model, rng = problem.model, problem.rng("previous")
+    total = np.zeros((len(model.parameters),) * 2)
+    for each in problem.previous:
+        try:
+            total += shared_part(
+                estimate_information(model, each, problem.estimator, rng).matrix, model.is_per_experiment
+            )
+        except ModelFailure as failure:
+            raise UserError(f"{each.name}: {failure}") from None
+    return total

@@ -46,7 +46,7 @@ class _Search:
         LOG.info("searching")
         signals = [rival.inputs for rival in usual] or list(tuned.values())
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
-        if problem.job.case.limits:
+        if problem.limits:
             # The margins that suit a good design may not be a usual signal's, so a short search finds them first.
             draft = self.within_limits(objective, optimise(objective, starts, DRAFT_SHARE * self.seconds, self.rng)[0])
             objective, share = replace(objective, watch=draft.objective.watch), 1 - DRAFT_SHARE
@@ -90,7 +90,7 @@ def _decide(
     problem = search.problem
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
     entries = found[: 1 if is_faithful else 2]
-    if problem.job.case.limits:
+    if problem.limits:
         LOG.info("checking the limits")
         attempt = search.within_limits(objective, found[0])
         if not (attempt.result.holds or usual):
@@ -104,7 +104,7 @@ def _decide(
             raise
         judged = usual
     best = max(judged, key=lambda candidate: candidate.value)
-    candidates.refuse_if_undetermined(problem, best.inputs, best.truth)
+    candidates.refuse_if_undetermined(problem, best.truth)
     if not is_faithful and _disagree(problem, judged, best):
         LOG.info("linearisation misleads here, so searching on the true information too")
         from oedflow.optimise.sequence.stationary import stationary_candidates

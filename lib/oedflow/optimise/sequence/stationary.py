@@ -12,7 +12,6 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
-from oedflow.estimators.choice import estimate_information
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.space import InputSpace
 from oedflow.goals.objective import Objective
@@ -48,12 +47,10 @@ class ShortRuns:
         if self.objective.strain(inputs[..., None])[0] > candidates.FINE:
             return unusable, 0.0
         try:
-            each = estimate_information(
-                problem.model, inputs, problem.job.case.estimator, problem.rng(purpose), error=error
-            )
+            each = problem.truth(inputs, purpose, error)
         except ModelFailure:
             return unusable, 0.0
-        return problem.space.samples * each.matrix + problem.previous_information, each.work
+        return problem.space.samples / len(inputs) * each.matrix + problem.previous_information, each.work
 
 
 def stationary_candidates(
@@ -73,7 +70,7 @@ def stationary_candidates(
     kept = [
         (name, inputs)
         for name, inputs in entries.items()
-        if not problem.job.case.limits or limits.check(problem, inputs, rng).holds
+        if not problem.limits or limits.check(problem, space.experiment(inputs), rng).holds
     ]
     try:
         return candidates.judge(problem, objective, kept)

@@ -34,11 +34,11 @@ def new_system(samples: int, states: int, particles: int) -> ParticleSystem:
 
 
 def bootstrap_filter(
-    model: Model, theta: Floats, inputs: Floats, outputs: Floats, system: ParticleSystem, rng: np.random.Generator
+    model: Model, theta: Floats, drive: Floats, outputs: Floats, system: ParticleSystem, rng: np.random.Generator
 ) -> ParticleSystem:
     """Fill `system`, and return it."""
-    completed = _filter(model.functions(), theta, inputs, outputs, new_stream(rng), system)
-    if completed < len(inputs):
+    completed = _filter(model.functions(), theta, drive, outputs, new_stream(rng), system)
+    if completed < len(drive):
         raise ModelFailure(
             f"At sample {completed}, no particle has a valid output and a positive noise on every state. "
             "Check the model's formulas, or use the 'auto' estimator."
@@ -48,7 +48,7 @@ def bootstrap_filter(
 
 @kernel
 def _filter(
-    model: Functions, theta: Floats, inputs: Floats, outputs: Floats, stream: Stream, system: ParticleSystem
+    model: Functions, theta: Floats, drive: Floats, outputs: Floats, stream: Stream, system: ParticleSystem
 ) -> int:
     samples, n, size = system.particles.shape
     frame = new_frame(model, theta)
@@ -57,7 +57,8 @@ def _filter(
     noise, draws = np.empty(size + size % 2), np.empty(size)
     ancestors, guide = np.zeros(size, np.int64), np.empty(GUIDE_CELLS_PER_PARTICLE * size + 1, np.int64)
 
-    call(model.initial, frame, start, 1, 0.0)  # Line 1: every particle's ancestor has the initial law.
+    fill_rows(frame, n, drive[0])
+    call(model.initial, frame, start, 1)  # Line 1: every particle's ancestor has the initial law.
     _store_laws(start, 0, 1, laws, peaks)
     for t in range(samples):
         particles = system.particles[t]
@@ -67,12 +68,12 @@ def _filter(
                 ancestor = np.uint64(ancestors[k])
                 particles[i, k] = laws[MEAN, i, ancestor] + laws[SD, i, ancestor] * noise[k]
 
-        fill_rows(frame, n, inputs[t])
+        fill_rows(frame, n, drive[t])
         for first in range(0, size, LANES):  # Line 7: weighting.
             lanes = load_states(frame, particles, first)
-            call(model.transition, frame, move, lanes, 1.0)
+            call(model.transition, frame, move, lanes)
             _store_laws(move, first, lanes, laws, peaks)
-            call(model.output, frame, seen, lanes, 0.0)
+            call(model.output, frame, seen, lanes)
             block = draws[first : first + lanes]
             for lane in range(lanes):
                 block[lane] = 0.0 if peaks[np.uint64(first + lane)] > 0 else IMPOSSIBLE

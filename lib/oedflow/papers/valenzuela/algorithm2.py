@@ -26,15 +26,15 @@ DENSITIES_PER_TRIAL = 8
 def backward_trajectories(
     model: Model,
     theta: Floats,
-    inputs: Floats,
+    drive: Floats,
     system: ParticleSystem,
     count: int,
     rng: np.random.Generator,
     rejection_limit: int = 1,
 ) -> Floats:
     """`count` draws from the smoothing distribution, with shape (samples, count, states)."""
-    trajectories = np.empty((len(inputs), count, len(model.states)))
-    _smooth(model.functions(), theta, inputs, system, rejection_limit, new_stream(rng), trajectories)
+    trajectories = np.empty((len(drive), count, len(model.states)))
+    _smooth(model.functions(), theta, drive, system, rejection_limit, new_stream(rng), trajectories)
     return trajectories
 
 
@@ -42,7 +42,7 @@ def backward_trajectories(
 def _smooth(
     model: Functions,
     theta: Floats,
-    inputs: Floats,
+    drive: Floats,
     system: ParticleSystem,
     rejection_limit: int,
     stream: Stream,
@@ -57,7 +57,7 @@ def _smooth(
     for t in range(samples - 1, -1, -1):
         particles, cumulative = system.particles[t], system.cumulative_weights[t]
         if t < samples - 1:
-            fill_rows(frame, n, inputs[t])
+            fill_rows(frame, n, drive[t])
             futures = trajectories[t + 1]
             draws[0] = _touch(cumulative) + _touch(particles.reshape(-1))
             for j in range(count):  # Line 5.
@@ -163,7 +163,7 @@ def _draw_exhaustively(
 @helper
 def _transition_densities(model: Functions, frame: Floats, move: Floats, targets: Floats, densities: Floats) -> None:
     """f(target | frame's state) in each lane, without its 2π."""
-    call(model.transition, frame, move, len(densities), 1.0)
+    call(model.transition, frame, move, len(densities))
     for lane in range(len(densities)):
         densities[lane] = 1.0
     for i in range(model.states):

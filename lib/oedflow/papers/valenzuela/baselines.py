@@ -8,6 +8,7 @@ from oedflow.arrays import Floats
 from oedflow.estimates import Estimate
 from oedflow.estimators.choice import estimate_information
 from oedflow.estimators.matrices import log_det
+from oedflow.experiment.experiment import Experiment
 from oedflow.io.config.input_paper import BaselineJob
 from oedflow.model.model import Model
 from oedflow.optimise.gpo.autoregressive import stationary_noise
@@ -31,8 +32,10 @@ def score_baseline(job: BaselineJob) -> dict[str, Any]:
     model, rng = Model(job.model), generator(job.seed, job.name, "baseline")
     estimates, truths = [], []
     for _ in progress(range(job.baseline.realisations), "realisations"):
-        inputs = draw_baseline(job, rng)
-        estimates.append(log_det(estimator6(model, inputs, job.estimator, rng)))
-        truths.append(estimate_information(model, inputs, job.estimator, rng, error=_TRUTH_ERROR).log_det)
+        drawn = Experiment.regular(job.model, draw_baseline(job, rng))
+        estimates.append(log_det(estimator6(model, drawn, job.estimator, rng)))
+        truths.append(
+            log_det(estimate_information(model, drawn, job.estimator, rng, error=_TRUTH_ERROR).matrix / len(drawn))
+        )
     truth = Estimate.of(truths)
     return {"log_det": truth.value, "log_det_se": truth.se, "estimator6": Estimate.of(estimates).to_json()}

@@ -14,7 +14,8 @@ from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_r
 from oedflow.estimators.densities import score
 from oedflow.estimators.particle.resampling import total
 from oedflow.estimators.settings import FfbsiEstimator
-from oedflow.experiment.simulate import simulate
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import Experiment
 from oedflow.model.model import Model
 from oedflow.papers.valenzuela.algorithm1 import ParticleSystem, bootstrap_filter, new_system
 from oedflow.papers.valenzuela.algorithm2 import backward_trajectories
@@ -23,33 +24,37 @@ MEASUREMENT, TRANSITION = 0, 1
 
 
 def estimator6(
-    model: Model, inputs: Floats, settings: FfbsiEstimator, rng: np.random.Generator, outputs: Floats | None = None
+    model: Model,
+    experiment: Experiment,
+    settings: FfbsiEstimator,
+    rng: np.random.Generator,
+    outputs: Floats | None = None,
 ) -> Floats:
-    """The mean of (6) over `settings.repeats` runs, each on fresh data unless `outputs` are given."""
-    estimates = []
+    """(6), per sample, averaged over `settings.repeats` runs. Each has fresh data, unless there are `outputs`."""
+    setup, estimates = Setup(model, model.nominal, experiment), []
     for _ in range(settings.repeats):
-        data = simulate(model, model.nominal, inputs, rng).outputs[0] if outputs is None else outputs
-        increments = score_increments(model, inputs, data, settings, rng)
+        data = setup.draw_data(rng, 1)[0] if outputs is None else outputs
+        increments = score_increments(model, setup.schedule.drive, data, settings, rng)
         centred = increments - increments.mean(axis=0)
-        estimates.append(centred.T @ centred / len(inputs))
+        estimates.append(centred.T @ centred / len(experiment))
     return np.mean(estimates, axis=0)
 
 
 def score_increments(
-    model: Model, inputs: Floats, outputs: Floats, settings: FfbsiEstimator, rng: np.random.Generator
+    model: Model, drive: Floats, outputs: Floats, settings: FfbsiEstimator, rng: np.random.Generator
 ) -> Floats:
     """The terms of Fisher's identity (7), with shape (samples, parameters). They sum to the score."""
     theta = model.nominal
-    storage = _storage(len(inputs), len(model.states), settings.particles, get_ident())
-    system = bootstrap_filter(model, theta, inputs, outputs, storage, rng)
+    storage = _storage(len(drive), len(model.states), settings.particles, get_ident())
+    system = bootstrap_filter(model, theta, drive, outputs, storage, rng)
     trajectories = backward_trajectories(
-        model, theta, inputs, system, settings.trajectories, rng, settings.rejection_limit or 1
+        model, theta, drive, system, settings.trajectories, rng, settings.rejection_limit or 1
     )
-    terms = np.zeros((2, len(inputs), len(theta)))
-    _sum_scores(model.functions(), theta, inputs, outputs, trajectories, terms)
+    terms = np.zeros((2, len(drive), len(theta)))
+    _sum_scores(model.functions(), theta, drive, outputs, trajectories, terms)
     measurement, arrival = terms / settings.trajectories
     if settings.pairing == "shifted":  # y_t goes with the transition out of x_t, not the one into it.
-        arrival = np.vstack([arrival[1:], np.zeros_like(theta)]) + np.eye(len(inputs), 1) * arrival[0]
+        arrival = np.vstack([arrival[1:], np.zeros_like(theta)]) + np.eye(len(drive), 1) * arrival[0]
     return np.asarray(measurement + arrival)
 
 
@@ -61,13 +66,14 @@ def _storage(samples: int, states: int, particles: int, thread: int) -> Particle
 
 @kernel
 def _sum_scores(
-    model: Functions, theta: Floats, inputs: Floats, outputs: Floats, trajectories: Floats, terms: Floats
+    model: Functions, theta: Floats, drive: Floats, outputs: Floats, trajectories: Floats, terms: Floats
 ) -> None:
     """Line 27 of Algorithm 2: terms[TRANSITION, t] belongs to the arrival in x_t."""
     samples, count, n = trajectories.shape
     frame, values = new_frame(model, theta), np.empty((max(n, model.outputs), LANES))
     start, move, seen = new_result(model, n), new_result(model, n), new_result(model, model.outputs)
-    call(model.initial, frame, start, LANES, 0.0)
+    fill_rows(frame, n, drive[0])
+    call(model.initial, frame, start, LANES)
     for first in range(0, count, LANES):
         lanes = min(LANES, count - first)
         for t in range(samples):
@@ -75,11 +81,11 @@ def _sum_scores(
                 for lane in range(lanes):
                     frame[i, lane] = trajectories[t, first + lane, i]
             _add_scores(move if t else start, frame, start, t == 1, lanes, terms[TRANSITION, t])
-            fill_rows(frame, n, inputs[t])
+            fill_rows(frame, n, drive[t])
             fill_rows(values, 0, outputs[t])
-            call(model.output_derivatives, frame, seen, lanes, 0.0)
+            call(model.output_derivatives, frame, seen, lanes)
             _add_scores(seen, values, start, t == 0, lanes, terms[MEASUREMENT, t])
-            call(model.transition_derivatives, frame, move, lanes, 1.0)
+            call(model.transition_derivatives, frame, move, lanes)
 
 
 @helper

@@ -1,11 +1,12 @@
 """Example 1: is the error of estimator (6) on a fixed data set normal, as (10) assumes?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from oedflow.arrays import Floats
 from oedflow.estimators.matrices import log_det
+from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import simulate
 from oedflow.io.config.input_paper import BaselineJob
 from oedflow.model.model import Model
@@ -15,20 +16,19 @@ from oedflow.progress import progress
 from oedflow.seeds import generator
 
 
-def generate_data(job: BaselineJob) -> Floats:
-    """One simulated experiment: the input's column, then the outputs'."""
+def generate_data(job: BaselineJob) -> Experiment:
     model, rng = Model(job.model), generator(job.seed, job.name, "data")
-    inputs = draw_baseline(job, rng)
-    return np.hstack([inputs, simulate(model, model.nominal, inputs, rng).outputs[0]])
+    drawn = Experiment.regular(job.model, draw_baseline(job, rng))
+    return replace(drawn, outputs=simulate(model, model.nominal, drawn, rng).outputs[0])
 
 
-def study_normality(job: BaselineJob, inputs: Floats, outputs: Floats, realisations: int) -> dict[str, Any]:
+def study_normality(job: BaselineJob, record: Experiment, realisations: int) -> dict[str, Any]:
     from scipy.stats import shapiro
 
     model, rng = Model(job.model), generator(job.seed, job.name, "normality")
     values = np.array(
         [
-            log_det(estimator6(model, inputs, job.estimator, rng, outputs))
+            log_det(estimator6(model, record, job.estimator, rng, record.outputs))
             for _ in progress(range(realisations), "realisations")
         ]
     )

@@ -1,0 +1,18 @@
+"""The configs that `oedflow init` offers."""
+
+from pathlib import Path
+
+from oedflow.errors import UserError, suggestion
+from oedflow.sources import workflow_folder
+
+EXAMPLES = workflow_folder() / "config/examples"
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+
+
+def example_path(name: str) -> Path:
+    if name not in example_names():
+        raise UserError(f"There is no example '{name}'. {suggestion(name, example_names())}")
+    return EXAMPLES / f"{name}.yaml"

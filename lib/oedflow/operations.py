@@ -1,0 +1,127 @@
+"""The things that can be asked of a problem. Each loads only the machinery that its kind of model needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from oedflow.errors import UserError
+from oedflow.estimators.settings import FfbsiEstimator
+from oedflow.experiment.experiment import Experiment, joined_runs
+from oedflow.problem import Problem
+from oedflow.results import Appraisal, Design, FitSummary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from oedflow.inference.fitted import Fit
+
+
+class Answer(NamedTuple):
+    summary: Appraisal | FitSummary
+    design: Experiment | None = None
+    """The experiment to make."""
+    figure: Callable[[], "Figure"] | None = None
+    """Draws the plot. Plotting libraries load only then."""
+
+
+def design(problem: Problem) -> Design:
+    if not problem.model.states:
+        from oedflow.optimise.runs.design import design_runs
+
+        return design_runs(problem)
+    if isinstance(problem.estimator, FfbsiEstimator):
+        from oedflow.papers.valenzuela.design import design_by_estimator6
+
+        return design_by_estimator6(problem, problem.estimator)
+    from oedflow.optimise.sequence.design import design_sequence
+
+    return design_sequence(problem)
+
+
+def with_evidence(problem: Problem, found: Design, fits: bool = True) -> Design:
+    """With the response that the report draws and, if `fits` are asked for and apply, a check by simulated fits."""
+    if not problem.model.states:
+        return found
+    from oedflow.inference.evidence import gather_evidence
+
+    return gather_evidence(problem, found, fits)
+
+
+def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
+    model = problem.model
+    if len(experiments) > 1 and (model.states or model.is_per_experiment.any()):
+        from oedflow.optimise.sequence.design import with_assumed_noise
+        from oedflow.optimise.several import score_several
+
+        problem, warnings = with_assumed_noise(problem, experiments[0])
+        summary = score_several(problem, experiments)
+        return replace(summary, warnings=warnings + summary.warnings)
+    if model.states:
+        from oedflow.optimise.sequence.design import score_sequence
+
+        return score_sequence(problem, experiments[0])
+    from oedflow.optimise.runs.design import score_runs
+
+    return score_runs(problem, joined_runs(model.spec, experiments))
+
+
+def fit(problem: Problem, data: Sequence[Experiment], source: str) -> Answer:
+    from oedflow.inference.fit import fit
+
+    problem = problem.after(data)
+    if not problem.records:
+        raise UserError(f"{source}: 0 measurements of {', '.join(problem.model.outputs)} were found. Fill them in.")
+    return _of_fit(fit(problem))
+
+
+def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
+    problem = problem.after(data)
+    if problem.model.states or problem.model.is_per_experiment.any():
+        return _propose_experiment(problem)
+    from oedflow.sequential.advice import advise
+
+    advice = advise(problem)
+
+    def figure() -> "Figure":
+        from oedflow.report.regression_plots import next_figure
+        from oedflow.sequential.sections import next_view
+
+        return next_figure(next_view(advice))
+
+    return Answer(advice.summary, Experiment.regular(problem.model.spec, advice.runs), figure if advice.fit else None)
+
+
+def _propose_experiment(problem: Problem) -> Answer:
+    """Optimal on average over the estimate's uncertainty, given all the experiments so far."""
+    from oedflow.inference.fit import fit
+
+    problem.template()  # A case that cannot be designed is refused before the fit.
+    if not problem.records:
+        found = design(problem)
+        found.summary.warnings.insert(0, "There are no measurements yet, so this is the design at the nominal values.")
+        return Answer(found.summary, found.experiment)
+    fitted = fit(problem)
+    levels = None if np.isnan(fitted.noise).any() else fitted.noise
+    found = design(replace(problem, model=fitted.model.at(fitted.theta, levels), belief=fitted.belief()))
+    summary = fitted.summary()
+    summary.warnings, summary.next_experiment = summary.warnings + found.summary.warnings, found.summary
+    if not problem.model.states:
+        summary.next = [problem.model.spec.named_inputs(run) for run in found.experiment.inputs.tolist()]
+        summary.rule = f"criterion {problem.goal.name}, as a new experiment"
+    return Answer(summary, found.experiment, _of_fit(fitted).figure)
+
+
+def _of_fit(fitted: "Fit") -> Answer:
+    def figure() -> "Figure":
+        if fitted.model.states:
+            from oedflow.report.dynamic_plots import records_figure
+
+            return records_figure(fitted)
+        from oedflow.report.regression_plots import fit_figure
+        from oedflow.sequential.sections import fit_view
+
+        return fit_figure(fit_view(fitted))
+
+    return Answer(fitted.summary(), figure=figure)

@@ -1,0 +1,208 @@
+"""What the library answers. A summary's fields are the keys of `summary.json`, less any that are None."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
+
+from oedflow.arrays import Floats
+from oedflow.estimates import Estimate
+from oedflow.experiment.experiment import Experiment
+
+Named = dict[str, float]
+Point = dict[str, float | str]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    log_det: float
+    efficiency: float
+    """How many times it must be run to match."""
+    log_det_se: float | None = None
+    average_efficiency: float | None = None
+
+
+@dataclass(frozen=True)
+class Robustness:
+    against: str
+    parameters: dict[str, dict[str, list[float]]]
+    """For each, the `values` that it was moved to and the `efficiency` there."""
+
+
+@dataclass(frozen=True)
+class KeptLimits:
+    stated: dict[str, tuple[float, float]]
+    kept: float
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    method: str
+    winner: str | None = None
+    processes: list[dict[str, Any]] | None = None
+    smoothness: int | None = None
+    noise: float | None = None
+    scores: list[float] | None = None
+    peaks: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class ScatterCheck:
+    standard_errors: Named
+    predicted: Named
+    spread_ratio: Estimate
+    spread_range: list[float]
+    coverage: float
+    failed: int
+    holds: bool
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class SimulatedFits:
+    simulations: int
+    design: ScatterCheck | None = None
+    baseline: ScatterCheck | None = None
+
+
+@dataclass(frozen=True)
+class Support:
+    support: list[Point]
+    weights: list[float]
+    efficiency_bound: float
+
+
+@dataclass(frozen=True)
+class DistinctRun:
+    inputs: Point
+    repeats: int
+    means: Named
+
+
+@dataclass(frozen=True)
+class Curves:
+    along: str
+    values: list[float]
+    held: list[Point]
+    means: list[dict[str, list[float]]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one experiment was read."""
+
+    file: str
+    experiment: str | None
+    rows: int
+    clock: str | None
+    start: float | None
+    start_is: str | None
+
+
+@dataclass(frozen=True)
+class Assumed:
+    noise: Named
+    noise_source: dict[str, str]
+    variance: Named | None = None
+    length: Named | None = None
+    priors: dict[str, str] | None = None
+
+
+@dataclass
+class Precision:
+    """The keys of every summary."""
+
+    parameters: Named
+    standard_errors: Named
+    information: Floats
+    """Per sample."""
+    log_det: float
+    log_det_se: float
+    estimator: str
+    samples: int
+    warnings: list[str]
+
+
+@dataclass
+class Appraisal(Precision):
+    """Of a design or a score."""
+
+    criterion: str
+    baselines: list[Baseline] = field(default_factory=list)
+    assumed_sd: Named | None = None
+    robustness: Robustness | None = None
+    limits: KeptLimits | None = None
+    search: SearchRecord | None = None
+    estimator6: Estimate | None = None
+    evidence: SimulatedFits | None = None
+    efficiency_bound: float | None = None
+    optimum: Support | None = None
+    runs: list[DistinctRun] | None = None
+    curves: Curves | None = None
+
+
+@dataclass
+class FitSummary(Precision):
+    """Of `fit` and `next`. Before there are enough data to fit, it has the nominal values."""
+
+    measurements: int
+    missing: int
+    files: list[str]
+    experiments: list[Reading]
+    ignored_columns: dict[str, list[str]]
+    correlations: Floats | None = None
+    log_likelihood: float | None = None
+    on_bound: list[str] | None = None
+    undetermined: list[str] | None = None
+    starts: int | None = None
+    trusted: bool | None = None
+    noise: Named | None = None
+    next: list[Point] | None = None
+    rule: str | None = None
+    assumed: Assumed | None = None
+    best_approximation: Named | None = None
+    next_experiment: Appraisal | None = None
+
+
+@dataclass(frozen=True)
+class Band:
+    """A signal's noise-free run, and the band that holds 95% of the runs."""
+
+    name: str
+    kind: str
+    limits: tuple[float, ...]
+    nominal: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Estimates from simulated experiments, and their predicted covariance."""
+
+    covariance: Floats
+    estimates: Floats
+
+
+@dataclass(frozen=True)
+class Details:
+    """What the report draws: the content of `evidence.json`."""
+
+    response: list[Band] = field(default_factory=list)
+    fits: dict[str, Cloud] = field(default_factory=dict)
+
+
+class Design(NamedTuple):
+    experiment: Experiment
+    summary: Appraisal
+    baseline: Experiment
+    """The best usual choice. It has no rows if there is none."""
+    details: Details = Details()
+
+
+def as_mapping(result: Any) -> Any:
+    """A result in mappings and lists, for `oedflow.files.to_json`."""
+    if is_dataclass(result):
+        result = {each.name: getattr(result, each.name) for each in fields(result)}
+    if isinstance(result, dict):
+        return {key: as_mapping(value) for key, value in result.items() if value is not None}
+    return [as_mapping(item) for item in result] if isinstance(result, list) else result
