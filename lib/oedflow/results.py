@@ -188,6 +188,8 @@ class Details:
     """What the report draws: the content of `evidence.json`."""
 
     response: list[Band] = field(default_factory=list)
+    times: Floats | None = None
+    """Of the response, if it has more rows than the design."""
     fits: dict[str, Cloud] = field(default_factory=dict)
 
 

@@ -1,12 +1,14 @@
 """Doses, infusions, dead times and ramps on irregular clocks, against scipy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
-from models import estimate, experiment_of, model_of, sensitivities, setup_of
+from models import estimate, experiment_of, fitted, model_of, sensitivities, setup_of
+from oedflow.errors import ModelFailure
 from oedflow.estimators.settings import GridEstimator, ParticleEstimator
 from oedflow.experiment.simulate import simulate
 
@@ -115,3 +117,18 @@ def test_the_steps_follow_the_rows_and_not_a_common_divisor_of_their_times():
         )
         <= 5
     )
+
+
+@pytest.mark.parametrize("between", ["held", "linear"])
+def test_the_rows_added_for_drawing_change_nothing(between):
+    model, (t, inputs) = model_of(DOSED % (between, 0.2)), schedule_of(3)
+    filled = experiment_of(model, inputs, times=t).filled(model.spec)
+    found = simulate(model, model.nominal, filled, tolerance=1e-10).outputs[0, filled.measured]
+    assert len(filled) >= 200
+    np.testing.assert_allclose(found, dosed(model.nominal, t, inputs, between == "linear", 0.2), atol=1e-7)
+
+
+def test_a_gap_too_long_to_follow_noise_through_is_refused():
+    text = "{parameters: {k: 1}, states: {x: {rate: -k*x^3, noise: 1}}, outputs: {y: {mean: x, noise: 1}}}"
+    with pytest.raises(ModelFailure, match=r"over 10,000,000 steps, and its longest gap is 1e\+09"):
+        fitted(text, pd.DataFrame({"time": [0, 1, 2, 3, 1e9], "y": [0, 1, 0, 1, 0]}))

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import PRECISION, Floats, Integers
+from oedflow.errors import ModelFailure
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.definition import ModelSpec
 
+MAX_STEPS = 10_000_000
+"""Between the rows of one experiment: samples in discrete time, or substeps for noise."""
 FIXED = -1
 """The shift of an event that nothing postpones. It indexes a zero after the shifts' values."""
 
@@ -100,7 +103,12 @@ def _cuts(lengths: Floats, substeps: Substeps) -> tuple[Integers, Floats]:
     each = np.arange(len(lengths))
     if substeps.shares:
         return np.repeat(each, len(substeps.shares)), np.tile(substeps.shares, len(lengths))
-    counts = substeps.factor * np.ceil(lengths / substeps.longest - 1e-6).clip(min=1).astype(np.int64)
+    counts = substeps.factor * np.ceil(lengths / substeps.longest - 1e-6).clip(1, 1 + MAX_STEPS).astype(np.int64)
+    if counts.sum() > MAX_STEPS:
+        raise ModelFailure(
+            f"Following the states' noise through this experiment takes over {MAX_STEPS:,} steps, and its longest gap "
+            f"is {lengths.max():.3g}. Check its times, or split it into experiments."
+        )
     owners = np.repeat(each, counts - 1)
     return owners, (1 + np.arange(len(owners)) - np.searchsorted(owners, owners)) / counts[owners]
 

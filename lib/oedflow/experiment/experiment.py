@@ -10,6 +10,8 @@ import numpy as np
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.formulas.definition import ModelSpec
 
+CURVE_ROWS = 200
+
 
 @dataclass(frozen=True)
 class Source:
@@ -70,6 +72,31 @@ class Experiment:
             times = np.r_[times, times[-1] + self.period * np.arange(1, extra + 1)]
             measured = np.pad(measured, ((0, extra), (0, 0)), constant_values=True)
         return replace(self, times=times, inputs=inputs, measured=measured, outputs=None, source=None)
+
+    def filled(self, spec: ModelSpec) -> Self:
+        """The same plan, with unmeasured rows added if it has too few to draw a curve through."""
+        if not spec.is_continuous or len(self) >= CURVE_ROWS / 2:
+            return self
+        extra = np.setdiff1d(np.linspace(self.start, self.times[-1], CURVE_ROWS), self.times)
+        following = np.searchsorted(self.times, extra)
+        last = (following - 1).clip(min=0)
+        shares = np.where(following > 0, (extra - self.times[last]), 0) / (
+            self.times[following] - self.times[last]
+        ).clip(min=1e-300)
+        is_linear, is_dose = np.reshape(
+            [(each.between == "linear", bool(each.dose)) for each in spec.inputs.values()], (-1, 2)
+        ).T
+        inputs = self.inputs[last] * (1 - is_dose) + np.outer(shares, is_linear) * (
+            self.inputs[following] - self.inputs[last]
+        )
+        return replace(
+            self,
+            times=np.insert(self.times, following, extra),
+            inputs=np.insert(self.inputs, following, inputs, axis=0),
+            measured=np.insert(self.measured, following, False, axis=0),
+            outputs=None,
+            source=None,
+        )
 
 
 def joined_runs(spec: ModelSpec, experiments: Sequence[Experiment]) -> Experiment:

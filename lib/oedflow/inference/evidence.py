@@ -68,7 +68,8 @@ class Scatter:
 def gather_evidence(stated: Problem, design: Design, fits: bool) -> Design:
     """With the points and curves that the report draws and, if there are to be `fits`, the summary's check by them."""
     problem = SequenceProblem.of(with_assumed_noise(stated, design.experiment)[0], design.experiment)
-    summary, details = design.summary, Details(response(problem, design.experiment))
+    summary, drawn = design.summary, design.experiment.filled(problem.model.spec)
+    details = Details(response(problem, drawn), None if drawn is design.experiment else drawn.times)
     if not fits:
         return design._replace(details=details)
     checks, warnings = {}, list(summary.warnings)

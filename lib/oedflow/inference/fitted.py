@@ -11,6 +11,7 @@ from oedflow.estimators import matrices
 from oedflow.estimators.layout import Arrow, Layout
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.simulate import simulate
 from oedflow.inference.restarts import CONFIRMATIONS, HOPELESS, Maximum
 from oedflow.model.belief import Belief, stated_sds
 from oedflow.model.model import Model
@@ -48,6 +49,14 @@ class Fit:
     def covariance(self) -> Floats:
         """Of `theta`. A parameter per experiment has the spread of its estimates too, as a new experiment would."""
         return self._covariance(self.maximum.information)
+
+    def curve(self, index: int) -> tuple[Floats, Floats]:
+        """Times and predictions for drawing one record. Without noise on the states they fill its gaps."""
+        record, first = self.records[index], sum(map(len, self.records[:index]))
+        if not self.model.is_deterministic or (filled := record.filled(self.model.spec)) is record:
+            return record.times, self.predictions[first : first + len(record)]
+        theta = self.maximum.vector[self.layout.entries[index % self.layout.groups]]
+        return filled.times, simulate(self.model, theta, filled, may_fail=True).output_means[0]
 
     def belief(self) -> Belief:
         """What a next design should allow for. Where the data say little, the stated doubt or a vague one bounds it."""

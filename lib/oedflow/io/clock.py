@@ -9,8 +9,9 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
+from oedflow.experiment.events import MAX_STEPS
 from oedflow.formulas.definition import TIME, ModelSpec
-from oedflow.io.config.case import FIRST, MAX_STEPS, Case
+from oedflow.io.config.case import FIRST, Case
 from oedflow.io.tables.cells import undecorated
 from oedflow.io.tables.stamps import read_stamps
 from oedflow.io.tables.table import Table

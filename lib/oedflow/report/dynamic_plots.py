@@ -18,13 +18,12 @@ def records_figure(fit: Fit) -> Figure:
     for k, record in enumerate(fit.records[:MOST_RECORDS]):
         assert record.outputs is not None
         rows, colour = slice(ends[k] - len(record), ends[k]), PALETTE[k % len(PALETTE)]
+        times, predictions = fit.curve(k)
         for j, (top, bottom) in enumerate(panels):
             seen, label = record.measured[:, j], "measured" if is_single else plain(fit.layout.labels[k])
             top.plot(record.times[seen], record.outputs[seen, j], ".", color=colour, markersize=3, label=label)
             line = {"color": PALETTE[1], "label": "fitted" if model.is_deterministic else "predicted one step ahead"}
-            top.plot(
-                record.times, fit.predictions[rows, j], linewidth=0.8, **(line if is_single else {"color": colour})
-            )
+            top.plot(times, predictions[:, j], linewidth=0.8, **(line if is_single else {"color": colour}))
             bottom.plot(record.times[seen], fit.residuals[rows, j][seen], ".", color=colour, markersize=3)
     for name, (top, bottom) in zip(model.outputs, panels, strict=True):
         top.set_ylabel(plain(name))

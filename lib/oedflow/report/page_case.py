@@ -68,13 +68,14 @@ class CaseView:
                 is_held = entry.between == "held"
                 chart.series(kind, edges if is_held else design.times, values, held=is_held)
             yield chart
+        times = np.array(self.details.get("times", design.times))
         for signal in self.details["response"]:
             nominal, low, high = (np.array(signal[key], dtype=float) for key in ("nominal", "low", "high"))
             limits = [end for end in signal["limits"] or [] if end is not None]
             title = f"{signal['name']} ({signal['kind']})"
             chart = Chart(title, label, time, Axis.around([nominal, low, high, limits]))
-            chart.band(edges[:-1], low, high)
-            chart.series("response", edges[:-1], nominal)
+            chart.band(times, low, high)
+            chart.series("response", times, nominal)
             for limit in limits:
                 chart.level("limit", limit)
             yield chart

@@ -66,6 +66,9 @@ def next_figure(view: dict[str, Any]) -> Figure:
             if section["error"] is not None:
                 panel.plot(section["grid"], section["error"][j], label="estimated model error", **style)
         column[-1].set_xlabel(plain(view["input_names"][factor]))
+    for panel, levels in zip(axes[-1], view["levels"], strict=False):
+        if levels:
+            panel.set_xticks(range(len(levels)), map(plain, levels))
     axes[0, 0].set_ylabel(view["quantity"])
     for panel, name in zip(axes[1:, 0], view["output_names"], strict=True):
         panel.set_ylabel(f"{plain(name)} − fit")

@@ -59,6 +59,7 @@ def next_view(advice: Advice) -> dict[str, Any]:
     return fit_view(advice.fit) | {
         "runs": advice.runs,
         "rule": rule,
+        "levels": [entry.levels for entry in model.spec.inputs.values()],
         "quantity": RULES[rule].quantity,
         "sections": sections,
     }

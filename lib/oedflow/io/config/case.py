@@ -19,8 +19,6 @@ from oedflow.schema import Bounds, Count, File, Misplaced, Name, Number, Section
 from oedflow.sequential.settings import NextRun
 
 MAX_SAMPLES = 100_000
-MAX_STEPS = 10_000_000
-"""In one record in discrete time, with its gaps."""
 EXPERIMENT, MEASURE = "experiment", "measure"
 FIRST, IGNORE = "first", "none"
 
