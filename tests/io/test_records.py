@@ -121,6 +121,13 @@ def test_experiments_may_be_interleaved_and_a_label_carries_down(read):
     assert (second.source.label, second.source.ignored) == ("07", ("note",))
 
 
+def test_columns_that_could_change_nothing_are_ignored_whatever_they_hold(read):
+    line = "{parameters: {k: 1}, inputs: u, outputs: {y: {mean: k*u}}}"
+    (runs,) = read("experiment,measure,u,y\n,OD600,1,2\nMon,OD600,2,3\nmon,,3,4", line)
+    assert (len(runs), runs.source.ignored) == (3, ("experiment", "measure"))
+    assert read("time,measure,u,y\n0,OD600,1,2", role="either")[0].measured.all()
+
+
 def test_a_label_is_the_same_in_any_unicode_form(read):
     assert len(read("experiment,time,u,y\nR\u00e9a 1,0,1,2\nRe\u0301a\u00a0\uff11,1,1,2")) == 1
 

@@ -18,10 +18,18 @@ _DECADES = 9
 
 
 def even_spread(count: int, dimensions: int) -> Floats:
-    """Low-discrepancy points in the unit cube."""
-    from scipy.stats.qmc import Halton
+    """Kronecker's low-discrepancy points in the unit cube, stepped by the generalised golden ratio.
 
-    return np.asarray(Halton(dimensions, rng=0).random(count))
+    scipy.stats has such points, but importing it would make a command half as slow again.
+    """
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    steps = ratio ** -np.arange(1.0, dimensions + 1)
+    if dimensions > 6:  # Those steps are nearly equal here, and square roots of primes are not.
+        primes = [n for n in range(2, 400) if all(n % k for k in range(2, n))]
+        steps = np.sqrt(primes[:dimensions])
+    return np.mod(0.5 + np.outer(np.arange(1, count + 1), steps), 1)
 
 
 class Region:

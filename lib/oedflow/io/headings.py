@@ -16,6 +16,7 @@ class Headings:
     case: Case
     inputs: list[str]
     outputs: list[str]
+    reads_plans: bool = True
 
     def matches(self, name: str, header: list[str]) -> list[int]:
         """The columns under the case's heading for this name or, as in the designs that we write, under the name."""
@@ -35,10 +36,17 @@ class Headings:
             if is_clock(cell) and k not in taken and not self.spec.defines(undecorated(cell))
         ]
 
+    def _special(self) -> list[str]:
+        """A column that could change nothing is left alone, whatever it holds."""
+        spec = self.spec
+        has_own = any(entry.per for entry in spec.parameters.values())
+        labels_matter = bool(spec.states or spec.uses_clock or has_own or EXPERIMENT in self.case.columns)
+        return [TIME, *[EXPERIMENT] * labels_matter, *[MEASURE] * self.reads_plans]
+
     def choose(self, place: str, header: list[str]) -> Wanted:
         spec = self.spec
         found: dict[str, int] = {}
-        special = [name for name in (TIME, EXPERIMENT, MEASURE) if name not in (*spec.input_names, *spec.outputs)]
+        special = [name for name in self._special() if name not in (*spec.input_names, *spec.outputs)]
         for name in [*self.inputs, *self.outputs, *(name for name in special if name != TIME or spec.states)]:
             columns, stated = self.matches(name, header), self.case.columns.get(name, IGNORE)
             if len(columns) > 1 or (columns and columns[0] in found.values()):

@@ -27,7 +27,7 @@ def read_experiments(sources: Sequence[TableLike], spec: ModelSpec, case: Case, 
     """Of data in several tables, each may lack some of the outputs."""
     outputs = [] if role == "design" else list(spec.outputs)
     required = [*spec.input_names, *(outputs if role == "data" and len(sources) == 1 else [])]
-    headings, tables = Headings(spec, case, spec.input_names, outputs), []
+    headings, tables = Headings(spec, case, spec.input_names, outputs, role != "data"), []
     found: list[Experiment] = []
     for number, source in enumerate(sources, 1):
         name = "DataFrame" if len(sources) == 1 else f"DataFrame {number}"
@@ -85,7 +85,8 @@ def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, most: in
         return []
     inputs = np.array([_input(table, spec, name) for name in spec.inputs]).reshape(-1, count).T
     outputs = np.array([_output(table, spec, name) for name in spec.outputs]).T
-    planned, members = _planned(table, spec), list(groups.values())
+    is_record = {label: role == "data" or not np.isnan(outputs[rows]).all() for label, rows in groups.items()}
+    planned, members = ~np.isnan(outputs) if all(is_record.values()) else _planned(table, spec), list(groups.values())
     clock = Clock(table, spec, case) if spec.states or spec.uses_clock else None
     timings = (
         clock.timings(members, inputs) if clock else [Timing(np.zeros(len(rows)), 0.0, 0.0, "") for rows in members]
@@ -93,12 +94,11 @@ def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, most: in
     found = []
     for (label, rows), (times, start, period, words) in zip(groups.items(), timings, strict=True):
         source = Source(table.name, table.rows[rows], label, clock.describe() if clock else "", words, table.ignored)
-        own, measured = inputs[rows], ~np.isnan(outputs[rows])
+        own, values = inputs[rows], outputs[rows] if is_record[label] else None
         if spec.uses_clock and not spec.states:
             own, times, start, period = np.column_stack([own, times - start]), 0 * times, 0.0, 0.0
-        is_record = role == "data" or measured.any()
-        values = outputs[rows] if is_record else None
-        found.append(Experiment(times, own, measured if is_record else planned[rows], start, period, values, source))
+        measured = planned[rows] if values is None else ~np.isnan(values)
+        found.append(Experiment(times, own, measured, start, period, values, source))
     return found
 
 

@@ -7,8 +7,7 @@ weights of the first two. Each sample is weighed against their mixture.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, reduce
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
@@ -50,33 +49,26 @@ class Posterior:
 
 @dataclass(frozen=True)
 class _Student:
+    """A batch of multivariate t laws. That of scipy.stats takes no batch, and is slow to import."""
+
     centre: Floats
     covariance: Floats
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """In mirrored pairs, the same for the whole batch."""
-        half = self._standard.rvs(count // 2, rng).reshape(count // 2, -1)
+        half = rng.standard_normal((count // 2, self.centre.shape[1]))
+        half /= np.sqrt(rng.chisquare(_FREEDOM, (count // 2, 1)) / _FREEDOM)
         return self.centre[:, None] + np.concatenate([half, -half]) @ self._root().mT
 
     def log_density(self, thetas: Floats) -> Floats:
-        root = self._root()
-        standard = (np.linalg.inv(root) @ (thetas - self.centre[:, None]).mT).mT
-        densities = self._standard.logpdf(standard).reshape(thetas.shape[:2])
-        return densities - np.log(np.einsum("bii->bi", root)).sum(axis=1, keepdims=True)
-
-    @property
-    def _standard(self) -> Any:
-        return _standard_t(self.centre.shape[1])
+        p, root = self.centre.shape[1], self._root()
+        standard = np.linalg.inv(root) @ (thetas - self.centre[:, None]).mT
+        constant = math.lgamma((_FREEDOM + p) / 2) - math.lgamma(_FREEDOM / 2) - p / 2 * math.log(_FREEDOM * math.pi)
+        decay = (_FREEDOM + p) / 2 * np.log1p((standard**2).sum(axis=1) / _FREEDOM)
+        return constant - np.log(np.einsum("bii->bi", root)).sum(axis=1, keepdims=True) - decay
 
     def _root(self) -> Floats:
         return np.asarray(np.linalg.cholesky(self.covariance * (1 + 1e-11 * np.eye(self.centre.shape[1]))))
-
-
-@cache
-def _standard_t(dimensions: int) -> Any:
-    from scipy.stats import multivariate_t
-
-    return multivariate_t(np.zeros(dimensions), df=_FREEDOM)
 
 
 def posterior(setting: Setting, observed: Observations, fitted: Floats, rng: np.random.Generator) -> Posterior:
