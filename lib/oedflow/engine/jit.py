@@ -57,16 +57,19 @@ def kernel(function: Function, **options: Any) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        uniform = tuple(map(_uniform, arguments))
+        uniform = [_uniform(each) if isinstance(each, np.ndarray) else each for each in arguments]
         if not compiled:
-            signature = tuple(map(numba.typeof, uniform))
+            signature = tuple(map(numba.typeof, map(_uniform, uniform)))
             compiled.append(
                 cached(
                     entry_name(function),
                     lambda folder: numba.njit(signature, cache=folder is not None, **_KERNEL, **options)(function),
                 )
             )
-        result = compiled[0](*uniform)
+        try:
+            result = compiled[0](*uniform)
+        except TypeError:  # Before anything ran. Looking inside the tuples on every call would cost more.
+            result = compiled[0](*map(_uniform, uniform))
         if INTERRUPTIONS:
             raise INTERRUPTIONS.pop()
         return result

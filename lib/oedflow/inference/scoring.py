@@ -7,12 +7,13 @@ parameters' units do not matter.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Integers
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.elimination import eliminate
-from oedflow.engine.jit import hot, kernel
+from oedflow.engine.jit import hot_kernel, section
 
 Surface = Callable[[Floats, Integers], tuple[Floats, Floats, Floats]]
 """From rows of θ to their log likelihoods, which are NaN where undefined, their scores, and their `Arrow`s' rows.
@@ -34,6 +35,16 @@ class Maxima:
     converged: np.ndarray
 
 
+class _Room(NamedTuple):
+    """For solving one start's step."""
+
+    scale: Floats
+    held: Mask
+    diagonal: Floats
+    systems: Floats
+    """One for each experiment, with its right-hand side."""
+
+
 def ascend(
     likelihoods: Surface, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200, own: int = 0
 ) -> Maxima:
@@ -46,10 +57,12 @@ def ascend(
     damping, converged = np.full(len(starts), 1e-3), np.zeros(len(starts), bool)
     with np.errstate(all="ignore"):
         values, scores, information = _checked(likelihoods, thetas, active)
-        active = active[values > -np.inf]
+        active, (size, width) = active[values > -np.inf], information.shape[1:]
+        systems = np.empty((1 + (size - width) // max(own, 1), width, width + 1))
+        room = _Room(np.empty(size), np.empty(size, bool), np.empty(size), systems)
         for _ in range(iterations):
             steps, promises = np.empty((len(active), len(low))), np.empty(len(active))
-            _damped_steps(thetas, scores, information, damping, bounds, own, active, steps, promises)
+            _damped_steps(thetas, scores, information, damping, bounds, own, active, steps, promises, room)
             done = ((promises < tolerance) & (damping[active] < 1)) | (damping[active] > _MOST_DAMPING)
             converged[active[done]] = True
             active, steps, promises = active[~done], steps[~done], promises[~done]
@@ -75,7 +88,7 @@ def _checked(likelihoods: Surface, thetas: Floats, which: Integers) -> tuple[Flo
     return np.where(is_defined, values, -np.inf), scores, information
 
 
-@kernel
+@hot_kernel
 def _damped_steps(
     thetas: Floats,
     scores: Floats,
@@ -86,11 +99,11 @@ def _damped_steps(
     active: Integers,
     steps: Floats,
     promises: Floats,
+    room: _Room,
 ) -> None:
     """Solve (information + damping · its diagonal) step = score, holding what presses against a bound."""
     size, width = information.shape[1:]
-    scale, held, diagonal = np.empty(size), np.empty(size, np.bool_), np.empty(size)
-    work = np.empty((1 + (size - width) // max(own, 1), width, width + 1))
+    scale, held, diagonal, work = room
     for row in range(len(active)):
         n = active[row]
         for i in range(size):
@@ -110,7 +123,7 @@ def _damped_steps(
                 break
 
 
-@hot
+@section
 def _solve_arrow(
     rows: Floats, score: Floats, scale: Floats, damping: float, own: int, work: Floats, step: Floats
 ) -> None:

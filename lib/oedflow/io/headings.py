@@ -1,5 +1,6 @@
 """Which column of a table holds each input and output, the clock, and the experiments' labels."""
 
+import re
 from dataclasses import dataclass
 
 from oedflow.errors import UserError
@@ -8,6 +9,8 @@ from oedflow.io.config.case import EXPERIMENT, IGNORE, MEASURE, Case
 from oedflow.io.tables.cells import columns_named, undecorated
 from oedflow.io.tables.stamps import DATE, is_clock
 from oedflow.io.tables.table import Wanted
+
+_NAME = re.compile(r"[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,10 @@ class Headings:
 
     def matches(self, name: str, header: list[str]) -> list[int]:
         """The columns under the case's heading for this name or, as in the designs that we write, under the name."""
-        signals, stated = [*self.spec.input_names, *self.spec.outputs], self.case.columns.get(name)
-        if stated == IGNORE:
+        stated = self.case.columns.get(name)
+        if stated == IGNORE or not (stated or _NAME.search("".join(header))):  # Most rows tried hold only numbers.
             return []
+        signals = [*self.spec.input_names, *self.spec.outputs]
         if stated and (found := columns_named(stated, header, signals)):
             return found
         claimed = {k for other in self.case.columns.values() for k in columns_named(other, header, signals)}

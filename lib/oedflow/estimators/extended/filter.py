@@ -6,21 +6,8 @@ The gain is not differentiated. With no noise on the states the gain is zero and
 from typing import NamedTuple
 
 from oedflow.arrays import Floats
-from oedflow.engine.jit import helper, hot, inline
-from oedflow.engine.lanes import (
-    MEAN,
-    SD,
-    VALUE,
-    Functions,
-    Routine,
-    call,
-    copy_rows,
-    is_zero,
-    lane_array,
-    new_frame,
-    new_move,
-    new_result,
-)
+from oedflow.engine.jit import hot, inline, section
+from oedflow.engine.lanes import MEAN, SD, VALUE, Functions, Routine, aligned_rows, call, copy_rows, is_zero
 
 
 class Filter(NamedTuple):
@@ -42,20 +29,22 @@ class Filter(NamedTuple):
     scratch: Floats
 
 
-@helper
 def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
+    """In Python, because compiling so many allocations takes seconds."""
     n, p = model.states, model.parameters
+    frame = aligned_rows(n + model.channels + p)
+    frame[n + model.channels :] = theta[:, None]
     return Filter(
-        new_frame(model, theta),
-        lane_array((p, n)),
-        lane_array((n * noisy, n)),
-        new_result(model, n),
-        new_move(model),
-        new_result(model, model.outputs),
-        lane_array((2, p)),
-        lane_array((n,)),
-        lane_array((1,))[0],
-        lane_array((max(n, p), n)),
+        frame,
+        aligned_rows(p, n),
+        aligned_rows(n * noisy, n),
+        aligned_rows(1 + n + p, 2, n),
+        aligned_rows(1 + n + p, 1 + model.bands, n),
+        aligned_rows(1 + n + p, 2, model.outputs),
+        aligned_rows(2, p),
+        aligned_rows(n),
+        aligned_rows(),
+        aligned_rows(max(n, p), n),
     )
 
 
@@ -134,7 +123,7 @@ def condition(state: Filter, precision: Floats, lanes: int) -> None:
                 covariance[i, j, lane] -= cross[i, lane] * cross[j, lane] * precision[lane]
 
 
-@inline
+@section
 def propagate(model: Functions, state: Filter, lanes: int) -> None:
     frame, tangent, covariance, move, scratch = (
         state.frame,

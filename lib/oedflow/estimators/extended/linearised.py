@@ -83,6 +83,7 @@ class LinearisedFilter:
         states = np.empty(shape) if snapshots is None else snapshots.copy()
         out = Linearised(np.empty((shape[1], p, p)), np.zeros(shape[1]), states, np.empty((length * record, *shape)))
         gathered = np.empty((0 if count == LANES else length, varying, LANES))
+        steps = steps._replace(varying=np.ascontiguousarray(steps.varying))
         filter_all(functions, task, self.watch, memory, thetas, steps, gathered, snapshots is not None, out)
         return out
 

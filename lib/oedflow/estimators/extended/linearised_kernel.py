@@ -6,8 +6,8 @@ import numpy as np
 
 from oedflow.arrays import Floats, Mask
 from oedflow.engine.elementary import maximum
-from oedflow.engine.jit import hot, hot_kernel, inline, kernel, section
-from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, lane_array
+from oedflow.engine.jit import hot, hot_kernel, inline, section
+from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, aligned_rows
 from oedflow.estimators.extended.filter import (
     Filter,
     begin,
@@ -71,10 +71,9 @@ class Linearised(NamedTuple):
     """The snapshots before each step, or no rows."""
 
 
-@kernel
 def new_memory(model: Functions, noisy: bool, theta: Floats) -> Memory:
-    sums = lane_array((model.parameters, model.parameters))
-    return Memory(new_filter(model, theta, noisy), sums, lane_array((1,))[0], np.empty(LANES, np.uint64))
+    sums = aligned_rows(model.parameters, model.parameters)
+    return Memory(new_filter(model, theta, noisy), sums, aligned_rows(), np.empty(LANES, np.uint64))
 
 
 @hot_kernel

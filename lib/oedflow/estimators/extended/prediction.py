@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.engine.jit import inline, kernel
+from oedflow.engine.jit import hot_kernel, section
 from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions
 from oedflow.estimators.extended.filter import (
     Filter,
@@ -48,6 +48,7 @@ class Predictor:
         self._measured = np.concatenate([setup.experiment.measured for setup in setups])
         self._offsets = np.cumsum([0, *(len(setup.experiment) for setup in setups)])
         self._fixed: _Runs | None = None
+        self._filters: dict[bool, Filter] = {}
 
     def __call__(self, thetas: Floats, data: Floats | None = None) -> Floats:
         """With the arguments of a `Likelihood`, or without data for the noise-free run.
@@ -57,7 +58,10 @@ class Predictor:
         (sets, groups, p), runs = thetas.shape, self._runs(thetas)
         out, own = np.empty((2, sets, *self._measured.shape, 1 + p)), thetas[runs.sets, runs.experiments % groups]
         data = np.empty((0, 0, 0)) if data is None else data
-        _predict(self._model.functions(self._tolerance), runs, own, data, self._measured, out)
+        functions, is_filtered = self._model.functions(self._tolerance), len(data) > 0
+        if is_filtered not in self._filters:
+            self._filters[is_filtered] = new_filter(functions, own[0], is_filtered)
+        _predict(functions, self._filters[is_filtered], np.empty(LANES, np.int64), runs, own, data, self._measured, out)
         return out
 
     def _runs(self, thetas: Floats) -> _Runs:
@@ -105,10 +109,19 @@ def approximate_likelihood(setups: Sequence[Setup]) -> IndependentErrors:
     return IndependentErrors(setups, respond)
 
 
-@kernel
-def _predict(model: Functions, runs: _Runs, thetas: Floats, data: Floats, measured: Mask, out: Floats) -> None:
-    n, state = model.states, new_filter(model, thetas[0], len(data) > 0)
-    rows, precision = np.empty(LANES, np.int64), np.empty(LANES)
+@hot_kernel
+def _predict(
+    model: Functions,
+    state: Filter,
+    rows: Integers,
+    runs: _Runs,
+    thetas: Floats,
+    data: Floats,
+    measured: Mask,
+    out: Floats,
+) -> None:
+    """`rows` is room for each lane's row."""
+    n, precision = model.states, state.scratch[0, 0]
     for first in range(0, len(thetas), LANES):
         lanes = min(LANES, len(thetas) - first)
         for lane in range(lanes):
@@ -133,7 +146,7 @@ def _predict(model: Functions, runs: _Runs, thetas: Floats, data: Floats, measur
                 propagate(model, state, lanes)
 
 
-@inline
+@section
 def _record(
     state: Filter, j: int, rows: Integers, sets: Integers, data: Floats, measured: Mask, precision: Floats, out: Floats
 ) -> None:
