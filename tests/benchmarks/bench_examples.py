@@ -5,7 +5,8 @@ import time
 from harness import Row
 
 from oedflow import api
-from oedflow.io.examples import DEFAULT, example_names
+from oedflow.cli.init import DEFAULT
+from oedflow.io.examples import example_names
 from oedflow.report.tables import as_markdown
 
 MINUTE = 60
