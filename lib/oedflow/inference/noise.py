@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Integers
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.layout import Arrow, Layout
 from oedflow.inference.scoring import ascend
@@ -39,7 +39,7 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
     levels = np.where(
         unknown, best_fitting * np.sqrt(np.where(is_known, counts / freedom.clip(min=LEAST_FREEDOM), 1)), 1
     )
-    is_noise = np.isin(model.parameters, model.spec.noise_parameters)[layout.parameter]
+    is_noise = _noise_entries(layout)
 
     def restricted(vectors: Floats, starts: Integers) -> tuple[Floats, Floats, Floats]:
         _, sd, residuals, roots = likelihood.standardised(vectors[:, layout.entries], data, levels)
@@ -59,11 +59,16 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
 
 def filtered_noise(layout: Layout, vector: Floats, information: Arrow, counts: Integers) -> NoiseEstimate:
     """A filter's residuals have no leverages, so the estimate stays, and its errors widen by n / (n − p)."""
-    model, total = layout.model, counts.sum()
-    is_noise = np.isin(model.parameters, model.spec.noise_parameters)[layout.parameter]
+    total = counts.sum()
+    is_noise = _noise_entries(layout)
     share = max(total - np.sum(~is_noise), LEAST_FREEDOM) / total
     widened = Arrow(information.rows * (share if is_noise.any() else 1.0), information.own)
     return NoiseEstimate(vector, np.ones(len(counts)), counts * share, widened)
+
+
+def _noise_entries(layout: Layout) -> Mask:
+    """Which entries of the vector only the noise depends on."""
+    return np.isin(layout.model.parameters, layout.model.spec.noise_parameters)[layout.parameter]
 
 
 def information_in(likelihood: IndependentErrors, layout: Layout, roots: Floats) -> Arrow:
