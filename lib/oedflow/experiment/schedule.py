@@ -7,7 +7,8 @@ serves every dead time that keeps that order.
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -116,11 +117,20 @@ class Scheduler:
         self._events = list_events(model.spec, experiment, substeps, any_inputs)
         self._known: deque[tuple[_Order, Schedule]] = deque(maxlen=_REMEMBERED)
 
+    def with_inputs(self, inputs: Floats) -> "Scheduler":
+        """Without working out the events again, which needs one that was made for `any_inputs`."""
+        other = copy(self)
+        other._experiment = replace(self._experiment, inputs=inputs)
+        other._known = deque(((order, replace(each, inputs=inputs)) for order, each in self._known), _REMEMBERED)
+        return other
+
     def at(self, theta: Floats) -> Schedule:
         return self.groups(self._model.shifts(theta[None]))[0][0]
 
     def groups(self, shifts: Floats) -> list[tuple[Schedule, Integers]]:
         """For the model's `shifts` at some parameter vectors: schedules, each with the vectors that it serves."""
+        if not shifts.shape[1]:
+            return [((self._known[0] if self._known else self._compile(shifts[0]))[1], np.arange(len(shifts)))]
         shifts, left, found = np.where(shifts > 0, shifts, 0.0).clip(max=1e300), np.arange(len(shifts)), []
         known = iter(list(self._known))
         while len(left):

@@ -97,6 +97,11 @@ class LinearisedFilter:
         return self._groups[0][1]
 
     @cached_property
+    def kinds_of_step(self) -> Integers:
+        """Equal where the `marks` are."""
+        return self.marks @ 2 ** np.arange(self.marks.shape[1])
+
+    @cached_property
     def singly(self) -> list[Self]:
         """One for each of `thetas`."""
         return [replace(self, thetas=theta[None]) for theta in self.thetas]

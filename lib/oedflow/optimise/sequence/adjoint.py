@@ -20,10 +20,9 @@ NUMBERS_AT_ONCE = 150_000
 def gradient(objective: Objective, sequence: Floats) -> Floats:
     slopes, runs = np.zeros_like(sequence), objective.information_filter
     totals = objective.information(sequence[..., None])[:, 0]
-    for criterion, total, single, history in zip(
-        objective.criteria, totals, runs.singly, runs.histories(sequence), strict=True
-    ):
-        slopes += _slopes(single, sequence, history, criterion.gradient(total) / len(totals), objective.penalty)
+    weights = objective.criterion.gradient(totals) / len(totals)
+    for weight, single, history in zip(weights, runs.singly, runs.histories(sequence), strict=True):
+        slopes += _slopes(single, sequence, history, weight, objective.penalty)
     if watching := objective.limit_filter:
         slopes += _slopes(
             watching, sequence, watching.histories(sequence)[0], np.zeros_like(totals[0]), objective.penalty
@@ -34,30 +33,27 @@ def gradient(objective: Objective, sequence: Floats) -> Floats:
 def _slopes(single: LinearisedFilter, sequence: Floats, history: Floats, weight: Floats, penalty: float) -> Floats:
     """Of tr(weight × information) − penalty × excess."""
     schedule, rows = single.schedule, history.shape[1]
-    points = np.hstack([history, schedule.drives(sequence[..., None])[..., 0], schedule.fixed]).T
+    points = np.vstack([history.T, schedule.drives(sequence[..., None])[..., 0].T, schedule.fixed.T]).copy()
     width, slopes = rows + schedule.driven, np.zeros((len(schedule), schedule.driven))
     sizes = np.abs(points[:width]).mean(axis=1)
     steps = (INTEGRATED_STEP if single.model.is_continuous else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)
     nudges = np.zeros((len(points), 1 + width, 1))
     nudges[:width, 1:, 0] = np.diag(steps)
     costate, chunk = np.zeros(rows), max(8, NUMBERS_AT_ONCE // (width * (width + weight.size)))
-    kinds, no_channels = single.marks @ 2 ** np.arange(single.marks.shape[1]), np.empty((1, 0))
+    no_channels = np.empty((1, 0))
     for last in range(len(slopes), 0, -chunk):
-        span = np.arange(max(last - chunk, 0), last)
-        after, rewards = np.empty((rows, 1 + width, len(span))), np.empty((1 + width, len(span)))
-        for kind in np.unique(kinds[span]):  # Lanes share what a step measures.
-            alike = slice(None) if (kinds[span] == kind).all() else kinds[span] == kind
-            moved, marks = (
-                (points[:, None, span[alike]] + nudges).reshape(len(points), -1),
-                single.marks[span[alike][:1]],
-            )
+        span = slice(max(last - chunk, 0), last)
+        kinds, count = single.kinds_of_step[span], last - span.start
+        after, rewards = np.empty((rows, 1 + width, count)), np.empty((1 + width, count))
+        for kind in (distinct := set(kinds.tolist())):  # Lanes share what a step measures.
+            alike = slice(None) if len(distinct) == 1 else kinds == kind
+            moved = (points[:, None, span][..., alike] + nudges).reshape(len(points), -1)
+            marks = single.marks[span][alike][:1]
             step = single.advance(Steps(moved[None, rows:], no_channels, marks), single.thetas, moved[:rows])
             gained = step.information.reshape(-1, weight.size) @ weight.ravel() - penalty * step.excess
-            after[..., alike], rewards[:, alike] = (
-                step.snapshots.reshape(rows, 1 + width, -1),
-                gained.reshape(1 + width, -1),
-            )
-        _pull_back(after, rewards, steps, costate, slopes[span[0] : last])
+            after[..., alike] = step.snapshots.reshape(rows, 1 + width, -1)
+            rewards[:, alike] = gained.reshape(1 + width, -1)
+        _pull_back(after, rewards, steps, costate, slopes[span])
     if single.model.spec.starts_from_inputs:
         first = Steps((points[rows:, None, :1] + nudges[rows:])[None, ..., 0], no_channels, single.marks[:1])
         starts = single.advance(first, single.thetas, record=True).history[0]

@@ -14,8 +14,10 @@ from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, call, fill_r
 from oedflow.estimators.densities import score
 from oedflow.estimators.particle.resampling import total
 from oedflow.estimators.settings import FfbsiEstimator
-from oedflow.estimators.setup import Setup
+from oedflow.experiment.events import UNDIVIDED
 from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import Scheduler
+from oedflow.experiment.simulate import simulate
 from oedflow.model.model import Model
 from oedflow.papers.valenzuela.algorithm1 import ParticleSystem, bootstrap_filter, new_system
 from oedflow.papers.valenzuela.algorithm2 import backward_trajectories
@@ -31,10 +33,10 @@ def estimator6(
     outputs: Floats | None = None,
 ) -> Floats:
     """(6), per sample, averaged over `settings.repeats` runs. Each has fresh data, unless there are `outputs`."""
-    setup, estimates = Setup(model, model.nominal, experiment), []
+    theta, scheduler, estimates = model.nominal, _clock(model, len(experiment)).with_inputs(experiment.inputs), []
     for _ in range(settings.repeats):
-        data = setup.draw_data(rng, 1)[0] if outputs is None else outputs
-        increments = score_increments(model, setup.schedule.drive, data, settings, rng)
+        data = simulate(model, theta, experiment, rng, scheduler=scheduler).outputs[0] if outputs is None else outputs
+        increments = score_increments(model, scheduler.at(theta).drive, data, settings, rng)
         centred = increments - increments.mean(axis=0)
         estimates.append(centred.T @ centred / len(experiment))
     return np.mean(estimates, axis=0)
@@ -56,6 +58,15 @@ def score_increments(
     if settings.pairing == "shifted":  # y_t goes with the transition out of x_t, not the one into it.
         arrival = np.vstack([arrival[1:], np.zeros_like(theta)]) + np.eye(len(drive), 1) * arrival[0]
     return np.asarray(measurement + arrival)
+
+
+@lru_cache(maxsize=1)
+def _clock(model: Model, samples: int) -> Scheduler:
+    """The paper's experiments measure at every sample, so a search needs only one."""
+    template = Experiment.regular(model.spec, np.zeros((samples, len(model.inputs))))
+    scheduler = Scheduler(model, template, UNDIVIDED, any_inputs=True)
+    scheduler.at(model.nominal)
+    return scheduler
 
 
 @lru_cache(maxsize=1)
