@@ -15,6 +15,11 @@ if CONFIG.studies:
     include: "rules/sequential.smk"
 
 
+if CONFIG.drift_study:
+
+    include: "rules/drift.smk"
+
+
 if CLAIMS:
 
     include: "rules/verdict.smk"

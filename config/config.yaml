@@ -46,6 +46,22 @@ models:
     outputs:
       signal: {mean: a*exp(-k*t) + c, noise: 0.2}
 
+  lag:
+    parameters: {a: 0.9, b: 0.2}
+    inputs: [u]
+    states:
+      x: {next: a*x + b*u}
+    outputs:
+      y: {mean: x, noise: 0.05}
+  drifting_lag:
+    parameters: {a: 0.9, b: 0.2}
+    inputs: [u]
+    states:
+      x: {next: a*x + b*u}
+      d: {next: 0.95*d, noise: 0.05, initial_sd: 0.05/sqrt(1 - 0.95^2)}
+    outputs:
+      y: {mean: x + d, noise: 0.05}
+
 cases:
   # The paper's method at its own settings, on its examples as printed.
   example2: &as_printed
@@ -209,3 +225,6 @@ sequential_paper:
   example: example
   ensembles: [variance_small, variance_large, sd_small, sd_large, no_model_error]
   extensions: [bayes_noisy, bayes_wrong_model, bayes_dose_response, bayes_decay]
+
+# Beyond both papers: the records come from drifting_lag, and are fitted with lag, which has no drift.
+drift_study: {model: lag, truth: drifting_lag, samples: 300, levels: [-1, 1], hold: 15, records: 200, designs: 8}

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from oedflow.errors import UserError
-from oedflow.files import to_json
+from oedflow.files import refuse_existing, to_json, write_text
 from oedflow.formulas.definition import ModelSpec
 from oedflow.io.config.load import load_config, parse_config
 from oedflow.io.config.mapping import plain_values
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from oedflow.problem import Problem
     from oedflow.report.page_case import CaseView
 
-__all__ = ["Result", "UserError", "design", "example", "fit", "load", "next", "run", "score", "simulate"]
+__all__ = ["Result", "UserError", "design", "example", "fit", "load", "next", "run", "score", "simulate", "validate"]
 
 ConfigLike: TypeAlias = Config | Mapping[str, Any] | str | Path
 Tables: TypeAlias = "TableLike | Sequence[TableLike]"
@@ -45,6 +45,7 @@ class Result:
     model: ModelSpec
     answer: "Answer"
     _view: "CaseView | None" = None
+    _source: tuple[Config, str] | None = None
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -64,12 +65,48 @@ class Result:
 
     @property
     def parameters(self) -> "pd.DataFrame":
-        """Each parameter's value, nominal or fitted, and its standard error."""
-        columns = {"value": self.summary["parameters"], "standard_error": self.summary["standard_errors"]}
-        return _frame(columns, dtype=float)
+        """Each parameter's and derived quantity's value, nominal or fitted, and its standard error."""
+        values = self.summary["parameters"] | self.summary.get("derived", {})
+        return _frame({"value": values, "standard_error": self.summary["standard_errors"]}, dtype=float)
+
+    @property
+    def intervals(self) -> "pd.DataFrame":
+        """The `low` and `high` end of each 95% interval of a fit. An open end is infinite."""
+        ends = getattr(self.answer.summary, "intervals", None) or {}
+        return _frame({side: {name: own[k] for name, own in ends.items()} for k, side in enumerate(("low", "high"))})
+
+    @cached_property
+    def predictions(self) -> "pd.DataFrame | None":
+        """From `validate`: the test records, with each output's prediction beside it."""
+        return None if self.prediction_columns is None else _frame(self.prediction_columns)
+
+    @cached_property
+    def prediction_columns(self) -> dict[str, list[Any]] | None:
+        from oedflow.io.records import prediction_columns
+
+        return prediction_columns(self.model, self.answer.predictions) if self.answer.predictions else None
+
+    def config(self) -> dict[str, Any]:
+        """The config of a fit, with the estimates as its values and their errors as its `sd`."""
+        from oedflow.io.config.saving import with_estimates
+        from oedflow.results import FitSummary
+
+        if not (self._source and self.answer.fit and isinstance(self.answer.summary, FitSummary)):
+            raise UserError("There are no estimates to put in a config. Fit some measurements.")
+        return with_estimates(*self._source, self.answer.fit, self.answer.summary)
+
+    def save(self, path: str | Path) -> None:
+        """Write that config to a new YAML file."""
+        from oedflow.io.config.saving import as_yaml, relative_to
+
+        refuse_existing(path := Path(path))
+        try:
+            write_text(path, as_yaml(self.config(), relative_to(path.parent)))
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}. Name a place that you can write to.") from None
 
     def figure(self) -> "Figure":
-        """The plot of a fit, from `fit` and `next`."""
+        """The plot of a fit, from `fit` and `next`, or of the predictions from `validate`."""
         if self.answer.figure is None:
             raise UserError("There is no fit to plot. Fit some measurements, or see a design with .page().")
         return self.answer.figure()
@@ -126,21 +163,37 @@ def score(config: ConfigLike, case: str, design: Tables) -> Result:
 
 
 def fit(config: ConfigLike, case: str, data: Tables) -> Result:
-    """Estimate the parameters from `data` and the case's `previous` files."""
-    job = load(config).job(case)
+    """Estimate the parameters from `data` and the case's `previous` files, and compare the model with its `rivals`."""
+    job = (checked := load(config)).job(case)
     experiments = _read(job, data, "data")
+    others = {name: (each, _read(each, data, "data")) for name, each in checked.rival_jobs(case).items()}
     from oedflow import operations
 
-    return Result(job.model, operations.fit(_problem(job), experiments, _name(data)))
+    answer = operations.fit(_problem(job), experiments, _name(data))
+    if rivals := {name: _problem(each).after(records) for name, (each, records) in others.items()}:
+        answer = operations.with_rivals(answer, job.case.model, rivals)
+    return Result(job.model, answer, _source=(checked, case))
+
+
+def validate(config: ConfigLike, case: str, data: Tables, test: Tables) -> Result:
+    """Fit `data`, and predict `test` with only its start and its own parameters estimated again."""
+    job = (checked := load(config)).job(case)
+    experiments, tests = _read(job, data, "data"), [each for each in _read(job, test, "data") if each.measured.any()]
+    if not tests:
+        raise UserError(f"{_name(test)}: 0 measurements of {', '.join(job.model.outputs)} were found. Fill them in.")
+    from oedflow import operations
+
+    answer = operations.validate(_problem(job), experiments, _name(data), tests)
+    return Result(job.model, answer, _source=(checked, case))
 
 
 def next(config: ConfigLike, case: str, data: Tables) -> Result:
     """Fit, then design the next experiment, or the next runs of a regression model."""
-    job = load(config).job(case)
+    job = (checked := load(config)).job(case)
     experiments = _read(job, data, "data")
     from oedflow import operations
 
-    return Result(job.model, operations.propose(_problem(job), experiments))
+    return Result(job.model, operations.propose(_problem(job), experiments), _source=(checked, case))
 
 
 def simulate(
@@ -150,16 +203,22 @@ def simulate(
     *,
     true: Mapping[str, float | None] | None = None,
     seed: int | None = None,
+    below: Mapping[str, float] | None = None,
+    above: Mapping[str, float] | None = None,
 ) -> "pd.DataFrame":
-    """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal."""
+    """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal.
+
+    A measurement `below` or `above` its output's value there is censored, and written as in <0.8.
+    """
     job = load(config).job(case)
     plans = _read(job, [design], "design")
-    from oedflow.inference.simulation import simulate_records
+    from oedflow.inference.simulation import censor, simulate_records
     from oedflow.io.records import as_columns
 
     problem = _problem(job.model_copy(update={"case": job.case.model_copy(update={"previous": []})}))
     problem = problem if seed is None else replace(problem, seed=plain_values(seed))
-    return _frame(as_columns(job.model, simulate_records(problem, plans, plain_values(true) or {})))
+    records, limits = simulate_records(problem, plans, plain_values(true) or {}), (below or {}, above or {})
+    return _frame(as_columns(job.model, [censor(problem.model, each, *limits) for each in records]))
 
 
 def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:

@@ -1,14 +1,12 @@
 """The things that can be asked of a problem. Each loads only the machinery that its kind of model needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from oedflow.errors import UserError
 from oedflow.estimators.settings import FfbsiEstimator
-from oedflow.experiment.experiment import Experiment, joined_runs
+from oedflow.experiment.experiment import Experiment, joined_runs, repeats
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Design, FitSummary
 
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from oedflow.inference.fitted import Fit
+    from oedflow.inference.validation import Prediction
 
 
 class Answer(NamedTuple):
@@ -24,6 +23,8 @@ class Answer(NamedTuple):
     """The experiment to make."""
     figure: Callable[[], "Figure"] | None = None
     """Draws the plot. Plotting libraries load only then."""
+    fit: "Fit | None" = None
+    predictions: "Sequence[Prediction]" = ()
 
 
 def design(problem: Problem) -> Design:
@@ -76,10 +77,48 @@ def fit(problem: Problem, data: Sequence[Experiment], source: str) -> Answer:
     return _of_fit(fit(problem))
 
 
+def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Answer:
+    """The fit of the model of this `name`, compared with the others'. One that cannot be fitted costs no answer."""
+    from oedflow.inference.fit import fit
+    from oedflow.inference.rivals import compare
+
+    assert answer.fit and isinstance(answer.summary, FitSummary)
+    fits, warnings = {name: answer.fit}, answer.summary.warnings
+    for other, problem in rivals.items():
+        try:
+            fits[other] = fit(problem)
+        except UserError as error:
+            warnings.append(f"The rival '{other}' is left out of the comparison. {error}")
+            continue
+        if not fits[other].is_trusted:
+            warnings.append(f"Few starts reached the best fit of the rival '{other}', which may have a better one.")
+    answer.summary.rivals = compare(fits)
+    return answer
+
+
+def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: Sequence[Experiment]) -> Answer:
+    from oedflow.inference.validation import validate
+
+    for each in tests:
+        if repeats(each, problem.after(data).records, ordered=bool(problem.model.states)):
+            raise UserError(f"{each.name}: it is among the records to fit, so it would test nothing. Name another.")
+    answer = fit(problem, data, source)
+    assert answer.fit and isinstance(answer.summary, FitSummary)
+    answer.summary.rmse, answer.summary.validation, predictions = validate(answer.fit, tests)
+    model = answer.fit.model
+
+    def figure() -> "Figure":
+        from oedflow.report.validation_plot import validation_figure
+
+        return validation_figure(model, predictions)
+
+    return answer._replace(figure=figure, predictions=predictions)
+
+
 def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
     problem = problem.after(data)
     if problem.model.states or problem.model.is_per_experiment.any():
-        return _propose_experiment(problem)
+        return _propose_experiment(problem, sum(bool(each.measured.any()) for each in data))
     from oedflow.sequential.advice import advise
 
     advice = advise(problem)
@@ -90,12 +129,15 @@ def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
 
         return next_figure(next_view(advice))
 
-    return Answer(advice.summary, Experiment.regular(problem.model.spec, advice.runs), figure if advice.fit else None)
+    return Answer(
+        advice.summary, Experiment.regular(problem.model.spec, advice.runs), figure if advice.fit else None, advice.fit
+    )
 
 
-def _propose_experiment(problem: Problem) -> Answer:
-    """Optimal on average over the estimate's uncertainty, given all the experiments so far."""
+def _propose_experiment(problem: Problem, given: int) -> Answer:
+    """Optimal on average over the estimate's uncertainty, after all the records. So many were `given` as data."""
     from oedflow.inference.fit import fit
+    from oedflow.sequential.continuation import initial_start, next_problem
 
     problem.template()  # A case that cannot be designed is refused before the fit.
     if not problem.records:
@@ -103,14 +145,18 @@ def _propose_experiment(problem: Problem) -> Answer:
         found.summary.warnings.insert(0, "There are no measurements yet, so this is the design at the nominal values.")
         return Answer(found.summary, found.experiment)
     fitted = fit(problem)
-    levels = None if np.isnan(fitted.noise).any() else fitted.noise
-    found = design(replace(problem, model=fitted.model.at(fitted.theta, levels), belief=fitted.belief()))
-    summary = fitted.summary()
+    following, start = next_problem(problem, fitted, (given or len(problem.records)) - 1)
+    found = design(following)
+    answer = _of_fit(fitted)
+    summary = answer.summary
+    assert isinstance(summary, FitSummary)
     summary.warnings, summary.next_experiment = summary.warnings + found.summary.warnings, found.summary
-    if not problem.model.states:
+    if problem.model.states:
+        summary.next_start = start or initial_start(following, found.experiment)
+    else:
         summary.next = [problem.model.spec.named_inputs(run) for run in found.experiment.inputs.tolist()]
         summary.rule = f"criterion {problem.goal.name}, as a new experiment"
-    return Answer(summary, found.experiment, _of_fit(fitted).figure)
+    return answer._replace(design=found.experiment)
 
 
 def _of_fit(fitted: "Fit") -> Answer:
@@ -124,4 +170,4 @@ def _of_fit(fitted: "Fit") -> Answer:
 
         return fit_figure(fit_view(fitted))
 
-    return Answer(fitted.summary(), figure=figure)
+    return Answer(fitted.summary(), figure=figure, fit=fitted)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.estimators.settings import EstimatorSettings
 from oedflow.experiment.constraints import InputSpec
@@ -36,6 +37,8 @@ class Problem:
     search: Search
     next: NextRun
     simulations: int
+    known: Floats | float
+    """Information on the parameters beside that of the `previous` experiments."""
 
     def rng(self, *purpose: str) -> np.random.Generator:
         return generator(self.seed, self.name, *purpose)

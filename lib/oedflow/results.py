@@ -107,11 +107,74 @@ class Assumed:
     priors: dict[str, str] | None = None
 
 
+@dataclass(frozen=True)
+class Disturbance:
+    """In the output's unit and the clock's."""
+
+    sd: float
+    white_sd: float
+    correlation_time: float | None = None
+    period: float | None = None
+
+
+@dataclass(frozen=True)
+class ResidualCheck:
+    """Of one output. What could not be tested is None."""
+
+    autocorrelation: float | None
+    white: bool | None
+    follows_inputs: bool | None
+    noise_ratio: float | None
+    """The residuals' sd over the stated noise, if they contradict it."""
+    disturbance: Disturbance | None
+
+
+@dataclass(frozen=True)
+class PlainFit:
+    """By least squares or maximum likelihood, with the errors taken to be white and the noise as stated."""
+
+    parameters: Named
+    standard_errors: Named
+
+
+@dataclass(frozen=True)
+class Rival:
+    model: str
+    parameters: int
+    """With those of its noise and its disturbances."""
+    log_likelihood: float
+    aicc: float
+    weight: float
+    disturbed: list[str]
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the next experiment is designed to start from."""
+
+    source: str
+    time: float
+    states: Named
+    sd: Named
+
+
+@dataclass(frozen=True)
+class Validation:
+    files: list[str]
+    measurements: int
+    reestimated: Named
+    fitted_rmse: Named
+    """On the records that were fitted."""
+    one_step_rmse: Named | None
+
+
 @dataclass
 class Precision:
     """The keys of every summary."""
 
     parameters: Named
+    derived: Named | None
+    """With the target of a `c` criterion. Their errors are among the `standard_errors`."""
     standard_errors: Named
     information: Floats
     """Per sample."""
@@ -156,8 +219,18 @@ class FitSummary(Precision):
     starts: int | None = None
     trusted: bool | None = None
     noise: Named | None = None
+    intervals: dict[str, list[float]] | None = None
+    residuals: dict[str, ResidualCheck] | None = None
+    experiments_agree: bool | None = None
+    plain: PlainFit | None = None
+    rivals: list[Rival] | None = None
+    rmse: Named | None = None
+    validation: Validation | None = None
+    next_start: Start | None = None
     next: list[Point] | None = None
     rule: str | None = None
+    criterion: str | None = None
+    """If the rule follows the case's."""
     assumed: Assumed | None = None
     best_approximation: Named | None = None
     next_experiment: Appraisal | None = None

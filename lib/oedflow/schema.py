@@ -31,14 +31,17 @@ class Misplaced(ValueError):
 class Section(BaseModel):
     """A mapping in the config. It is immutable and refuses keys that it does not know."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, ser_json_inf_nan="strings")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, ser_json_inf_nan="strings", serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, content: Any) -> Any:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in content if isinstance(content, dict) else ():
-            if key not in cls.model_fields:
-                raise Misplaced(f"unknown key. {suggestion(str(key), cls.model_fields)}", key)
+            if key not in keys:
+                raise Misplaced(f"unknown key. {suggestion(str(key), keys)}", key)
         return content
 
 

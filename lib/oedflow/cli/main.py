@@ -7,7 +7,7 @@ import click
 from oedflow.cli.init import init
 from oedflow.cli.run import run
 from oedflow.cli.simulate import simulate
-from oedflow.cli.tables import fit, propose, score
+from oedflow.cli.tables import fit, propose, score, validate
 from oedflow.errors import UserError
 
 
@@ -23,7 +23,7 @@ class _Commands(click.Group):
             raise _Mistake(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[init, run, score, fit, propose, simulate])
+@click.group(cls=_Commands, commands=[init, run, score, fit, validate, propose, simulate])
 @click.version_option(package_name="oedflow")
 def main() -> None:
     """Design the most informative experiment for a model, and fit its measurements."""

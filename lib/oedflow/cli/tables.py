@@ -1,21 +1,22 @@
-"""The commands that answer a question about one table: `score`, `fit` and `next`."""
+"""The commands that answer a question about tables: `score`, `fit`, `validate` and `next`."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from oedflow.errors import UserError
+from oedflow.files import refuse_existing, to_json
 
 if TYPE_CHECKING:
     from oedflow.api import Result
 
 _PATH = click.Path(path_type=Path)
 _FORMATS = (".png", ".pdf", ".svg")
-_LABELS = {"plot": "Plot", "design": "Next experiment"}
+_LABELS = {"plot": "Plot", "design": "Next experiment", "predictions": "Predictions", "config": "Config"}
 
 
 def _on_a_table(table: str, plots: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -50,13 +51,36 @@ def score(config: Path, case: str, design: tuple[Path, ...], as_json: bool) -> N
 
 @click.command()
 @_on_a_table("data", plots=True)
-def fit(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot: Path | None, no_plot: bool) -> None:
+@click.option("--save", type=_PATH, help="A new config, with the estimates as its values and their errors as its sd.")
+def fit(
+    config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot: Path | None, no_plot: bool, save: Path | None
+) -> None:
     """Estimate the parameters from the measurements in DATA, which is one file or several."""
     _check_plot(plot, no_plot)
+    if save:
+        refuse_existing(save)
     from oedflow import api
 
     result = api.fit(config, case, data)
-    _show(result, {"plot": _save_plot(result, None if no_plot else plot or f"{case}-fit")}, as_json)
+    if save:
+        result.save(save)
+    saved = {"config": str(save)} if save else {}
+    _show(result, {"plot": _save_plot(result, None if no_plot else plot or f"{case}-fit"), **saved}, as_json)
+
+
+@click.command()
+@_on_a_table("data", plots=True)
+@click.argument("test", type=_PATH)
+def validate(
+    config: Path, case: str, data: tuple[Path, ...], test: Path, as_json: bool, plot: Path | None, no_plot: bool
+) -> None:
+    """Fit the measurements in DATA, which is one file or several, then predict those in TEST."""
+    _check_plot(plot, no_plot)
+    from oedflow import api
+
+    result, stem = api.validate(config, case, data, test), f"{case}-validation"
+    table = _save_table(result.prediction_columns, stem, "predictions")
+    _show(result, {"plot": _save_plot(result, None if no_plot else plot or stem), "predictions": table}, as_json)
 
 
 @click.command("next")
@@ -67,17 +91,19 @@ def propose(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot
     from oedflow import api
 
     result = api.next(config, case, data)
-    saved = {"design": _save_experiment(result, f"{case}-next")} if result.model.states else {}
+    saved = (
+        {"design": _save_table(result.design_columns, f"{case}-next", "next experiment")} if result.model.states else {}
+    )
     _show(result, {"plot": _save_plot(result, None if no_plot else plot or f"{case}-next"), **saved}, as_json)
 
 
-def _save_experiment(result: "Result", stem: str) -> str | None:
+def _save_table(columns: dict[str, list[Any]] | None, stem: str, what: str) -> str | None:
     from oedflow.io.tables.table import write_table
 
     try:
-        write_table(path := new_file(stem, ".csv"), result.design_columns or {})
+        write_table(path := new_file(stem, ".csv"), columns or {})
     except OSError as error:
-        raise UserError(f"The next experiment could not be saved here: {error.strerror}. Use another folder.") from None
+        raise UserError(f"The {what} could not be saved here: {error.strerror}. Use another folder.") from None
     return str(path)
 
 
@@ -86,8 +112,8 @@ def _check_plot(plot: Path | None, no_plot: bool) -> None:
         raise UserError("--plot and --no-plot contradict each other. Give one.")
     if plot and plot.suffix not in _FORMATS:
         raise UserError(f"{plot}: a plot is a {', '.join(_FORMATS)} file. Change the ending.")
-    if plot and (plot.exists() or plot.is_symlink()):
-        raise UserError(f"{plot}: it exists, and is never overwritten. Name a new file.")
+    if plot:
+        refuse_existing(plot)
 
 
 def new_file(stem: str, suffix: str) -> Path:
@@ -118,7 +144,6 @@ def _save_plot(result: "Result", where: Path | str | None) -> str | None:
 
 
 def _show(result: "Result", written: dict[str, str | None], as_json: bool) -> None:
-    from oedflow.files import to_json
     from oedflow.report.terminal import as_text
 
     labelled = {_LABELS[key]: path for key, path in written.items() if path}

@@ -58,7 +58,11 @@ class CompiledModel:
 
 def compile_model(spec: ModelSpec) -> CompiledModel:
     """Models that differ only in their parameters' values share their compiled code."""
-    structure = spec.model_dump_json(exclude={"parameters", "sample_time"}) + repr(list(spec.parameters))
+    structure = (
+        spec.model_dump_json(exclude={"parameters", "sample_time", "derived"})
+        + repr(list(spec.parameters))
+        + repr(spec.derived_in_use)
+    )
     digest = hashlib.sha256((structure + fingerprint(Path(__file__))).encode()).hexdigest()
     name = f"model_{digest[:20]}"
     return _MODELS.setdefault(name, CompiledModel(name, spec))

@@ -1,32 +1,42 @@
 """The information and the likelihood of experiments, by whichever estimator suits the model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
-from oedflow.estimators import kalman, sensitivities
+from oedflow.estimators import kalman, matrices, sensitivities
+from oedflow.estimators.extended.estimator import CheckedFilter
+from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.estimators.grid import grid
 from oedflow.estimators.particle import particle
 from oedflow.estimators.planning import plan
 from oedflow.estimators.result import Estimator, Information, Likelihood
 from oedflow.estimators.settings import AutoEstimator, EstimatorSettings
-from oedflow.estimators.setup import Setup
+from oedflow.estimators.setup import FIT_TOLERANCE, Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.model.model import Model
 
 Found = TypeVar("Found")
 
-ESTIMATORS: list[Estimator] = [kalman, sensitivities, grid, particle]
+ESTIMATORS: list[Estimator] = [
+    kalman,
+    sensitivities,
+    grid,
+    CheckedFilter(only_if_sharp=True),
+    particle,
+    CheckedFilter(only_if_sharp=False),
+]
 """In order of preference: `auto` takes the first that applies and finds itself reliable."""
 
 
 def estimators_for(model: Model, settings: EstimatorSettings) -> list[Estimator]:
     """The paper's estimator is not one of the information, so its settings count as `auto`."""
     named = [estimator for estimator in ESTIMATORS if settings.method == estimator.NAME]
-    return named or [estimator for estimator in ESTIMATORS if estimator.applies(model)]
+    return named[-1:] or [estimator for estimator in ESTIMATORS if estimator.applies(model)]
 
 
 def estimate_information(
@@ -39,6 +49,13 @@ def estimate_information(
     error: float | None = None,
 ) -> Information:
     """The true information. `error` overrides the settings' target for log det."""
+    if model.disturbances is not None:
+        return _disturbed(
+            model,
+            experiment,
+            estimate_information(model.disturbed(None), experiment, settings, rng, theta, error=error),
+            theta,
+        )
     setup, tuning = plan(model, experiment, theta), settings if isinstance(settings, AutoEstimator) else AutoEstimator()
     if error is not None:
         tuning = tuning.model_copy(update={"error": error})
@@ -46,6 +63,19 @@ def estimate_information(
     if not np.isfinite(result.matrix).all():
         raise ModelFailure(OVERFLOW)
     return result
+
+
+def _disturbed(model: Model, experiment: Experiment, white: Information, theta: Floats | None) -> Information:
+    """The linearised filter takes disturbances out exactly. What it overlooks, as of noise on the states, stays."""
+    thetas = (model.nominal if theta is None else theta)[None]
+
+    def linearised(own: Model) -> Floats:
+        return LinearisedFilter(own, thetas, experiment, tolerance=FIT_TOLERANCE).run()[0][0, 0]
+
+    overlooked = (
+        0.0 if model.is_deterministic else matrices.excess_over(white.matrix, linearised(model.disturbed(None)))
+    )
+    return replace(white, matrix=linearised(model) + overlooked / np.max(model.unexplained_noise) ** 2)
 
 
 def true_likelihood(
@@ -65,6 +95,6 @@ def _first_reliable(
         except Unreliable as reason:
             reasons.append(str(reason))
     raise Unreliable(
-        f"Any estimate of the information would be unreliable: {'; and '.join(reasons)}. "
+        f"Any estimate of the information would be unreliable: {'; and '.join(dict.fromkeys(filter(None, reasons)))}. "
         "Check the noise levels, which are standard deviations."
     )

@@ -1,6 +1,7 @@
-"""The density of a measurement and its derivatives, for compiled filters.
+"""The density of a measurement and its derivatives, for compiled filters and for independent errors alike.
 
-A Poisson count enters with sd √mean, which makes the Gaussian formula for the score its own as well.
+A count enters with its own sd, which makes the Gaussian formula for the score its own as well. Its variance over its
+mean is the chance q that a trial fails, and Poisson's law is the binomial one at q = 1.
 """
 
 import math
@@ -9,30 +10,71 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.elementary import finite_or_zero, log
-from oedflow.engine.jit import hot, inline
+from oedflow.engine.jit import hot, hot_kernel, inline
 from oedflow.engine.lanes import MEAN, SD, VALUE, Functions, is_count
 
 IMPOSSIBLE = -1e300
 """The log density of a point outside the model's domain."""
+_FAR_TAIL = -30.0
 _LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-def log_factorials(counts: Floats) -> Floats:
-    distinct, which = np.unique(counts, return_inverse=True)
-    return np.array([math.lgamma(count + 1) for count in distinct.tolist()])[which]
-
-
-def count_constant(is_count: np.ndarray, measured: np.ndarray, data: Floats) -> Floats:
-    """For each data set, what `log_density` leaves out of the log likelihood."""
-    return -log_factorials(data[:, measured & is_count]).sum(axis=1) if is_count.any() else np.zeros(len(data))
+@inline
+def failing(mean: float, variance: float) -> float:
+    """A count's q."""
+    return variance / mean if variance < mean else 1.0
 
 
 @inline
 def log_density(value: float, mean: float, sd: float, count: bool) -> float:
-    """Without a count's -log(value!), which depends on no parameter."""
-    log_sd, residual = log(sd), (value - mean) / sd
-    density = 2 * value * log_sd - mean if count else -0.5 * residual * residual - log_sd - _LOG_SQRT_TWO_PI
+    """Without what `Laws.log_constant` gives."""
+    log_sd = log(sd)
+    if count:
+        q = failing(mean, sd * sd)
+        log_q = log(q)
+        density = 2 * value * (log_sd - log_q) + mean * (log_q / (1 - q) if q < 1 else -1.0)
+    else:
+        density = -0.5 * ((value - mean) / sd) ** 2 - log_sd - _LOG_SQRT_TWO_PI
     return density if density > IMPOSSIBLE else IMPOSSIBLE
+
+
+@hot_kernel
+def count_log_densities(values: Floats, means: Floats, sds: Floats, out: Floats) -> None:
+    """NaN outside the model's domain."""
+    for k in range(len(out)):
+        density = log_density(values[k], means[k], sds[k], np.bool_(True))  # type: ignore[arg-type]
+        out[k] = density if density > IMPOSSIBLE else np.nan
+
+
+@inline
+def censored(margin: float) -> tuple[float, float, float]:
+    """For a Gaussian measurement known only to lie beyond a limit, which its mean passes by `margin` sds.
+
+    The log probability of that, how many sds further its expected value lies, and the share of its variance that is
+    thereby removed.
+    """
+    if margin < _FAR_TAIL:  # From the continued fraction of Mills's ratio, where erfc would underflow.
+        excess = -1 / (margin + 2 / (margin + 3 / (margin + 4 / margin)))
+        shift = excess - margin
+        return -0.5 * margin**2 - _LOG_SQRT_TWO_PI - math.log(shift), shift, shift * excess
+    chance = 0.5 * math.erfc(-margin / math.sqrt(2))
+    shift = math.exp(-0.5 * margin**2 - _LOG_SQRT_TWO_PI) / chance
+    return math.log(chance), shift, shift * (shift + margin)
+
+
+@hot
+def update_weights(gap: float, variance: float, side: int) -> tuple[float, float]:
+    """By which a Kalman filter's covariance and mean move, for a value or a limit that is `gap` above the prediction."""
+    if side == 0:
+        return 1 / variance, gap / variance
+    _, shift, removed = censored(-side * gap / math.sqrt(variance))
+    return removed / variance, side * shift / math.sqrt(variance)
+
+
+@hot_kernel
+def censored_terms(margins: Floats, out: Floats) -> None:
+    for k in range(len(margins)):
+        out[0, k], out[1, k], out[2, k] = censored(margins[k])
 
 
 @inline
@@ -42,11 +84,17 @@ def score(residual: float, sd: float, mean_change: float, sd_change: float) -> f
 
 
 @inline
-def central_powers(gap: float, variance: float, count: bool) -> tuple[float, float, float]:
+def variance_slope(mean: float, variance: float, count: bool) -> float:
+    """A count's variance by its mean, which is also its third cumulant over its variance."""
+    return 2 * failing(mean, variance) - 1 if count else 0.0
+
+
+@inline
+def central_powers(gap: float, mean: float, variance: float, count: bool) -> tuple[float, float, float]:
     """The expected square, cube and fourth power of a measurement's distance from a point `gap` below its mean."""
-    poisson = 1.0 * count  # Every cumulant of a count equals its mean.
-    fourth = gap**4 + variance * (6 * gap**2 + 3 * variance + poisson * (4 * gap + 1))
-    return gap**2 + variance, gap**3 + variance * (3 * gap + poisson), fourth
+    third = variance_slope(mean, variance, count)
+    fourth = gap**4 + variance * (6 * gap**2 + 3 * variance + 4 * gap * third + count * (1.5 * third**2 - 0.5))
+    return gap**2 + variance, gap**3 + variance * (3 * gap + third), fourth
 
 
 @inline

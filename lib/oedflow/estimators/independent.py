@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.estimators.densities import log_factorials
+from oedflow.estimators.densities import censored_terms, count_log_densities
 from oedflow.estimators.result import Likelihoods
 from oedflow.estimators.setup import Setup
 from oedflow.model.response import Response
@@ -34,6 +34,10 @@ class Standardised(NamedTuple):
     residuals: Floats
     """In units of the sd."""
     roots: Floats
+    weights: Floats | float = 1.0
+    """What a censored measurement tells of its mean, over an exact one. Its residual and root have this one's root."""
+    log_chances: Floats | float = 0.0
+    """Of the censored measurements."""
 
 
 class IndependentErrors:
@@ -44,6 +48,10 @@ class IndependentErrors:
         self.measured: Mask = np.ascontiguousarray(np.concatenate([setup.experiment.measured for setup in setups]).T)
         self.firsts = np.cumsum([0, *(len(setup.experiment) for setup in setups[:-1])])
         """The row at which each experiment begins."""
+        self.sides = np.concatenate([setup.experiment.sides for setup in setups]).T * self.measured
+        self._inputs = np.concatenate([setup.experiment.inputs for setup in setups])
+        self._levels: Floats | None = None
+        self._kept: Floats | float = 1.0
         self._with_noise = self.model.spec.output_noise_varies or not self.model.is_deterministic
 
     def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
@@ -58,7 +66,14 @@ class IndependentErrors:
         rest = copy(self)
         rest.measured = self.measured.copy()
         rest.measured.flat[entries] = False
+        rest.sides = self.sides * rest.measured
         return rest
+
+    def restricted(self, levels: Floats, kept: Floats) -> "IndependentErrors":
+        """At these noise levels, where the fit has `kept` only so much of each measurement's variance in its residual."""
+        other = copy(self)
+        other._levels, other._kept = levels, kept
+        return other
 
     def standardised(self, thetas: Floats, data: Floats, noise: Floats | None = None) -> Standardised:
         """`noise` multiplies each output's sd, which is 1 where the model leaves it out."""
@@ -73,7 +88,29 @@ class IndependentErrors:
         sd = np.where(self.measured, response.sd if noise is None else response.sd * noise[..., None], 1)
         roots = information_roots(replace(response, sd=sd), self._with_noise)
         roots = np.where(np.tile(self.measured, (1 + self._with_noise, 1)), roots, 0)
-        return Standardised(response.mean, sd, residuals / sd, roots)
+        found = Standardised(response.mean, sd, residuals / sd, roots)
+        return self._censored(found) if self.sides.any() else found
+
+    def pulls(self, found: Standardised) -> Floats:
+        """What the roots are multiplied by to give the score."""
+        if not self._with_noise:
+            return found.residuals
+        return np.concatenate([found.residuals, (found.residuals**2 - self._kept) / math.sqrt(2)], axis=1)
+
+    def _censored(self, found: Standardised) -> Standardised:
+        """A limit says one thing, the chance of passing it, and its information is the curvature of that."""
+        (outputs, rows), limits = np.nonzero(self.sides), found.residuals[:, self.sides != 0]
+        terms, weights, log_chances = np.empty((3, *limits.shape)), np.ones_like(found.sd), np.zeros_like(found.sd)
+        censored_terms((-self.sides[outputs, rows] * limits).ravel(), terms.reshape(3, -1))
+        log_chances[:, outputs, rows], shifts, weights[:, outputs, rows] = terms
+        root = np.sqrt(terms[2].clip(min=1e-300))
+        found.residuals[:, outputs, rows] = self.sides[outputs, rows] * shifts / root
+        if self._with_noise:
+            of_noise = np.s_[:, :, outputs + len(self.sides), rows]
+            found.roots[:, :, outputs, rows] += limits[:, None] * found.roots[of_noise] / math.sqrt(2)
+            found.roots[of_noise] = 0.0
+        found.roots[:, :, outputs, rows] *= root[:, None]
+        return found._replace(weights=weights, log_chances=log_chances)
 
     def sums(self, roots: Floats, pulls: Floats, groups: int) -> tuple[Floats, Floats]:
         """Each group's score and information, where the score is the roots times the `pulls`."""
@@ -85,14 +122,18 @@ class IndependentErrors:
         return sums[0], np.moveaxis(sums[1:], 0, -1)
 
     def _evaluate(self, thetas: Floats, data: Floats) -> Likelihoods:
-        mean, sd, residuals, roots = self.standardised(thetas, data)
-        terms, pulls = -np.log(sd) - (residuals**2 + self.measured * math.log(2 * math.pi)) / 2, residuals
-        if (is_count := self.model.is_count & self.model.is_deterministic).any():
-            seen = np.where(self.measured, data.mT, 0.0)[:, is_count]
-            rates = np.where(mean[:, is_count] >= 0, sd[:, is_count] ** 2, np.nan)
-            terms[:, is_count] = np.where(
-                self.measured[is_count], seen * np.log(rates) - rates - log_factorials(seen), 0
-            )
-        if self._with_noise:
-            pulls = np.concatenate([residuals, (residuals**2 - 1) / math.sqrt(2)], axis=1)
-        return Likelihoods(terms.sum(axis=(1, 2)), *self.sums(roots, pulls, thetas.shape[1]))
+        found, laws = self.standardised(thetas, data, self._levels), self.model.laws
+        terms = -self._kept * np.log(found.sd) - (found.residuals**2 + self.measured * math.log(2 * math.pi)) / 2
+        is_exact = self.measured & (self.sides == 0)
+        if self.sides.any():
+            terms = np.where(is_exact, terms, found.log_chances)
+        if not self.model.is_deterministic:  # The extended Kalman filter takes a count to be Gaussian.
+            is_exact = is_exact & ~laws.is_count[:, None]
+        if (is_count := is_exact & laws.is_count[:, None]).any():
+            parts = np.broadcast_arrays(*(part[:, is_count] for part in (data.mT, found.mean, found.sd)))
+            count_log_densities(*(part.flatten() for part in parts), densities := np.empty(parts[0].size))
+            terms[:, is_count] = densities.reshape(len(terms), -1)
+        constant = laws.log_constant(data, self._inputs, is_exact.T)
+        return Likelihoods(
+            terms.sum(axis=(1, 2)) + constant, *self.sums(found.roots, self.pulls(found), thetas.shape[1])
+        )

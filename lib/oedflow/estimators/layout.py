@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Mask
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators import matrices
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.syntax import names
 from oedflow.model.model import Model
 from oedflow.results import Precision
 
@@ -50,11 +52,41 @@ class Arrow:
     @cached_property
     def covariances(self) -> Floats:
         """For each experiment, that of the shared parameters and its own."""
-        (_, inverses, follows), s = self._blocks, self.shared
-        loadings = np.concatenate([np.broadcast_to(np.eye(s), (len(follows), s, s)), follows], axis=1)
-        joint = loadings @ matrices.generalised_inverse(self.marginal) @ loadings.mT
-        joint[:, s:, s:] += inverses
-        return np.asarray(joint)
+        return np.asarray(self.loadings @ matrices.generalised_inverse(self.marginal) @ self.loadings.mT + self._alone)
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """For each experiment, how the shared parameters and its own move with the shared ones."""
+        follows, s = self._blocks[2], self.shared
+        return np.concatenate([np.broadcast_to(np.eye(s), (len(follows), s, s)), follows], axis=1)
+
+    @cached_property
+    def joint(self) -> Floats:
+        """For each experiment, what all of them tell of the shared parameters and its own."""
+        (blocks, _, follows), s = self._blocks, self.shared
+        corner = self.marginal - blocks[..., :s].mT @ follows
+        return np.concatenate([np.concatenate([corner, blocks[..., :s].mT], axis=2), blocks], axis=1)
+
+    @classmethod
+    def of_joint(cls, joint: Floats, own: int) -> "Arrow":
+        """The reverse of `joint`."""
+        s = joint.shape[1] - own
+        through = joint[:, :s, s:] @ matrices.generalised_inverse(joint[:, s:, s:]) @ joint[:, s:, :s]
+        corner = (joint[:, :s, :s] - through).mean(axis=0) + through.sum(axis=0)
+        return cls(np.vstack([np.hstack([corner, joint[:, :s, s:].sum(axis=0)]), *joint[:, s:]]), own)
+
+    def sandwich(self, variances: Floats) -> Floats:
+        """`covariances`, if the experiments' scores have these variances in place of their information."""
+        loadings, alone = self.loadings, self._alone
+        through = matrices.generalised_inverse(self.marginal) @ loadings.mT
+        cross = loadings @ through @ variances @ alone
+        shared = (through @ variances @ through.mT).sum(axis=0)
+        return np.asarray(loadings @ shared @ loadings.mT + cross + cross.mT + alone @ variances @ alone)
+
+    @property
+    def _alone(self) -> Floats:
+        """The `covariances` if the shared parameters were known."""
+        return np.pad(self._blocks[1], ((0, 0), (self.shared, 0), (self.shared, 0)))
 
     @cached_property
     def standard_errors(self) -> Floats:
@@ -80,6 +112,14 @@ class Arrow:
         shared, own = offsets[:, :s], offsets[:, s:].reshape(len(offsets), len(blocks), self.own)
         pulls = 2 * np.einsum("eoi,bi->beo", blocks[..., :s], shared) + np.matvec(blocks[..., s:], own)
         return np.asarray(np.einsum("bi,ij,bj->b", shared, self.rows[:s, :s], shared) + (own * pulls).sum(axis=(1, 2)))
+
+
+class Reported(NamedTuple):
+    names: list[str]
+    quantities: Integers
+    """Among the model's parameters and then its derived quantities."""
+    groups: Integers
+    is_own: Mask
 
 
 class Layout:
@@ -116,18 +156,60 @@ class Layout:
 
     def covariances(self, arrow: Arrow) -> Floats:
         """Shape (groups, p, p), in the model's order."""
+        return self._as_model(arrow.covariances)
+
+    def joint(self, arrow: Arrow) -> Floats:
+        return self._as_model(arrow.joint)
+
+    def loadings(self, arrow: Arrow) -> Floats:
+        return arrow.loadings[:, np.argsort(self._order)]
+
+    def sandwich(self, arrow: Arrow, variances: Floats) -> Floats:
+        return self._as_model(arrow.sandwich(variances[:, self._order][:, :, self._order]))
+
+    def with_covariances(self, arrow: Arrow, covariances: Floats) -> Arrow:
+        """The information that has these covariances, and leaves undetermined what this one does."""
+        roots = matrices.square_root(arrow.joint)
+        inner = roots.mT @ covariances[:, self._order][:, :, self._order] @ roots
+        return Arrow.of_joint(roots @ matrices.generalised_inverse(inner) @ roots.mT, self.own)
+
+    def _as_model(self, squares: Floats) -> Floats:
         back = np.argsort(self._order)
-        return arrow.covariances[:, back][:, :, back]
+        return squares[:, back][:, :, back]
+
+    @cached_property
+    def reported(self) -> Reported:
+        """The vector's entries, and then the derived quantities: once, or for each experiment if they use its own."""
+        spec, p = self.model.spec, len(self.model.parameters)
+        own = {self.model.parameters[k] for k in self._order[self.shared :]}
+        groups = [0] * self.shared + [k for k in range(self.groups) for _ in range(self.own)]
+        entries = list(zip(self.names, self.parameter, groups, np.arange(len(groups)) >= self.shared, strict=True))
+        for k, (name, text) in enumerate(spec.derived.items(), p):
+            if own.isdisjoint(names(spec.expand(text))):
+                entries.append((name, k, 0, False))
+            else:
+                entries += [(f"{name}[{label}]", k, group, True) for group, label in enumerate(self.labels)]
+        labels, *others = zip(*entries, strict=True)
+        return Reported(list(labels), *map(np.array, others))
+
+    def estimates(self, vector: Floats, arrow: Arrow) -> tuple[Floats, Floats]:
+        """The values and standard errors of what is `reported`."""
+        quantities, groups = (part[len(vector) :] for part in self.reported[1:3])
+        if not len(quantities):
+            return vector, arrow.standard_errors
+        values, gradients = (part[groups, quantities] for part in self.model.quantities(vector[self.entries]))
+        variances = np.einsum("ti,tij,tj->t", gradients, self.covariances(arrow)[groups], gradients)
+        is_open = matrices.is_inestimable(self.joint(arrow)[groups], gradients)
+        return np.r_[vector, values], np.r_[arrow.standard_errors, np.where(is_open, np.inf, np.sqrt(variances))]
 
     def precision(self, vector: Floats, own: Information, samples: int, in_all: Arrow) -> Precision:
         """`own` is what so many samples tell of the shared parameters, and `in_all` adds any previous experiments."""
         values, errors = (
-            dict(zip(self.names, part.tolist(), strict=True)) for part in (vector, in_all.standard_errors)
+            list(zip(self.reported.names, part.tolist(), strict=True)) for part in self.estimates(vector, in_all)
         )
-        each = own.matrix / max(samples, 1)
-        return Precision(
-            values, errors, each, matrices.log_det(each), own.log_det_se, own.method, samples, [*own.warnings]
-        )
+        each, derived = own.matrix / max(samples, 1), dict(values[len(vector) :]) or None
+        figures = each, matrices.log_det(each), own.log_det_se, own.method, samples
+        return Precision(dict(values[: len(vector)]), derived, dict(errors), *figures, [*own.warnings])
 
 
 def shared_part(information: Floats, is_own: Mask) -> Floats:

@@ -7,6 +7,8 @@ from oedflow.errors import ModelFailure
 
 SINGULAR = 1e-12
 """An eigenvalue of the scaled matrix below this is rounding error."""
+_WEAK = 1e-10
+"""Below this, an eigenvector is too imprecise to be a basis vector."""
 _INVOLVED = 1e-4
 _FAINTEST = 1e-290
 """Less information than this counts as none, since its inverse may overflow."""
@@ -33,6 +35,12 @@ def generalised_inverse(matrix: Floats) -> Floats:
     return (scaled * inverted[..., None, :]) @ scaled.mT
 
 
+def inverse_root(matrix: Floats) -> Floats:
+    """K with K Kᵀ equal to the generalised inverse. It has a column of zeros for each direction that is missing."""
+    scale, values, vectors = _spectrum(matrix)
+    return vectors / scale[..., None] * np.where(values > _WEAK, values.clip(min=_WEAK) ** -0.5, 0.0)[..., None, :]
+
+
 def square_root(matrix: Floats) -> Floats:
     """K with K Kᵀ equal to each matrix."""
     scale, values, vectors = _spectrum(matrix)
@@ -48,6 +56,15 @@ def undetermined(matrix: Floats) -> np.ndarray:
     """For each parameter, whether it can move, alone or with others, without changing the data's law."""
     _, values, vectors = _spectrum(matrix)
     return np.linalg.norm(vectors * (values <= SINGULAR)[..., None, :], axis=-1) > _INVOLVED
+
+
+def is_inestimable(matrix: Floats, gradient: Floats) -> np.ndarray:
+    """The same for a quantity with this gradient."""
+    scale, values, vectors = _spectrum(matrix)
+    is_silent = np.diagonal(matrix, axis1=-2, axis2=-1) <= _FAINTEST
+    parts = np.vecmat(np.where(is_silent, 0.0, gradient) / scale, vectors)
+    is_open = np.linalg.norm(parts * (values <= SINGULAR), axis=-1) > _INVOLVED * np.linalg.norm(parts, axis=-1)
+    return np.asarray(is_open | (is_silent & (gradient != 0)).any(axis=-1))
 
 
 def standard_errors(matrix: Floats) -> Floats:

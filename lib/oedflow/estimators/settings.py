@@ -24,6 +24,10 @@ class GridEstimator(AutoEstimator):
     method: Literal["grid"]  # type: ignore[assignment]
 
 
+class ExtendedEstimator(AutoEstimator):
+    method: Literal["extended"]  # type: ignore[assignment]
+
+
 class ParticleEstimator(AutoEstimator):
     method: Literal["particle"]  # type: ignore[assignment]
     particles: Annotated[Count, Field(ge=256, le=MAX_PARTICLES)] = 256
@@ -49,6 +53,6 @@ class FfbsiEstimator(Section):
 
 
 EstimatorSettings = Annotated[
-    AutoEstimator | KalmanEstimator | GridEstimator | ParticleEstimator | FfbsiEstimator,
-    one_of(AutoEstimator, KalmanEstimator, GridEstimator, ParticleEstimator, FfbsiEstimator),
+    AutoEstimator | KalmanEstimator | GridEstimator | ExtendedEstimator | ParticleEstimator | FfbsiEstimator,
+    one_of(AutoEstimator, KalmanEstimator, GridEstimator, ExtendedEstimator, ParticleEstimator, FfbsiEstimator),
 ]

@@ -43,6 +43,11 @@ class Setup:
             self.model, self.theta, self.experiment, rng, runs, scheduler=self.scheduler, tolerance=tolerance
         )
 
+    def log_constant(self, data: Floats) -> Floats:
+        """For each data set, what the densities leave out of the log likelihood."""
+        experiment = self.experiment
+        return self.model.laws.log_constant(data, experiment.inputs, experiment.measured)
+
     def draw_data(self, rng: np.random.Generator, runs: int) -> Floats:
         """Data sets (runs, rows, outputs). No filter reads an entry that is not measured."""
         return self.simulate(rng, runs).outputs

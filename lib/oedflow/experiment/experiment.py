@@ -47,6 +47,8 @@ class Experiment:
     outputs: Floats | None = None
     """In a record, the values of what was `measured`."""
     source: Source | None = None
+    censored: Integers | None = None
+    """If any value is only a limit: −1 where the measurement lies below it, 1 where above, and otherwise 0."""
 
     @classmethod
     def regular(cls, spec: ModelSpec, inputs: Floats) -> Self:
@@ -56,6 +58,10 @@ class Experiment:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def sides(self) -> Integers:
+        return np.zeros(self.measured.shape, int) if self.censored is None else self.censored
 
     @property
     def name(self) -> str:
@@ -71,7 +77,7 @@ class Experiment:
         if extra > 0:
             times = np.r_[times, times[-1] + self.period * np.arange(1, extra + 1)]
             measured = np.pad(measured, ((0, extra), (0, 0)), constant_values=True)
-        return replace(self, times=times, inputs=inputs, measured=measured, outputs=None, source=None)
+        return replace(self, times=times, inputs=inputs, measured=measured, outputs=None, source=None, censored=None)
 
     def filled(self, spec: ModelSpec) -> Self:
         """The same plan, with unmeasured rows added if it has too few to draw a curve through."""
@@ -96,6 +102,7 @@ class Experiment:
             measured=np.insert(self.measured, following, False, axis=0),
             outputs=None,
             source=None,
+            censored=None,
         )
 
 
@@ -120,7 +127,10 @@ def joined_runs(spec: ModelSpec, experiments: Sequence[Experiment]) -> Experimen
             ", ".join(dict.fromkeys(each.file for each in sources)),
             np.concatenate([each.rows for each in sources])[kept],
         )
-    return replace(Experiment.regular(spec, inputs[kept]), measured=measured[kept], outputs=outputs, source=source)
+    sides, runs = np.concatenate([part.sides for part in parts])[kept], Experiment.regular(spec, inputs[kept])
+    return replace(
+        runs, measured=measured[kept], outputs=outputs, source=source, censored=sides if sides.any() else None
+    )
 
 
 def repeats(earlier: Experiment, data: Sequence[Experiment], ordered: bool) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.experiment.constraints import InputSpec
 from oedflow.model.model import Model
-from oedflow.model.response import curves
+from oedflow.model.response import shown_curves
 
 MAX_LISTED = 30_000
 """Up to this many combinations of levels are all tried."""
@@ -143,18 +143,21 @@ class LimitedRegion(Region):
         super().__init__(inputs)
         self._model, self._outputs = model, [model.outputs.index(name) for name in limits]
         self._limits = np.array(list(limits.values())).T[:, :, None]
-        means = curves(model, thetas, self.grid(500))[:, self._outputs]
+        means = self._limited(thetas, self.grid(500))
         sizes = np.abs(np.where(np.isfinite(means), means, 0.0)).mean(axis=(0, 2))
         self._sizes = np.maximum(sizes, 1e-300)[:, None]
         # Both take NaN for the extreme, so a draw at which the model is undefined is kept, and rules that run out.
         self._thetas = thetas[np.union1d(means.argmin(axis=0), means.argmax(axis=0))]
+
+    def _limited(self, thetas: Floats, points: Floats) -> Floats:
+        return shown_curves(self._model, thetas, points)[:, self._outputs]
 
     def violation(self, points: Floats) -> Floats:
         return self.violations(points).max(axis=0)
 
     def violations(self, points: Floats) -> Floats:
         """For each limited output and each point. NaN, where the model is undefined, is not admissible."""
-        means = curves(self._model, self._thetas, points)[:, self._outputs]
+        means = self._limited(self._thetas, points)
         with np.errstate(invalid="ignore"):
             return np.maximum(self._limits[0] - means, means - self._limits[1]).max(axis=0) / self._sizes
 

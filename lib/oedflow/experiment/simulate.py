@@ -87,7 +87,9 @@ def simulate(
         steps = _Steps(schedule.drive, schedule.rows, schedule.intervals, schedule.times)
         _simulate(functions, steps, thetas, members, stream, states, moments, extremes)
     means, sds = moments
-    result = Runs(states, means, sds, means if rng is None else draw_outputs(model, means, sds, rng), extremes)
+    sds *= model.unexplained_noise
+    outputs = means if rng is None else model.laws.draw(means, sds, experiment.inputs, rng)
+    result = Runs(states, means, sds, outputs, extremes)
     for schedule, members in () if may_fail else groups:
         if model.equations.jumps:
             faults.refuse_jumps(model, model.points(thetas[members, None], schedule.row_drive, states[members]))
@@ -96,14 +98,6 @@ def simulate(
         for row, run, column in np.argwhere(invalid.swapaxes(0, 1))[:1]:
             raise _failure(model, schedule, thetas[members[run]], states[members[run]], row, column, tolerance)
     return result
-
-
-def draw_outputs(model: Model, means: Floats, sds: Floats, rng: np.random.Generator) -> Floats:
-    outputs = means + sds * rng.standard_normal(means.shape)
-    rates = means[..., model.is_count]
-    valid = (rates >= 0) & (rates < 1e18)
-    outputs[..., model.is_count] = np.where(valid, rng.poisson(np.where(valid, rates, 0)), np.nan)
-    return outputs
 
 
 def _failure(

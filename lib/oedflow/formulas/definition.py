@@ -20,7 +20,12 @@ MAX_STATES = 30
 MAX_PARAMETERS = 50
 MAX_SIGNALS = 20
 MAX_EXPANDED_TERMS = 20_000
-_SPREADS = ("noise", "initial_sd")
+_SPREADS = ("noise", "log_noise", "initial_sd")
+_POSITIVE = ("noise", "log_noise", "delay", "duration")
+_LAWS = {"mean": "noise", "counts": None, "probability": "trials", "median": "log_noise"}
+"""The key that names each observation law, and the key that goes with it."""
+_LEAST_MEDIAN = 1e-300
+"""It lets a log-normal output be 0 where it is not measured, as before a dose is absorbed."""
 
 Keys = tuple[str, ...]
 
@@ -108,13 +113,43 @@ class Output(Section):
     mean: Formula | None = None
     noise: Formula | None = None
     counts: Formula | None = None
+    probability: Formula | None = None
+    trials: Formula | None = None
+    median: Formula | None = None
+    log_noise: Formula | None = None
+
+    @property
+    def is_count(self) -> bool:
+        return self.counts is not None or self.probability is not None
+
+    @property
+    def centre(self) -> str:
+        """The formula of its mean, on the scale of logarithms if it is log-normal."""
+        if self.median:
+            return f"log(({self.median}) + {_LEAST_MEDIAN})"
+        return f"({self.trials})*({self.probability})" if self.probability else self.mean or self.counts or ""
+
+    @property
+    def spread(self) -> str | None:
+        return self.noise or self.log_noise
+
+    def with_spread(self, text: str) -> "Output":
+        return Output(**self.model_dump(exclude_unset=True) | {"log_noise" if self.median else "noise": text})
 
     @model_validator(mode="after")
     def _check_law(self) -> Self:
-        if (self.mean is None) == (self.counts is None):
-            raise ValueError("give either 'mean' (Gaussian noise) or 'counts' (Poisson)")
-        if self.counts is not None and self.noise is not None:
-            raise Misplaced("counts have Poisson noise already. Remove this key", "noise")
+        given = {key for key, text in self if text is not None}
+        if len(laws := given & _LAWS.keys()) != 1:
+            raise ValueError(
+                "give either 'mean' (Gaussian noise), 'counts' (Poisson), 'probability' (binomial) "
+                "or 'median' (log-normal)"
+            )
+        law = laws.pop()
+        for key in sorted(given - {law, _LAWS[law]}):
+            own = f"'{law}' goes with '{_LAWS[law]}'" if _LAWS[law] else "counts have Poisson noise already"
+            raise Misplaced(f"{own}. Remove this key", key)
+        if law == "probability" and self.trials is None:
+            raise Misplaced("a binomial count needs it. Give a number, or the input that holds it", "trials")
         return self
 
 
@@ -127,6 +162,7 @@ class ModelSpec(Section):
     states: dict[Name, State] = Field({}, max_length=MAX_STATES)
     outputs: dict[Name, Output] = Field(min_length=1, max_length=MAX_SIGNALS)
     sample_time: Positive | None = None
+    derived: dict[Name, Formula] = Field({}, max_length=MAX_PARAMETERS)
 
     def expand(self, text: str, allowed: Collection[str] | None = None) -> Tree:
         """A formula in states, inputs and parameters alone; `allowed` narrows that choice."""
@@ -161,17 +197,21 @@ class ModelSpec(Section):
 
     def with_noise_parameters(self) -> "ModelSpec":
         """With a parameter in place of each noise that is left out."""
-        content = self.model_dump(exclude_unset=True)
-        for output in self.unknown_noises:
-            content["outputs"][output]["noise"] = name = self.noise_parameter(output)
-            content["parameters"][name] = {"value": 1.0}
-        return ModelSpec.model_validate(content)
+        names = {output: self.noise_parameter(output) for output in self.unknown_noises}
+        return self.changed(
+            parameters=self.parameters | dict.fromkeys(names.values(), Parameter(value=1.0)),
+            outputs=self.outputs | {output: self.outputs[output].with_spread(name) for output, name in names.items()},
+        )
+
+    def changed(self, **sections: Any) -> "ModelSpec":
+        """Unchecked. `model_copy` would keep what has been worked out from the old sections."""
+        return ModelSpec.model_construct(**{key: getattr(self, key) for key in self.model_fields_set} | sections)
 
     def as_curve(self, output: Output) -> "ModelSpec":
         """A model without states that has these names and this one output. It need not use every parameter."""
         inputs = {name: Input(levels=entry.levels) for name, entry in self.inputs.items()}
         kept = {key: getattr(self, key) for key in ("parameters", "constants", "tables")}
-        define = self.define | dict.fromkeys(self.states, "0")
+        define = self._named_formulas | dict.fromkeys(self.states, "0")
         return ModelSpec.model_construct(
             **kept, define=define, inputs=inputs, outputs={next(iter(self.outputs)): output}
         )
@@ -229,7 +269,7 @@ class ModelSpec(Section):
 
     @cached_property
     def unknown_noises(self) -> list[str]:
-        return [name for name, output in self.outputs.items() if output.mean is not None and output.noise is None]
+        return [name for name, output in self.outputs.items() if not (output.is_count or output.spread)]
 
     @cached_property
     def noise_parameters(self) -> list[str]:
@@ -238,9 +278,15 @@ class ModelSpec(Section):
         return [name for name in self.parameters if name not in used]
 
     @cached_property
+    def start_parameters(self) -> list[str]:
+        """Those that only say where the states start."""
+        used = self._names_in(entry for entry in self._formulas() if entry[0][-1] != "initial")
+        return [name for name in self.parameters if name not in used]
+
+    @cached_property
     def positive_parameters(self) -> list[str]:
         """Those that stand alone as a noise, whose mirror image would fit as well, or as a length of time."""
-        alone = {self.expand(text) for keys, text in self._formulas() if keys[-1] in ("noise", "delay", "duration")}
+        alone = {self.expand(text) for keys, text in self._formulas() if keys[-1] in _POSITIVE}
         return [name for name in self.parameters if name in alone]
 
     @cached_property
@@ -280,15 +326,21 @@ class ModelSpec(Section):
         return all(
             syntax.names(tree).isdisjoint(self.states)
             if key == "noise"
-            else key != "counts" and syntax.is_affine(tree, self.states)
+            else (section == "states" or key == "mean") and syntax.is_affine(tree, self.states)
             for key, tree in trees
         )
 
     @cached_property
     def output_noise_varies(self) -> bool:
         """With the parameters, directly or through the states."""
-        noises = [self.expand(output.noise) for output in self.outputs.values() if output.noise]
+        noises = [self.expand(output.spread) for output in self.outputs.values() if output.spread]
         return any(syntax.names(noise) & {*self.parameters, *self.states} for noise in noises)
+
+    @cached_property
+    def derived_in_use(self) -> dict[str, str]:
+        """All the derived quantities if the equations use any, and otherwise none."""
+        texts = [*self.define.values(), *(text for _, text in self._formulas())]
+        return self.derived if any(syntax.names(syntax.parse(text)) & self.derived.keys() for text in texts) else {}
 
     @cached_property
     def size(self) -> int:
@@ -297,8 +349,16 @@ class ModelSpec(Section):
         return sum(syntax.extent(syntax.parse(text), {})[0] for text in texts)
 
     @cached_property
+    def _named_formulas(self) -> dict[str, str]:
+        """A criterion's target is derived under its own text, which may be the name of a sub-formula."""
+        return self.derived | self.define
+
+    def _section_of(self, name: str) -> str:
+        return "define" if name in self.define else "derived"
+
+    @cached_property
     def _own_names(self) -> set[str]:
-        return {*self.parameters, *self.constants, *self.inputs, *self.states, *self.define}
+        return {*self.parameters, *self.constants, *self.inputs, *self.states, *self._named_formulas}
 
     @cached_property
     def _indicators(self) -> dict[str, Tree]:
@@ -321,31 +381,32 @@ class ModelSpec(Section):
     @cached_property
     def _extents(self) -> dict[str, tuple[int, int]]:
         """The expanded size of each sub-formula, in an order where each follows those it uses."""
-        trees = {name: syntax.parse(text) for name, text in self.define.items()}
+        trees = {name: syntax.parse(text) for name, text in self._named_formulas.items()}
         uses = {name: sorted(syntax.names(tree) & trees.keys()) for name, tree in trees.items()}
         try:
             order = list(TopologicalSorter(uses).static_order())
         except CycleError as error:
             cycle = error.args[1]
-            raise Misplaced(f"it is circular: {' -> '.join(cycle)}. Break the loop", "define", cycle[0]) from None
+            message = f"it is circular: {' -> '.join(cycle)}. Break the loop"
+            raise Misplaced(message, self._section_of(cycle[0]), cycle[0]) from None
         extents: dict[str, tuple[int, int]] = {}
         for name in order:
             try:
                 extents[name] = self._check_formula(trees[name], extents)
             except ValueError as error:
-                raise Misplaced(str(error), "define", name) from None
+                raise Misplaced(str(error), self._section_of(name), name) from None
         return extents
 
     @cached_property
     def _definitions(self) -> dict[str, Tree]:
         values = dict(self._known_numbers)
         for name in self._extents:
-            values[name] = syntax.substitute(syntax.parse(self.define[name]), values)
+            values[name] = syntax.substitute(syntax.parse(self._named_formulas[name]), values)
         return values
 
     def _check_formula(self, tree: Tree, extents: dict[str, tuple[int, int]]) -> tuple[int, int]:
         functions = [*syntax.FUNCTIONS, *self.tables]
-        variables = [*self.parameters, *self.inputs, *self.states, *self.define, *self._known_numbers, TIME]
+        variables = [*self.parameters, *self.inputs, *self.states, *self._named_formulas, *self._known_numbers, TIME]
         if unknown := syntax.calls(tree) - set(functions):
             name = min(unknown)
             remedy = f"For a product, write {name}*(...)." if name in variables else suggestion(name, functions)
@@ -374,11 +435,20 @@ class ModelSpec(Section):
         self._check_time()
         self._check_formulas()
         self._check_inputs()
+        for name, text in self.derived.items():
+            try:
+                self.check_quantity(text)
+            except ValueError as error:
+                raise Misplaced(str(error), "derived", name) from None
         return self
+
+    def check_quantity(self, text: str) -> None:
+        if isinstance(self.expand(text, self.parameters), float):
+            raise ValueError("the formula has no parameter in it. Write the quantity to estimate")
 
     def _check_names(self) -> None:
         seen: dict[str, str] = {}
-        for section in ("parameters", "constants", "define", "tables", "inputs", "states"):
+        for section in ("parameters", "constants", "define", "tables", "inputs", "states", "derived"):
             for name in getattr(self, section):
                 if name in seen:
                     raise Misplaced(f"this name is already in '{seen[name]}'. Rename one", section, name)
@@ -407,6 +477,8 @@ class ModelSpec(Section):
                 tree = self.expand(text, allowed)
                 if doses := [name for name, entry in self.inputs.items() if entry.dose and name in syntax.names(tree)]:
                     raise ValueError(f"'{doses[0]}' is a dose, which acts only on its state. Use that state")
+                if key == "trials":
+                    self._check_trials(tree)
                 if key in _SPREADS:
                     self._check_spread(tree, may_be_zero=section == "states")
             except Misplaced:
@@ -445,6 +517,12 @@ class ModelSpec(Section):
 
     def _at_nominal(self, tree: Tree) -> Tree:
         return syntax.substitute(tree, {name: entry.value for name, entry in self.parameters.items()})
+
+    def _check_trials(self, tree: Tree) -> None:
+        if others := syntax.names(tree) - {name for name, entry in self.inputs.items() if not entry.delay}:
+            raise ValueError(f"'{min(others)}' cannot be used here. Use only constants, and inputs without a delay")
+        if isinstance(tree, float) and not (tree >= 1 and tree.is_integer()):
+            raise ValueError(f"it is {tree:g}. Give a whole number of 1 or more")
 
     def _check_spread(self, tree: Tree, may_be_zero: bool) -> None:
         nominal = self._at_nominal(tree)

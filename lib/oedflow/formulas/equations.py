@@ -5,12 +5,11 @@ The variables are the states, the channels and the parameters, in that order.
 
 from functools import cached_property
 
-import numpy as np
-
 from oedflow.formulas.channels import DURATION, ELAPSED, KICK, Channels, level
 from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.derivatives import gradient, rounding_errors
-from oedflow.formulas.graph import Curve, Graph, Node
+from oedflow.formulas.evaluation import graph_of
+from oedflow.formulas.graph import Node
 from oedflow.formulas.singularities import denominators, singularities
 from oedflow.formulas.switches import Kind, Switch, switches
 from oedflow.formulas.syntax import substitute
@@ -22,12 +21,8 @@ class Equations:
     """`initial`, `dynamics` and `output` are laws: each quantity's mean, and then each one's standard deviation."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        curves = {
-            name: Curve(np.array(table.x), np.array(table.y), np.diff(table.y) / np.diff(table.x))
-            for name, table in spec.tables.items()
-        }
         self._spec, self.channels = spec, Channels(spec)
-        self.graph = graph = Graph([*spec.states, *self.channels.names, *spec.parameters], curves)
+        self.graph = graph = graph_of(spec, [*spec.states, *self.channels.names, *spec.parameters])
         n, m, p = len(spec.states), len(self.channels.names), len(spec.parameters)
         self.states, self.inputs, self.parameters = range(n), range(n, n + m), range(n + m, n + m + p)
         self.shifts = [graph.of(shift) for shift in spec.shifts]
@@ -36,7 +31,7 @@ class Equations:
         self.initial = self._nodes([state.initial for state in states] + [state.initial_sd for state in states])
         self.dynamics = self._step() if states else []
         self.output, self.output_between = self._outputs(within_step=False), self._outputs(within_step=True)
-        self._counts = [j for j, output in enumerate(outputs) if output.counts is not None]
+        self._counts = {j: output.probability for j, output in enumerate(outputs) if output.is_count}
         self._with_derivatives: dict[str, list[Node]] = {}
 
     def rows(self, function: str) -> list[Node]:
@@ -112,9 +107,7 @@ class Equations:
 
     def _outputs(self, within_step: bool) -> list[Node]:
         spec, outputs = self._spec, self._spec.outputs.values()
-        law = self._nodes(
-            [out.mean or out.counts or "" for out in outputs] + [out.noise or "1" for out in outputs], within_step
-        )
+        law = self._nodes([out.centre for out in outputs] + [out.spread or "1" for out in outputs], within_step)
         for name in spec.unknown_noises if spec.states else ():
             law[len(outputs) + list(spec.outputs).index(name)] = self.graph.of(level(name))
         return law
@@ -144,8 +137,9 @@ class Equations:
     def _output_values(self) -> list[Node]:
         """A count's spread follows from its mean, so it has no derivative of its own to be counted twice."""
         graph, values = self.graph, list(self.output)
-        for j in self._counts:
-            variance = graph.add(values[j], graph.constant(_SMALLEST_COUNT_VARIANCE))
+        for j, probability in self._counts.items():
+            failing = self._nodes([f"1 - ({probability})" if probability else "1"])
+            variance = graph.add(graph.multiply(values[j], *failing), graph.constant(_SMALLEST_COUNT_VARIANCE))
             values[len(values) // 2 + j] = graph.apply("sqrt", variance)
         return values
 

@@ -1,12 +1,16 @@
 """A graph evaluated by numpy. Compiled code keeps only results; this keeps every node, to examine and explain them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.formulas.definition import ModelSpec
+from oedflow.formulas.derivatives import gradient
 from oedflow.formulas.graph import Curve, Graph, Node
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -19,6 +23,46 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
 }
 """The other operations have numpy's names."""
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """Some of a model's formulas as a function of these variables, where compiling them would not pay."""
+
+    spec: ModelSpec
+    texts: Sequence[str]
+    variables: Sequence[str]
+
+    def __call__(self, points: Floats) -> Floats:
+        """From (..., variables) to (..., formulas)."""
+        return self._at(self._compiled[1], points)
+
+    def gradients(self, points: Floats) -> Floats:
+        """Shape (..., formulas, variables)."""
+        return self._at(self._compiled[2], points).reshape(*points.shape[:-1], len(self.texts), len(self.variables))
+
+    def _at(self, nodes: list[Node], points: Floats) -> Floats:
+        found, values = np.empty((*points.shape[:-1], len(nodes))), {}
+        if nodes:
+            values = evaluate(self._compiled[0], nodes, np.moveaxis(points, -1, 0))
+        for k, node in enumerate(nodes):
+            found[..., k] = values[node]
+        return found
+
+    @cached_property
+    def _compiled(self) -> tuple[Graph, list[Node], list[Node]]:
+        graph = graph_of(self.spec, list(self.variables))
+        nodes = [graph.of(self.spec.expand(text)) for text in self.texts]
+        return graph, nodes, [slope for node in nodes for slope in gradient(graph, node, range(len(self.variables)))]
+
+
+def graph_of(spec: ModelSpec, variables: list[str]) -> Graph:
+    """An empty graph that knows the model's tables."""
+    curves = {
+        name: Curve(np.array(table.x), np.array(table.y), np.diff(table.y) / np.diff(table.x))
+        for name, table in spec.tables.items()
+    }
+    return Graph(variables, curves)
 
 
 @np.errstate(all="ignore")

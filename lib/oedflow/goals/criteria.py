@@ -46,6 +46,16 @@ class Criterion:
             values = -np.log(np.linalg.eigvalsh(whitened @ whitened.mT)[:, -1] + np.finfo(float).tiny)
         return np.where(np.isfinite(traces + np.abs(values)), values, -np.inf).reshape(information.shape[:-2])
 
+    def log_size(self, covariances: Floats) -> Floats:
+        """Minus the value, from the covariances C themselves. NaN for one that is not finite."""
+        is_finite = np.isfinite(covariances).all(axis=(-2, -1))
+        known = np.where(is_finite[..., None, None], covariances, np.eye(covariances.shape[-1]))
+        if self.order == 0:
+            sizes = np.linalg.slogdet(known)[1] / known.shape[-1]
+        else:
+            sizes = np.log(np.linalg.trace(known) if self.order == 1 else np.linalg.eigvalsh(known)[..., -1])
+        return np.where(is_finite, sizes, np.nan)
+
     def gradient(self, information: Floats) -> Floats:
         """The derivative of the value by the matrix; zero where the value is -inf."""
         usable = np.isfinite(self.value(information))[..., None, None]
@@ -78,13 +88,18 @@ def build_criterion(
         return Criterion("D" if wanted.all() else "Ds", identity[:, wanted], 0)
     if spec.Ds is not None:
         return Criterion("Ds", identity[:, [model.parameters.index(name) for name in spec.Ds]], 0)
-    asked = prediction_moment() if spec.c is None else model.gradient_of(spec.c, theta)[:, None]
+    asked = prediction_moment() if spec.c is None else _gradient_of(spec.c, model, theta)[:, None]
     if not (np.isfinite(asked).all() and asked.any()):
         raise UserError(
             f"criterion: the gradient of {spec.c or 'the outputs'} is zero or undefined at the parameters' "
             "values. Change those values, or the criterion."
         )
     return Criterion(spec.name, matrices.square_root(asked) if spec.c is None else asked, 1)
+
+
+def _gradient_of(quantity: str, model: Model, theta: Floats) -> Floats:
+    """A `c` criterion's formula is a parameter, or has been made a derived quantity."""
+    return np.asarray(model.quantities(theta)[1][[*model.parameters, *model.spec.derived].index(quantity)])
 
 
 def _factorise(stack: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:

@@ -15,8 +15,8 @@ from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
 from oedflow.experiment.experiment import Experiment
-from oedflow.inference.fit import WITH_STATES
 from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.restarts import WITH_STATES
 from oedflow.optimise.sequence import candidates
 from oedflow.optimise.sequence.design import with_assumed_noise
 from oedflow.optimise.sequence.envelopes import response

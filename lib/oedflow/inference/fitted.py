@@ -12,10 +12,12 @@ from oedflow.estimators.layout import Arrow, Layout
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import simulate
+from oedflow.inference.errors import Errors
+from oedflow.inference.findings import findings, residual_check
 from oedflow.inference.restarts import CONFIRMATIONS, HOPELESS, Maximum
 from oedflow.model.belief import Belief, stated_sds
 from oedflow.model.model import Model
-from oedflow.results import FitSummary, Precision, Reading
+from oedflow.results import FitSummary, PlainFit, Precision, Reading
 
 VAGUE = 0.3
 """The relative sd that bounds the uncertainty of a parameter with no stated one."""
@@ -28,50 +30,74 @@ class Fit:
     layout: Layout
     records: list[Experiment]
     maximum: Maximum
+    """The plain one, which takes the model to be right."""
+    errors: Errors
     noise: Floats
     """For each output, the estimated sd; 1 where the model states a formula, NaN if the data are too few."""
     estimator: str
     warnings: list[str]
     predictions: Floats
     """Shape (rows, outputs), with the records one after another. With noise on the states they look one step ahead."""
+    sds: Floats
     residuals: Floats
-    """In units of their sd."""
+    """In units of their sd. A censored one is its expected value."""
+    noise_in_parameters: Sequence[str] = ()
+    """The outputs that state no noise, and were given a parameter for it."""
 
     @property
     def model(self) -> Model:
         return self.layout.model
 
     @property
+    def vector(self) -> Floats:
+        return self.errors.vector
+
+    @property
     def theta(self) -> Floats:
-        return self.layout.typical(self.maximum.vector)
+        return self.layout.typical(self.vector)
 
     @property
     def covariance(self) -> Floats:
         """Of `theta`. A parameter per experiment has the spread of its estimates too, as a new experiment would."""
-        return self._covariance(self.maximum.information)
+        return self._covariance(self.errors.information)
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.maximum.confirmations >= CONFIRMATIONS
+
+    @property
+    def values(self) -> Floats:
+        """The measurements on the working scale, with a censored one's expected value in place of its limit."""
+        return self.predictions + self.residuals * self.sds
 
     def curve(self, index: int) -> tuple[Floats, Floats]:
         """Times and predictions for drawing one record. Without noise on the states they fill its gaps."""
         record, first = self.records[index], sum(map(len, self.records[:index]))
         if not self.model.is_deterministic or (filled := record.filled(self.model.spec)) is record:
             return record.times, self.predictions[first : first + len(record)]
-        theta = self.maximum.vector[self.layout.entries[index % self.layout.groups]]
+        theta = self.vector[self.layout.entries[index % self.layout.groups]]
         return filled.times, simulate(self.model, theta, filled, may_fail=True).output_means[0]
 
-    def belief(self) -> Belief:
-        """What a next design should allow for. Where the data say little, the stated doubt or a vague one bounds it."""
-        model, theta, information = self.model, self.theta, self.maximum.information
+    def belief(self, group: int | None = None) -> Belief:
+        """What a new experiment should allow for, or one that continues this `group`.
+
+        Where the data say little, the stated doubt or a vague one bounds it.
+        """
+        model, theta, information = self.model, self.theta, self.errors.information
         sizes, stated = np.maximum(np.abs(theta), np.abs(model.nominal)), stated_sds(model)
         doubts = np.where(stated > 0, stated, VAGUE * np.where(sizes > 0, sizes, 1.0))
         prior = np.tile(np.diag(doubts**-2), (self.layout.groups, 1, 1)) / np.where(
             model.is_per_experiment, 1, self.layout.groups
         )
         bounded = Arrow(information.rows + self.layout.arrow(prior).rows, information.own)
-        root, none = np.asarray(np.linalg.cholesky(self._covariance(bounded))), np.zeros_like(theta)
+        covariance = self._covariance(bounded)
+        if group is not None:
+            theta, covariance = self.vector[self.layout.entries[group]], self.layout.covariances(bounded)[group]
+        root, none = np.asarray(np.linalg.cholesky(covariance)), np.zeros_like(theta)
         return Belief(theta, root, model.bounds, guesses=none, doubts=none)
 
     def _covariance(self, information: Arrow) -> Floats:
-        spread = np.var(self.maximum.vector[self.layout.entries], axis=0, ddof=self.layout.groups > 1)
+        spread = np.var(self.vector[self.layout.entries], axis=0, ddof=self.layout.groups > 1)
         return np.asarray(self.layout.covariances(information).mean(axis=0) + np.diag(spread))
 
     def plausible_parameters(self, rng: np.random.Generator) -> Floats:
@@ -83,8 +109,8 @@ class Fit:
         return np.clip(self.theta + errors * draws, *self.model.bounds.T)
 
     def summary(self) -> FitSummary:
-        layout, maximum, model, arrow = self.layout, self.maximum, self.model, self.maximum.information
-        names, vector, errors = np.array(layout.names), maximum.vector, arrow.standard_errors
+        layout, maximum, model, arrow = self.layout, self.maximum, self.model, self.errors.information
+        names, vector, errors = np.array(layout.names), self.vector, maximum.information.standard_errors
         on_bound = (vector[:, None] == layout.bounds).any(axis=1)
         undetermined = np.isinf(errors) | (errors > np.ptp(layout.bounds, axis=1)) | maximum.unbounded
         undetermined |= (errors > HOPELESS * np.maximum(np.abs(vector), np.abs(layout.nominal))) & (layout.nominal != 0)
@@ -93,28 +119,55 @@ class Fit:
         own = Information(arrow.marginal, self.estimator, warnings=warnings)
         summary, shared = (
             of_records(model, self.records, layout.precision(vector, own, rows, arrow)),
-            errors[: layout.shared],
+            arrow.standard_errors[: layout.shared],
         )
         with np.errstate(invalid="ignore"):
             correlations = matrices.generalised_inverse(arrow.marginal) / np.outer(shared, shared)
         summary.correlations = np.where(np.isinf(shared + shared[:, None]), np.nan, correlations).clip(-1, 1)
         summary.log_likelihood, summary.starts = maximum.log_likelihood, maximum.starts
         summary.on_bound, summary.undetermined = names[on_bound].tolist(), names[undetermined].tolist()
-        summary.trusted = maximum.confirmations >= CONFIRMATIONS
-        summary.noise = {
-            name: float(self.noise[j]) for j, name in enumerate(model.outputs) if model.has_unknown_noise[j]
-        }
+        summary.trusted = self.is_trusted
+        summary.noise = self.estimated_noise()
         if np.isnan(self.noise[np.any([each.measured.any(axis=0) for each in self.records], axis=0)]).any():
             summary.standard_errors, summary.information = (
-                dict.fromkeys(layout.names, math.nan),
+                dict.fromkeys(summary.standard_errors, math.nan),
                 np.nan * summary.information,
             )
             summary.log_det = summary.log_likelihood = math.nan
+        self._add_errors(summary)
         return summary
+
+    def estimated_noise(self) -> dict[str, float]:
+        """Of the outputs that state none."""
+        model, levels = self.model, {}
+        for j, (name, output) in enumerate(model.spec.outputs.items()):
+            if model.has_unknown_noise[j]:
+                levels[name] = float(self.noise[j])
+            elif name in self.noise_in_parameters:
+                levels[name] = float(self.theta[model.parameters.index(output.spread or "")])
+        return levels
+
+    @np.errstate(all="ignore")
+    def _add_errors(self, summary: FitSummary) -> None:
+        layout, errors, names = self.layout, self.errors, self.layout.reported.names
+        honest = np.array(list(summary.standard_errors.values()))
+        summary.intervals = dict(zip(names, errors.intervals(honest).tolist(), strict=True))
+        summary.residuals = {
+            name: residual_check(self.model, diagnosis, sd)
+            for name, diagnosis, sd in zip(self.model.outputs, errors.diagnoses, self.sds.T, strict=True)
+        }
+        summary.experiments_agree = not errors.disagreement if len(self.records) > 1 else None
+        values, plain = layout.estimates(self.maximum.vector, self.maximum.information)
+        plain = np.where(np.isnan(honest), np.nan, plain)
+        summary.plain = PlainFit(
+            *(dict(zip(names, part.tolist(), strict=False)) for part in (values[: len(self.vector)], plain))
+        )
+        is_noise = np.isin(names, self.model.spec.noise_parameters)
+        summary.warnings += findings(errors, summary.residuals, (honest / plain)[~is_noise | is_noise.all()])
 
     def _warnings(self, names: np.ndarray, on_bound: Mask, undetermined: Mask) -> Iterator[str]:
         maximum = self.maximum
-        for name, value in list(zip(names[on_bound], maximum.vector[on_bound], strict=True))[:_MOST_LISTED]:
+        for name, value in list(zip(names[on_bound], self.vector[on_bound], strict=True))[:_MOST_LISTED]:
             yield f"{name} sits on its bound {value:g}, where standard errors do not hold. Widen it, or add data."
         if undetermined.any():
             cause = matrices.describe_undetermined(maximum.information.marginal, names[: self.layout.shared].tolist())
@@ -125,7 +178,7 @@ class Fit:
         elif maximum.rival is not None:
             values = _some([f"{name} = {value:.6g}" for name, value in zip(names, maximum.rival, strict=True)])
             yield f"Other values fit just as well: {values}. Give bounds to choose between them."
-        if maximum.confirmations < CONFIRMATIONS:
+        if not self.is_trusted:
             yield (
                 f"Only {maximum.confirmations} of {maximum.starts} starts converged to this optimum, so there "
                 "may be a better one. Give closer nominal values, or bounds."

@@ -5,7 +5,6 @@ measurement of leverage h leaves 1 − h of its variance in its residual. Counti
 likelihood with the means held fixed, and for one noise level it is the familiar division by n − p.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.layout import Arrow, Layout
+from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.scoring import ascend
 
 LEAST_FREEDOM = 0.5
@@ -26,6 +26,8 @@ class NoiseEstimate(NamedTuple):
     freedom: Floats
     """For each output, its measurements less the parameters that they pay for."""
     information: Arrow
+    kept: Floats | None = None
+    """With independent errors, the share of each measurement's variance that is left in its residual."""
 
 
 def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats, data: Floats) -> NoiseEstimate:
@@ -40,25 +42,23 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
         unknown, best_fitting * np.sqrt(np.where(is_known, counts / freedom.clip(min=LEAST_FREEDOM), 1)), 1
     )
     is_noise = _noise_entries(layout)
-
-    def restricted(vectors: Floats, starts: Integers) -> tuple[Floats, Floats, Floats]:
-        _, sd, residuals, roots = likelihood.standardised(vectors[:, layout.entries], data, levels)
-        pulls = np.concatenate([residuals, (residuals**2 - kept) / math.sqrt(2)], axis=1)
-        values = -(kept * np.log(sd) + residuals**2 / 2).sum(axis=(1, 2))
-        return values, *layout.gather(*likelihood.sums(roots, pulls, layout.groups))
-
     if is_noise.any() and freedom.sum() > LEAST_FREEDOM:
         bounds = np.where(is_noise[:, None], layout.bounds, vector[:, None])
-        vector = ascend(restricted, vector[None], bounds, 1e-12, own=layout.own).thetas[0]
+        vector = ascend(
+            LogLikelihood(likelihood.restricted(levels, kept), layout, data),
+            vector[None],
+            bounds,
+            1e-12,
+            own=layout.own,
+        ).thetas[0]
     roots = likelihood.standardised(vector[None, layout.entries], data, levels).roots
     lacks_data = (unknown & ~is_known) | (is_noise.any() & (freedom.sum() <= LEAST_FREEDOM))
-    return NoiseEstimate(
-        vector, np.where(lacks_data, np.nan, levels), freedom, information_in(likelihood, layout, roots)
-    )
+    levels, information = np.where(lacks_data, np.nan, levels), information_in(likelihood, layout, roots)
+    return NoiseEstimate(vector, levels, freedom, information, kept)
 
 
 def filtered_noise(layout: Layout, vector: Floats, information: Arrow, counts: Integers) -> NoiseEstimate:
-    """A filter's residuals have no leverages, so the estimate stays, and its errors widen by n / (n − p)."""
+    """Filtered or censored residuals have no leverages, so the estimate stays, and its errors widen by n / (n − p)."""
     total = counts.sum()
     is_noise = _noise_entries(layout)
     share = max(total - np.sum(~is_noise), LEAST_FREEDOM) / total

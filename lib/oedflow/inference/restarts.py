@@ -35,6 +35,9 @@ class Effort:
         return max(_SAME_HEIGHT, 100 * self.tolerance)
 
 
+WITH_STATES = Effort(starts=8, rounds=3, tolerance=1e-4, iterations=40)
+
+
 @dataclass(frozen=True)
 class Maximum:
     vector: Floats

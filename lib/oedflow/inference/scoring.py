@@ -46,7 +46,13 @@ class _Room(NamedTuple):
 
 
 def ascend(
-    likelihoods: Surface, starts: Floats, bounds: Floats, tolerance: float, iterations: int = 200, own: int = 0
+    likelihoods: Surface,
+    starts: Floats,
+    bounds: Floats,
+    tolerance: float,
+    iterations: int = 200,
+    own: int = 0,
+    first_damping: float = 1e-3,
 ) -> Maxima:
     """Climb from each start until a step promises less than `tolerance` in log likelihood.
 
@@ -54,7 +60,7 @@ def ascend(
     """
     low, high = bounds.T
     thetas, active = np.clip(starts, low, high), np.arange(len(starts))
-    damping, converged = np.full(len(starts), 1e-3), np.zeros(len(starts), bool)
+    damping, converged = np.full(len(starts), first_damping), np.zeros(len(starts), bool)
     with np.errstate(all="ignore"):
         values, scores, information = _checked(likelihoods, thetas, active)
         active, (size, width) = active[values > -np.inf], information.shape[1:]

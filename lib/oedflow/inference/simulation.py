@@ -13,7 +13,6 @@ from oedflow.estimators import regression
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
 from oedflow.experiment.experiment import Experiment
-from oedflow.experiment.simulate import draw_outputs
 from oedflow.model.model import Model
 from oedflow.problem import Problem
 
@@ -32,7 +31,23 @@ def simulate_records(problem: Problem, plans: Sequence[Experiment], truth: Mappi
         problem.rng("measurements", hashlib.sha256(content).hexdigest()),
         _true_values(layout, truth)[layout.entries],
     )
-    return [replace(each, outputs=_measure(model, thetas[k % len(thetas)], each, rng)) for k, each in enumerate(plans)]
+    draws = (_measure(model, thetas[k % len(thetas)], each, rng) for k, each in enumerate(plans))
+    return [replace(each, outputs=model.laws.from_working_scale(own)) for each, own in zip(plans, draws, strict=True)]
+
+
+def censor(model: Model, record: Experiment, below: Mapping[str, float], above: Mapping[str, float]) -> Experiment:
+    """As an instrument gives it that measures nothing `below` or `above` these values."""
+    for name in sorted({*below, *above}):
+        if name not in model.outputs:
+            raise UserError(f"The model has no output '{name}'. {suggestion(name, model.outputs)}")
+        if model.spec.outputs[name].is_count:
+            raise UserError(f"'{name}' is a count, which cannot be censored. Give it no limit.")
+        if not below.get(name, -math.inf) < above.get(name, math.inf):
+            raise UserError(f"The limits of '{name}' leave nothing to measure. Put the lower one below the upper.")
+    assert record.outputs is not None
+    low, high = ([ends.get(name, end) for name in model.outputs] for ends, end in ((below, -np.inf), (above, np.inf)))
+    sides = np.where(record.measured, 1 * (record.outputs > high) - (record.outputs < low), 0)
+    return replace(record, outputs=np.clip(record.outputs, low, high), censored=sides)
 
 
 def _true_values(layout: Layout, truth: Mapping[str, float]) -> Floats:
@@ -51,7 +66,7 @@ def _measure(model: Model, theta: Floats, experiment: Experiment, rng: np.random
     if not model.states:
         regression.total_information(model, theta, experiment)  # Refuses undefined runs.
         law = model.observe(theta, experiment.inputs)
-        return draw_outputs(model, law.mean, law.sd, rng)
+        return model.laws.draw(law.mean, law.sd, experiment.inputs, rng)
     try:
         return plan(model, experiment, theta).draw_data(rng, 1)[0]
     except ModelFailure as failure:

@@ -18,7 +18,10 @@ from oedflow.problem import Problem
 
 
 def build_problem(job: Job) -> Problem:
-    spec, case, model = job.model, job.case, Model(job.model)
+    spec, case = job.model, job.case
+    if (target := case.criterion.c) and target not in (*spec.parameters, *spec.derived):
+        spec = spec.changed(derived=spec.derived | {target: target})
+    model = Model(spec)
     return Problem(
         name=job.name,
         seed=job.seed,
@@ -33,6 +36,7 @@ def build_problem(job: Job) -> Problem:
         search=case.search,
         next=case.next,
         simulations=case.simulations,
+        known=0.0,
     )
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from oedflow.arrays import Floats, Integers, Mask
 from oedflow.errors import UserError, suggestion
 from oedflow.experiment.experiment import Experiment, Source
 from oedflow.formulas.definition import TIME, ModelSpec
+from oedflow.formulas.evaluation import Formulas
 from oedflow.io.clock import Clock, Timing
 from oedflow.io.config.case import EXPERIMENT, MEASURE, Case
 from oedflow.io.headings import Headings
 from oedflow.io.tables.table import Table, TableLike, read_table
+
+if TYPE_CHECKING:
+    from oedflow.inference.validation import Prediction
 
 MAX_EXPERIMENTS = 10_000
 LARGEST_MEASUREMENT = 1e100
@@ -69,11 +73,21 @@ def as_columns(spec: ModelSpec, experiments: Sequence[Experiment]) -> dict[str, 
         levels = spec.inputs[name].levels if name in spec.inputs else None
         columns[name] = [levels[round(value)] for value in values] if levels else values
     if records := [each.outputs for each in experiments if each.outputs is not None]:
-        return columns | dict(
-            zip(spec.outputs, np.where(measured, np.concatenate(records), np.nan).T.tolist(), strict=True)
-        )
+        cells = np.where(measured, np.concatenate(records), np.nan).T.tolist()
+        sides = np.concatenate([each.sides for each in experiments])
+        for row, j in np.argwhere(sides * measured):
+            cells[j][row] = f"{'<' if sides[row, j] < 0 else '>'}{cells[j][row]:.15g}"
+        return columns | dict(zip(spec.outputs, cells, strict=True))
     if not measured.all():
         columns[MEASURE] = [" ".join(np.array(list(spec.outputs))[row]) for row in measured]
+    return columns
+
+
+def prediction_columns(spec: ModelSpec, predictions: "Sequence[Prediction]") -> dict[str, list[Any]]:
+    columns = as_columns(spec, [each.record for each in predictions])
+    for kind, suffix in [("outputs", "predicted"), *[("one_step", "one step ahead")] * (not spec.is_deterministic)]:
+        values = np.concatenate([getattr(each, kind) for each in predictions]).T.tolist()
+        columns |= {f"{name} {suffix}": own for name, own in zip(spec.outputs, values, strict=True)}
     return columns
 
 
@@ -84,7 +98,8 @@ def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, most: in
     if not count:
         return []
     inputs = np.array([_input(table, spec, name) for name in spec.inputs]).reshape(-1, count).T
-    outputs = np.array([_output(table, spec, name) for name in spec.outputs]).T
+    columns = [_output(table, spec, name, inputs) for name in spec.outputs]
+    outputs, sides = (np.array(part).T for part in zip(*columns, strict=True))
     is_record = {label: role == "data" or not np.isnan(outputs[rows]).all() for label, rows in groups.items()}
     planned, members = ~np.isnan(outputs) if all(is_record.values()) else _planned(table, spec), list(groups.values())
     clock = Clock(table, spec, case) if spec.states or spec.uses_clock else None
@@ -98,7 +113,8 @@ def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, most: in
         if spec.uses_clock and not spec.states:
             own, times, start, period = np.column_stack([own, times - start]), 0 * times, 0.0, 0.0
         measured = planned[rows] if values is None else ~np.isnan(values)
-        found.append(Experiment(times, own, measured, start, period, values, source))
+        censored = sides[rows] if sides[rows].any() else None
+        found.append(Experiment(times, own, measured, start, period, values, source, censored))
     return found
 
 
@@ -145,18 +161,29 @@ def _input(table: Table, spec: ModelSpec, name: str) -> Floats:
     return np.array(table.converted(name, table.texts(name), position))
 
 
-def _output(table: Table, spec: ModelSpec, name: str) -> Floats:
+def _output(table: Table, spec: ModelSpec, name: str, inputs: Floats) -> tuple[Floats, Integers]:
     if name not in table:
-        return np.full(len(table.rows), np.nan)
-    values = table.numbers(name, may_be_missing=True)
-    is_no_count = ((values < 0) | (values % 1 > 0)) & (spec.outputs[name].counts is not None)
+        return np.full(len(table.rows), np.nan), np.zeros(len(table.rows), int)
+    (values, sides), law = table.measurements(name), spec.outputs[name]
+    trials = Formulas(spec, [law.trials], list(spec.inputs))(inputs)[:, 0] if law.trials else np.zeros(len(values))
+    is_binomial = (law.trials is not None) & ~np.isnan(values)
     for faults, reason in (
-        (is_no_count, "is not a count. Give a whole number of 0 or more, or model it with 'mean' and 'noise'"),
+        (
+            ((values < 0) | (values % 1 > 0)) & law.is_count,
+            "is not a count. Give a whole number of 0 or more, or model it with 'mean' and 'noise'",
+        ),
+        ((sides != 0) & law.is_count, "is a limit, and a count cannot be censored. Give the count, or leave it out"),
+        (is_binomial & ~(np.abs(trials - np.rint(trials)) < 1e-9), "has no whole number of trials. Correct them"),
+        (is_binomial & (values > np.rint(trials)), f"is more than the trials, {law.trials}. Correct one of them"),
+        (
+            (values <= 0) & (law.median is not None),
+            "is not positive, as a log-normal output is. If it was too low to measure, write the limit, as in <0.1",
+        ),
         (np.abs(values) > LARGEST_MEASUREMENT, "is too large to fit. Correct it, or change its unit"),
     ):
         for index in np.flatnonzero(faults)[:1]:
             raise table.fault(index, name, f"{values[index]:g} {reason}")
-    return values
+    return values, sides
 
 
 def _planned(table: Table, spec: ModelSpec) -> Mask:

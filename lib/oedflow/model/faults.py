@@ -56,6 +56,8 @@ def describe_output_fault(model: Model, output: int, point: Floats) -> str:
     states, inputs, theta = np.split(point, np.cumsum([len(model.states), len(model.channels.names)]))
     law, name = model.observe(theta, inputs, states), model.outputs[output]
     mean, sd, cause = law.mean[output], law.sd[output], _cause(model, model.equations.output, output, point)
+    if model.laws.is_binomial[output] and np.isfinite(mean) and np.isnan(sd):
+        return f"the probability of '{name}' is {'below 0' if mean < 0 else 'above 1'}"
     if model.is_count[output] and mean < 0:
         return f"the mean count of '{name}' is {mean:.3g}"
     if abs(mean) < LARGEST_VALUE and sd <= 0:

@@ -13,9 +13,11 @@ from oedflow.arrays import Floats
 from oedflow.engine.compiler import compile_model
 from oedflow.engine.jit import kernel
 from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, Routine, call, load_states
-from oedflow.formulas.definition import ModelSpec, Output
+from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
-from oedflow.formulas.evaluation import evaluate
+from oedflow.formulas.evaluation import Formulas, evaluate
+from oedflow.model.disturbance import SIZE
+from oedflow.model.laws import Laws
 
 if TYPE_CHECKING:
     from oedflow.engine.integration.flows import Flows
@@ -85,10 +87,13 @@ class Model:
         is_positive = np.isin(self.parameters, spec.positive_parameters)
         self.bounds[is_positive, 0] = self.bounds[is_positive, 0].clip(min=0)
         self.is_per_experiment = np.array([parameter.per is not None for parameter in spec.parameters.values()])
-        self.is_count = np.array([output.counts is not None for output in spec.outputs.values()])
+        self.laws, self.derived = Laws.of(spec), Formulas(spec, list(spec.derived.values()), self.parameters)
+        self.is_count = self.laws.is_count
         self.has_unknown_noise = np.isin(self.outputs, spec.unknown_noises)
         self.noise_levels, self.noise_is_estimated = np.ones(len(self.outputs)), False
         """The sd that schedules give each output that states none."""
+        self.disturbances: Floats | None = None
+        """What a fit has learnt of each output's errors, as `oedflow.model.disturbance` describes it."""
         self.has_process_noise, self.is_deterministic = spec.has_process_noise, spec.is_deterministic
         self.is_continuous, self.is_integrated = spec.is_continuous, spec.is_integrated
         self._compiled, self._is_plain = compile_model(spec), False
@@ -101,6 +106,16 @@ class Model:
         if noise_levels is not None:
             other.noise_levels, other.noise_is_estimated = noise_levels, True
         return other
+
+    def disturbed(self, disturbances: Floats | None) -> "Model":
+        other = copy(self)
+        other.disturbances = disturbances
+        return other
+
+    @property
+    def unexplained_noise(self) -> Floats | float:
+        """Each output's factor on its sd, for all that a fit has found beside it."""
+        return 1.0 if self.disturbances is None else self.disturbances[:, SIZE]
 
     @property
     def equations(self) -> Equations:
@@ -118,7 +133,7 @@ class Model:
             return plain if all(np.isfinite(own).all() and np.array_equal(own, other) for own, other in pairs) else self
 
     def observe(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike = ()) -> Law:
-        """The outputs' law. A count has sd √mean with no derivative."""
+        """The outputs' law. A count's sd has no derivative."""
         return self._evaluate(self.routine("output_derivatives"), len(self.outputs), theta, drive, states)
 
     def dynamics(self, theta: ArrayLike, drive: ArrayLike, states: ArrayLike) -> Law:
@@ -155,10 +170,11 @@ class Model:
         shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return np.concatenate([np.moveaxis(np.broadcast_to(part, shape + part.shape[-1:]), -1, 0) for part in parts])
 
-    def gradient_of(self, text: str, theta: ArrayLike) -> Floats:
-        """The gradient of a formula of parameters."""
-        quantity = Model(self.spec.as_curve(Output(mean=text)))
-        return quantity.observe(theta, np.zeros(len(quantity.inputs))).mean_by_parameter[..., 0, :]
+    def quantities(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """The parameters and then the derived quantities, with their gradients along one more axis."""
+        own = np.broadcast_to(np.eye(thetas.shape[-1]), (*thetas.shape, thetas.shape[-1]))
+        values = np.concatenate([thetas, self.derived(thetas)], axis=-1)
+        return values, np.concatenate([own, self.derived.gradients(thetas)], axis=-2)
 
     def routine(self, function: str) -> Routine:
         return self._compiled.routine(function, self._is_plain)

@@ -37,6 +37,11 @@ def curves(model: Model, thetas: Floats, points: Floats) -> Floats:
     return _evaluate(model, model.routine("output"), thetas, points, 1, 1)[MEAN, :, VALUE]
 
 
+def shown_curves(model: Model, thetas: Floats, points: Floats) -> Floats:
+    """In the user's units."""
+    return model.laws.from_working_scale(curves(model, thetas, points).mT).mT
+
+
 def _evaluate(model: Model, routine: Routine, thetas: Floats, points: Floats, moments: int, columns: int) -> Floats:
     results = np.empty((moments, len(thetas), columns, len(model.outputs), points.shape[-2]))
     if results.size:

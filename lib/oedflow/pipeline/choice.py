@@ -25,7 +25,7 @@ def chosen_path(default: Path, configfiles: Sequence[Path]) -> Path:
 def runnable_config(path: Path, overrides: Mapping[str, Any]) -> Config:
     """`overrides` replaces top-level keys."""
     config = load_config(path, overrides)
-    if not config.designed and not config.studies:
+    if not (config.designed or config.studies or config.drift_study):
         raise UserError(f"{path}: there is nothing to run. Add a case under 'cases:', with its 'samples' or 'times'.")
     for name in config.designed:
         if reason := config.cases[name].why_not_designed(config.job(name).model):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import yaml
 
 from oedflow.arrays import Floats
 from oedflow.experiment.experiment import Experiment
 from oedflow.files import read_json
 from oedflow.io.config.root import Job
+from oedflow.io.config.saving import as_yaml
 from oedflow.io.records import read_experiments
 from oedflow.report.page_charts import Axis, Chart, ellipse
 
@@ -37,11 +37,9 @@ class CaseView:
     def settings(self) -> str:
         """The case as a config. Files go by their names alone, since the page is passed around."""
         content = self.job.model_dump(exclude_unset=True)
-        model, case = content["model"], content["case"]
-        if "inputs" in model and not any(model["inputs"].values()):
-            model["inputs"] = list(model["inputs"])
+        model, case = content["model"], {key: value for key, value in content["case"].items() if key != "rivals"}
         config = {"seed": self.job.seed, "models": {case["model"]: model}, "cases": {self.job.name: case}}
-        return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        return as_yaml(config, lambda path: path.name)
 
     def signal_charts(self) -> Iterator[Chart]:
         """Each input, then each output and limited state, on one time axis."""
@@ -129,11 +127,3 @@ def _strip(name: str, truth: float, fits: dict[str, tuple[Floats, Floats]]) -> C
         for end in ends[role]:
             chart.level(role, end)
     return chart
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_multi_representer(Path, lambda dumper, path: dumper.represent_str(path.name))

@@ -1,10 +1,13 @@
 """The plots of `oedflow fit` and `oedflow next` for a model without states."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from oedflow.inference.diagnostics import autocorrelations
+from oedflow.report.axes import choose_scale, draw_autocorrelation, draw_measurements
 from oedflow.report.style import BLUE, COLUMN, GREY, ORANGE, PAGE, new_figure, plain, styled
 
 _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 3, "color": GREY}
@@ -12,29 +15,33 @@ _DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 3, "color
 
 @styled()
 def fit_figure(view: dict[str, Any]) -> Figure:
-    """A row for each output: the data with the fit, and the residuals."""
-    outputs = len(view["output_names"])
-    figure, axes = new_figure(PAGE, 2.6 * outputs, outputs, 2, squeeze=False)
-    for j, (left, right) in enumerate(axes):
-        name, measured, fitted = plain(view["output_names"][j]), view["outputs"][:, j], view["fitted"][:, j]
+    """A row for each output: the data with the fit, the residuals, and their autocorrelation in that order."""
+    outputs, runs = len(view["output_names"]), view["runs_made"]
+    figure, axes = new_figure(PAGE, 2.5 * outputs, outputs, 3, squeeze=False, width_ratios=[3, 2.4, 1.6])
+    for j, (left, middle, right) in enumerate(axes):
+        name, seen, fitted = plain(view["output_names"][j]), runs.measured[:, j], view["fitted"][:, j]
         along, label = fitted, f"fitted {name}"
         if "grid" in view:
             along, label = view["inputs"][:, 0], plain(view["input_names"][0])
-            curve, error = view["curve"][j], 2 * view["curve_error"][j]
+            curve, low, high = view["curves"][..., j]
             left.plot(view["grid"], curve, color=BLUE, label="fit")
-            left.plot(along, measured, label="data", **_DOTS)
-            left.set_ylim(left.get_ylim())
-            left.fill_between(
-                view["grid"], curve - error, curve + error, color=BLUE, alpha=0.2, lw=0, label="±2 standard errors"
-            )
         else:
             left.plot(np.sort(fitted), np.sort(fitted), color=BLUE, label="fit")
-            left.plot(along, measured, label="data", **_DOTS)
+        draw_measurements(left, along, runs, j, color=GREY, label="data")
+        middle.sharex(left)
+        choose_scale(left, "y", runs.outputs[seen, j])
+        if "grid" in view:
+            left.set_ylim(left.get_ylim())
+            left.fill_between(view["grid"], low, high, color=BLUE, alpha=0.2, lw=0, label="±2 standard errors")
+        choose_scale(left, "x", along[seen])
         left.set(xlabel=label, ylabel=name)
         left.legend()
-        right.axhline(0, color=BLUE)
-        right.plot(along, measured - fitted, **_DOTS)
-        right.set(xlabel=label, ylabel=f"residual of {name}")
+        residuals = view["residuals"][seen, j]
+        middle.axhspan(-2, 2, color="0.92", linewidth=0)
+        draw_measurements(middle, along, replace(runs, outputs=view["residuals"]), j, color=GREY)
+        middle.set(xlabel=label, ylabel="residual / sd")
+        ordered = residuals[np.argsort(along[seen], kind="stable")]
+        draw_autocorrelation(right, autocorrelations(ordered), len(ordered), "lag, in that order")
     return figure
 
 
@@ -60,9 +67,7 @@ def next_figure(view: dict[str, Any]) -> Figure:
         for j, panel in enumerate(column[1:]):
             panel.axhline(0, color=GREY, lw=0.5)
             if len(sections) == 1:
-                panel.plot(
-                    view["inputs"][:, 0], view["outputs"][:, j] - view["fitted"][:, j], label="residuals", **_DOTS
-                )
+                panel.plot(view["inputs"][:, 0], view["misses"][:, j], label="residuals", **_DOTS)
             if section["error"] is not None:
                 panel.plot(section["grid"], section["error"][j], label="estimated model error", **style)
         column[-1].set_xlabel(plain(view["input_names"][factor]))
@@ -71,7 +76,7 @@ def next_figure(view: dict[str, Any]) -> Figure:
             panel.set_xticks(range(len(levels)), map(plain, levels))
     axes[0, 0].set_ylabel(view["quantity"])
     for panel, name in zip(axes[1:, 0], view["output_names"], strict=True):
-        panel.set_ylabel(f"{plain(name)} − fit")
+        panel.set_ylabel(f"{plain(name)} − fit" if name not in view["log_normal"] else f"log({plain(name)} / fit)")
     through = "" if len(sections) == 1 else ", along each factor through the next run"
     figure.suptitle(f"The {view['rule']} rule (lowest is best){through}", fontsize="medium")
     handles = [handle for panel in axes[:2, 0] for handle in panel.get_legend_handles_labels()[0]]

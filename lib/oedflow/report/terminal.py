@@ -1,4 +1,4 @@
-"""A summary as the short text that `score`, `fit` and `next` print for people."""
+"""A summary as the short text that the commands print for people."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,19 +15,28 @@ def as_text(summary: Appraisal | FitSummary, written: Mapping[str, str]) -> str:
     """`written` maps what was saved to its file."""
     facts = _of_fit(summary) if isinstance(summary, FitSummary) else _of_design(summary)
     parts = [_parameters(summary), [*facts, *(f"{label}: {path}" for label, path in written.items())]]
-    parts += [_next_runs(summary), _assumptions(summary)] if isinstance(summary, FitSummary) else []
+    parts += (
+        [part(summary) for part in (_rivals, _validation, _next_runs, _start, _assumptions)]
+        if isinstance(summary, FitSummary)
+        else []
+    )
     parts.append(f"Warning: {warning}" for warning in summary.warnings)
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
 
 def _parameters(summary: Appraisal | FitSummary) -> Iterator[str]:
-    names, fit = list(summary.parameters), summary if isinstance(summary, FitSummary) else None
+    values = summary.parameters | (summary.derived or {})
+    names, fit = list(values), summary if isinstance(summary, FitSummary) else None
     correlations = None if fit is None else fit.correlations
     columns = [
         ["parameter", *names],
-        ["nominal" if correlations is None else "estimate", *(f"{value:.6g}" for value in summary.parameters.values())],
+        ["nominal" if correlations is None else "estimate", *(f"{value:.6g}" for value in values.values())],
         ["std. error", *(_number(error, ".4g") for error in summary.standard_errors.values())],
     ]
+    if fit and fit.intervals:
+        columns.append(["95% interval", *(" to ".join(map(_end, ends)) for ends in fit.intervals.values())])
+    if fit and fit.plain and fit.plain.standard_errors != fit.standard_errors and correlations is not None:
+        columns.append(["plain error", *(_number(error, ".4g") for error in fit.plain.standard_errors.values())])
     if fit and fit.next_experiment:
         errors = fit.next_experiment.standard_errors
         columns.append(["after the next", *(_number(errors[name], ".4g") if name in errors else "" for name in names)])
@@ -59,6 +68,45 @@ def _of_fit(summary: FitSummary) -> Iterator[str]:
         yield f"{indent}Ignored columns: {', '.join(summary.ignored_columns[file]) or 'none'}"
     if summary.noise:
         yield f"Residual sd: {_named(summary.noise, '.5g')}"
+    if white := [name for name, check in (summary.residuals or {}).items() if check.white]:
+        yield f"No pattern in the residuals of {', '.join(white)}"
+
+
+def _rivals(summary: FitSummary) -> Iterator[str]:
+    if summary.rivals:
+        rows = [
+            [
+                r.model,
+                str(r.parameters),
+                *map(_number, (r.log_likelihood, r.aicc, r.weight), (".2f", ".2f", ".3f")),
+                ", ".join(r.disturbed),
+            ]
+            for r in summary.rivals
+        ]
+        yield from _aligned([["model", "parameters", "log likelihood", "AICc", "weight", "disturbance on"], *rows])
+
+
+def _validation(summary: FitSummary) -> Iterator[str]:
+    if (check := summary.validation) and summary.rmse:
+        yield f"Predicted: {check.measurements} measurements, from {', '.join(check.files)}"
+        yield f"Estimated again for it: {_named(dict(list(check.reestimated.items())[:_MOST_LABELS]), '.5g') or 'nothing'}"
+        yield f"Root mean square error: {_named(summary.rmse, '.4g')}"
+        yield f"  on the fitted records: {_named(check.fitted_rmse, '.4g')}"
+        if check.one_step_rmse:
+            yield f"  one step ahead: {_named(check.one_step_rmse, '.4g')}"
+
+
+def _start(summary: FitSummary) -> Iterator[str]:
+    if start := summary.next_start:
+        states = (
+            f"{name} = {value:.4g}" + f" ± {start.sd[name]:.2g}" * (start.sd[name] > 0)
+            for name, value in start.states.items()
+        )
+        if start.source == "end":
+            yield f"The next experiment continues the data at time {start.time:g}, from {', '.join(states)}"
+            yield "To fit it, add its rows to the same experiment."
+        else:
+            yield f"The next experiment starts afresh, from {', '.join(states)}"
 
 
 def _of_design(summary: Appraisal) -> Iterator[str]:
@@ -81,7 +129,8 @@ def _of_design(summary: Appraisal) -> Iterator[str]:
 
 def _next_runs(summary: FitSummary) -> Iterator[str]:
     if runs := summary.next:
-        yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary.rule})"
+        aim = f", for criterion {summary.criterion}" * bool(summary.criterion)
+        yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary.rule}{aim})"
         rows = (
             [str(n), *(x if isinstance(x, str) else f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1)
         )
@@ -104,6 +153,10 @@ def _assumptions(summary: FitSummary) -> Iterator[str]:
 
 def _named(values: Mapping[str, float], form: str = ".3g") -> str:
     return ", ".join(f"{name} = {_number(value, form)}" for name, value in values.items())
+
+
+def _end(value: float) -> str:
+    return "open" if math.isinf(value) else _number(value, ".5g")
 
 
 def _number(value: float, form: str) -> str:

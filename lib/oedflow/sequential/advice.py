@@ -11,10 +11,11 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.estimators.layout import Arrow, Layout
-from oedflow.estimators.regression import total_information
+from oedflow.estimators.regression import prediction_moment, total_information
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment, joined_runs
 from oedflow.experiment.region import Region
+from oedflow.goals.criteria import Criterion, build_criterion
 from oedflow.inference.fit import fit
 from oedflow.inference.fitted import Fit, of_records
 from oedflow.model.model import Model
@@ -24,6 +25,7 @@ from oedflow.optimise.runs.atoms import region_of
 from oedflow.optimise.runs.design import best_runs
 from oedflow.problem import Problem
 from oedflow.results import Assumed, FitSummary, Point
+from oedflow.sequential.bayes import bayes_rule
 from oedflow.sequential.classical import Scores
 from oedflow.sequential.linearisation import Assumptions, LinearisedFit
 from oedflow.sequential.posterior import Posterior, posterior
@@ -53,6 +55,7 @@ def advise(problem: Problem) -> Advice:
     model, wanted, rule = problem.model, problem.next, RULES[problem.next.rule]
     data, plans = joined_runs(model.spec, problem.records), [each for each in problem.previous if each.outputs is None]
     problem.every_constraint()
+    has_criterion = _follows_criterion(problem)
     if data.outputs is None or (count := data.measured.sum()) < len(model.parameters):
         return _from_nominal_values(problem, data)
     if rule.allows_for_model_error and count > MAX_MEASUREMENTS:
@@ -61,16 +64,21 @@ def advise(problem: Problem) -> Advice:
             f"and there are {count:,}. Average the replicates, or set 'next: {{rule: L}}'."
         )
     fitted = fit(problem)
-    theta, summary = fitted.theta[None], fitted.summary()
-    setting, assumed = _setting(problem, fitted, data.outputs)
+    model, theta, summary = fitted.model, fitted.theta[None], fitted.summary()
+    is_kept = np.concatenate([each.measured.any(axis=1) for each in fitted.records])
+    values = np.where(data.sides, fitted.values[is_kept], model.laws.to_working_scale(data.outputs))
+    setting, assumed = _setting(problem, fitted, values)
     rows, outputs = np.nonzero(data.measured)
-    observed = Observations(data.inputs[rows][None], outputs, data.outputs[rows, outputs][None])
+    observed = Observations(data.inputs[rows][None], outputs, values[rows, outputs][None])
     learnt = cache(partial(posterior, setting, observed, theta, problem.rng("posterior")))
     belief = rule.belief(setting, theta, learnt)
     observed = observed.planning(joined_runs(model.spec, plans).inputs[None], len(model.outputs))
     candidates, runs, rules = setting.region.candidates(_CANDIDATES), [], []
+    scores = rule.scores
+    if has_criterion:
+        scores = partial(bayes_rule, criterion=_criterion(problem, setting, belief.theta[0]))
     for _ in range(wanted.runs):
-        rules.append(rule.scores(LinearisedFit(setting, observed, belief)))
+        rules.append(scores(LinearisedFit(setting, observed, belief)))
         runs.append(best_run(rules[-1], setting.region, candidates))
         observed, rules = observed.planning(runs[-1][None, None], len(model.outputs)), rules[:1]
     noise = {name: sd * math.sqrt(belief.noise_factor[0]) for name, sd in assumed.noise.items()}
@@ -82,9 +90,23 @@ def advise(problem: Problem) -> Advice:
         )
         summary.best_approximation = dict(zip(model.parameters, belief.theta[0].tolist(), strict=True))
     summary.next, summary.rule, summary.assumed = _listed(model, np.array(runs)), wanted.rule, assumed
+    summary.criterion = problem.goal.name if has_criterion else None
     return Advice(
         np.array(runs), summary, setting.region, fitted, rules[0], learnt if count <= MAX_MEASUREMENTS else None
     )
+
+
+def _follows_criterion(problem: Problem) -> bool:
+    """Whether the case states a criterion other than the rule's own. Only `bayes` can follow one."""
+    goal, rule = problem.goal, problem.next.rule
+    if not goal.model_fields_set or goal.name == ("D" if rule == "D" else "I"):
+        return False
+    if rule != "bayes":
+        raise UserError(
+            f"cases.{problem.name}.next: the {rule} rule has its own aim, and cannot follow the criterion {goal.name}. "
+            "Use the rule 'bayes', or remove the criterion."
+        )
+    return True
 
 
 def best_run(scores: Scores, region: Region, candidates: Floats) -> Floats:
@@ -102,6 +124,19 @@ def best_run(scores: Scores, region: Region, candidates: Floats) -> Floats:
     worst = heights[np.isfinite(heights)].min(initial=tops.max())
     scores_found = -np.append(tops[order], worst)
     return peaks[order[first_best(np.where(np.isfinite(scores_found), scores_found, np.nan))]]
+
+
+def _criterion(problem: Problem, setting: Setting, theta: Floats) -> Criterion:
+    """Of the parameters that move the curves."""
+    moment = partial(prediction_moment, setting.model, theta, setting.nodes, setting.weights[0], setting.noise)
+    whole = build_criterion(problem.goal, setting.model, theta, moment)
+    targets = whole.targets[setting.free]
+    if not targets.any():
+        raise UserError(
+            f"cases.{problem.name}.criterion: it asks only about the noise, and the next runs are chosen for the "
+            "curve. Remove it, or design with 'oedflow run' and these data as 'previous'."
+        )
+    return replace(whole, targets=targets[:, targets.any(axis=0)])
 
 
 def _setting(problem: Problem, fit: Fit, outputs: Floats) -> tuple[Setting, Assumed]:
@@ -152,7 +187,7 @@ def _from_nominal_values(problem: Problem, data: Experiment) -> Advice:
     summary = of_records(
         model, problem.records, Layout(model).precision(model.nominal, own, len(made), Arrow(own.matrix))
     )
-    summary.standard_errors = dict.fromkeys(model.parameters, math.nan)
+    summary.standard_errors = dict.fromkeys(summary.standard_errors, math.nan)
     summary.next, summary.rule = _listed(model, found.runs[:wanted]), "nominal"
     return Advice(found.runs[:wanted], summary, found.mixture.region)
 

@@ -23,8 +23,11 @@ def fit_view(fit: Fit) -> dict[str, Any]:
         "input_names": model.inputs,
         "output_names": model.outputs,
         "inputs": data.inputs,
-        "outputs": data.outputs,
-        "fitted": fit.predictions[is_kept],
+        "runs_made": data,
+        "fitted": model.laws.from_working_scale(fit.predictions[is_kept]),
+        "residuals": fit.residuals[is_kept],
+        "misses": np.where(data.measured, (fit.residuals * fit.sds)[is_kept], np.nan),
+        "log_normal": [name for name, law in model.spec.outputs.items() if law.median],
     }
     if (
         len(model.inputs) == 1
@@ -36,7 +39,9 @@ def fit_view(fit: Fit) -> dict[str, Any]:
         response = respond(model, theta, grid[:, None])
         variance = np.einsum("imn,ij,jmn->mn", response.gradient[0], fit.covariance, response.gradient[0])
         error = np.sqrt(np.maximum(variance, 0)) * np.where(np.isnan(fit.noise), np.nan, 1)[:, None]
-        view |= {"grid": grid, "curve": response.mean[0], "curve_error": error}
+        lines = response.mean[0] + np.multiply.outer([0, -2, 2], error)
+        lines[0] = response.mean[0]
+        view |= {"grid": grid, "curves": model.laws.from_working_scale(lines.mT)}
     return view
 
 
@@ -60,7 +65,7 @@ def next_view(advice: Advice) -> dict[str, Any]:
         "runs": advice.runs,
         "rule": rule,
         "levels": [entry.levels for entry in model.spec.inputs.values()],
-        "quantity": RULES[rule].quantity,
+        "quantity": "log of the variance left" if advice.summary.criterion else RULES[rule].quantity,
         "sections": sections,
     }
 

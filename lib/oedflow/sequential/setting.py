@@ -91,7 +91,7 @@ class Setting:
     def free(self) -> Integers:
         """The parameters that move the curves, as opposed to the noise alone."""
         spec = self.model.spec
-        used = set().union(*(names(spec.expand(out.mean or out.counts or "")) for out in spec.outputs.values()))
+        used = set().union(*(names(spec.expand(out.centre)) for out in spec.outputs.values()))
         return np.flatnonzero([name in used for name in self.model.parameters])
 
     @cached_property

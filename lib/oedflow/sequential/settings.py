@@ -1,4 +1,4 @@
-"""A case's `next`: how the next runs of a regression experiment are chosen."""
+"""A case's `next`: how the next runs of a regression are chosen, and where a dynamic experiment starts."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -42,6 +42,7 @@ class ModelError(Section):
 class NextRun(ModelError):
     rule: RuleName = "bayes"
     runs: Annotated[Count, Field(le=MAX_RUNS)] = 1
+    start: Literal["initial", "end"] = Field("initial", alias="from")
 
     @model_validator(mode="before")
     @classmethod

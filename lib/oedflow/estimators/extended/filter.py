@@ -29,11 +29,11 @@ class Filter(NamedTuple):
     scratch: Floats
 
 
-def new_filter(model: Functions, theta: Floats, noisy: bool) -> Filter:
+def new_filter(model: Functions, theta: Floats, noisy: bool, spare_rows: int = 0) -> Filter:
     """In Python, because compiling so many allocations takes seconds."""
     n, p = model.states, model.parameters
-    frame = aligned_rows(n + model.channels + p)
-    frame[n + model.channels :] = theta[:, None]
+    frame = aligned_rows(n + model.channels + p + spare_rows)
+    frame[n + model.channels :][:p] = theta[:, None]
     return Filter(
         frame,
         aligned_rows(p, n),

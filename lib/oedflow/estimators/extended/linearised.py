@@ -27,6 +27,7 @@ from oedflow.estimators.extended.linearised_kernel import (
 from oedflow.experiment.events import Substeps
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
+from oedflow.model import disturbance
 from oedflow.model.model import Model
 
 TOLERANCE = 5e-3
@@ -57,8 +58,8 @@ class LinearisedFilter:
         batch = self.experiment.inputs[..., None] if batch is None else batch
         (vectors, p), count = self.thetas.shape, batch.shape[2]
         information, excess = np.empty((vectors, count, p, p)), np.empty((vectors, count))
-        for schedule, marks, members in self._groups:
-            found = self.advance(Steps(schedule.drives(batch), schedule.fixed, marks), self.thetas[members])
+        for schedule, fixed, marks, members in self._groups:
+            found = self.advance(Steps(schedule.drives(batch), fixed, marks), self.thetas[members])
             information[members], excess[members] = (
                 found.information.reshape(-1, count, p, p),
                 found.excess.reshape(-1, count),
@@ -68,8 +69,8 @@ class LinearisedFilter:
     def histories(self, inputs: Floats) -> list[Floats]:
         """For each of `thetas`: the snapshots before each step of its schedule, with shape (steps, rows)."""
         found: dict[int, Floats] = {}
-        for schedule, marks, members in self._groups:
-            steps = Steps(schedule.drives(inputs[..., None]), schedule.fixed, marks)
+        for schedule, fixed, marks, members in self._groups:
+            steps = Steps(schedule.drives(inputs[..., None]), fixed, marks)
             history = self.advance(steps, self.thetas[members], record=True).history
             found |= zip(members.tolist(), np.moveaxis(history, 2, 0), strict=True)
         return [found[k] for k in range(len(found))]
@@ -79,7 +80,7 @@ class LinearisedFilter:
     ) -> Linearised:
         functions, task, memory = self._arguments
         n, p, (length, varying, count) = functions.states, functions.parameters, steps.varying.shape
-        shape = n * (1 + p + len(memory.state.covariance)), len(thetas) * count
+        shape = n * (1 + p + len(memory.state.covariance)) + memory.whitening[..., 0].size, len(thetas) * count
         states = np.empty(shape) if snapshots is None else snapshots.copy()
         out = Linearised(np.empty((shape[1], p, p)), np.zeros(shape[1]), states, np.empty((length * record, *shape)))
         gathered = np.empty((0 if count == LANES else length, varying, LANES))
@@ -94,6 +95,10 @@ class LinearisedFilter:
 
     @property
     def marks(self) -> Mask:
+        return self._groups[0][2]
+
+    @property
+    def fixed(self) -> Floats:
         return self._groups[0][1]
 
     @cached_property
@@ -137,18 +142,35 @@ class LinearisedFilter:
         return tuple(share for share in self.watch.probes.tolist() if 0 < share < 1)
 
     @cached_property
-    def _groups(self) -> list[tuple[Schedule, Mask, Integers]]:
+    def _groups(self) -> list[tuple[Schedule, Floats, Mask, Integers]]:
         model, measured = self.model, self.experiment.measured
         substeps = self.substeps or Substeps(shares=self._shares, kicks=self._is_stepwise or model.spec.needs_substeps)
         groups = Scheduler(model, self.experiment, substeps, any_inputs=True).groups(model.shifts(self.thetas))
         return [
-            (each, np.column_stack([each.rows != UNMEASURED, each.moves, measured[each.intervals]]), members)
+            (
+                each,
+                self._with_coefficients(each),
+                np.column_stack([each.rows != UNMEASURED, each.moves, measured[each.intervals]]),
+                members,
+            )
             for each, members in groups
         ]
+
+    @property
+    def _disturbances(self) -> Floats:
+        return self.model.disturbances if self.model.disturbances is not None and self.informs else np.empty(0)
+
+    def _with_coefficients(self, schedule: Schedule) -> Floats:
+        columns = np.zeros((len(schedule), len(self._disturbances), disturbance.COEFFICIENTS))
+        for j, own in enumerate(self._disturbances):
+            rows = self.experiment.measured[:, j]
+            gaps = np.diff(self.experiment.times[rows], prepend=-np.inf)
+            columns[schedule.row_steps[rows], j] = disturbance.coefficients(gaps, own).T
+        return np.hstack([schedule.fixed, columns.reshape(len(schedule), -1)])
 
     @cached_property
     def _arguments(self) -> tuple[Functions, Task, Memory]:
         model, divergence = self.model, np.empty((0, 0)) if self.divergence is None else self.divergence
         functions = model.functions(self.tolerance, self._is_stepwise)
-        memory = new_memory(functions, not model.is_deterministic, self.thetas[0])
+        memory = new_memory(functions, not model.is_deterministic, len(self._disturbances) > 0, self.thetas[0])
         return functions, Task(model.spec.output_noise_varies, self.informs, divergence), memory

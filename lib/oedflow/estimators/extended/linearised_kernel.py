@@ -18,6 +18,7 @@ from oedflow.estimators.extended.filter import (
     predict_output,
     propagate,
 )
+from oedflow.model.disturbance import COEFFICIENTS, whiten
 
 LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, WIDEST_SD, SCALE = range(6)
 AT_ROW, MOVES = 0, 1
@@ -45,7 +46,7 @@ class Steps(NamedTuple):
     varying: Floats
     """Shape (steps, channels, candidates): the first channels, or all of them."""
     fixed: Floats
-    """Shape (steps, other channels)."""
+    """Shape (steps, other channels). With disturbances, the channels end with each output's coefficients."""
     marks: Mask
     """Shape (steps, 2 + outputs): whether a step is AT_ROW, whether it MOVES, and which outputs it measures."""
 
@@ -56,6 +57,8 @@ class Memory(NamedTuple):
     """Shape (p, p, LANES)."""
     scratch: Floats
     candidates: np.ndarray
+    whitening: Floats
+    """Shape (outputs, 2, p, LANES), or empty: the states of the filters that take disturbances out of the slopes."""
 
 
 class Linearised(NamedTuple):
@@ -71,9 +74,10 @@ class Linearised(NamedTuple):
     """The snapshots before each step, or no rows."""
 
 
-def new_memory(model: Functions, noisy: bool, theta: Floats) -> Memory:
-    sums = aligned_rows(model.parameters, model.parameters)
-    return Memory(new_filter(model, theta, noisy), sums, aligned_rows(), np.empty(LANES, np.uint64))
+def new_memory(model: Functions, noisy: bool, disturbed: bool, theta: Floats) -> Memory:
+    p, outputs = model.parameters, model.outputs * disturbed
+    state = new_filter(model, theta, noisy, COEFFICIENTS * outputs)
+    return Memory(state, aligned_rows(p, p), aligned_rows(), np.empty(LANES, np.uint64), aligned_rows(outputs, 2, p))
 
 
 @hot_kernel
@@ -110,22 +114,24 @@ def filter_all(
                 for lane in range(lanes):
                     gathered[t, j, lane] = steps.varying[t, j, memory.candidates[lane]]
         if resumes:
-            _exchange(state, out.snapshots, first, lanes, np.bool_(False))
+            _exchange(memory, out.snapshots, first, lanes, np.bool_(False))
         sums.fill(0.0)
         block, excess = steps.varying if count == LANES else gathered, out.excess[first:]
         for t in range(len(block)):
             for j in range(varying):
+                row = _row_of_channel(model, j)
                 for lane in range(lanes):
-                    state.frame[np.uint64(n + j), lane] = block[t, j, lane]
+                    state.frame[row, lane] = block[t, j, lane]
             for j in range(steps.fixed.shape[1]):
                 if t == 0 or steps.fixed[t, j] != steps.fixed[t - 1, j]:
-                    state.frame[n + varying + j].fill(steps.fixed[t, j])
+                    state.frame[_row_of_channel(model, varying + j)].fill(steps.fixed[t, j])
             if t == 0 and not resumes:
                 begin(model, state, lanes)
+                memory.whitening.fill(0.0)
             if len(out.history):
-                _exchange(state, out.history[t], first, lanes, np.bool_(True))
+                _exchange(memory, out.history[t], first, lanes, np.bool_(True))
             _step(model, task, watch, memory, steps.marks[t], excess, lanes)
-        _exchange(state, out.snapshots, first, lanes, np.bool_(True))
+        _exchange(memory, out.snapshots, first, lanes, np.bool_(True))
         for lane in range(lanes):
             failure = 0.0  # Becomes NaN if any state has failed, seen or not.
             for i in range(n):
@@ -134,6 +140,12 @@ def filter_all(
             for c in range(p):
                 for d in range(p):
                     out.information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
+
+
+@inline
+def _row_of_channel(model: Functions, channel: int) -> np.uint64:
+    """The disturbances' coefficients follow the parameters, where the model does not read."""
+    return np.uint64(model.states + channel + model.parameters * (channel >= model.channels))
 
 
 @section
@@ -145,7 +157,7 @@ def _step(model: Functions, task: Task, watch: Watch, memory: Memory, marks: Mas
             _watch_outputs(state, watch, 1.0, memory.scratch, excess, lanes)
         for j in range(model.outputs if task.informs else 0):
             if marks[2 + j]:
-                _inform(state, j, task, memory.sums, memory.scratch, lanes)
+                _inform(state, j, task, memory.sums, memory.scratch, memory.whitening, lanes)
     propagate(model, state, lanes)
     if marks[MOVES] and len(watch.probes):
         observe(model, state, lanes)
@@ -155,14 +167,19 @@ def _step(model: Functions, task: Task, watch: Watch, memory: Memory, marks: Mas
 
 
 @inline
-def _inform(state: Filter, output: int, task: Task, sums: Floats, precision: Floats, lanes: int) -> None:
+def _inform(
+    state: Filter, output: int, task: Task, sums: Floats, precision: Floats, whitening: Floats, lanes: int
+) -> None:
     slopes, seen, variance = state.slopes, state.seen, state.variance
     predict_output(state, output, lanes)
     for lane in range(lanes):
         precision[lane] = 1 / variance[lane] if seen[VALUE, SD, output, lane] > 0 else np.nan
     if len(task.divergence):
         _discount(state.tangent, task.divergence, variance, precision, lanes)
-    for c in range(len(sums)):
+    if len(whitening):
+        steps = state.frame[len(state.frame) - COEFFICIENTS * (len(whitening) - output) :]
+        _add_whitened(steps, slopes, precision, whitening[output], sums, lanes)
+    for c in range(0 if len(whitening) else len(sums)):
         for d in range(c + 1):
             for lane in range(lanes):
                 sums[c, d, lane] += slopes[MEAN, c, lane] * slopes[MEAN, d, lane] * precision[lane]
@@ -174,6 +191,18 @@ def _inform(state: Filter, output: int, task: Task, sums: Floats, precision: Flo
                     weight = 2 * (seen[VALUE, SD, output, lane] * precision[lane]) ** 2
                     sums[c, d, lane] += slopes[SD, c, lane] * slopes[SD, d, lane] * weight
     condition(state, precision, lanes)
+
+
+@hot
+def _add_whitened(steps: Floats, slopes: Floats, precision: Floats, states: Floats, sums: Floats, lanes: int) -> None:
+    """The slopes of the sd are not yet in use, and lend their room."""
+    for c in range(len(sums)):
+        for lane in range(lanes):
+            value = slopes[MEAN, c, lane] * np.sqrt(precision[lane])
+            slopes[SD, c, lane] = whiten(steps, lane, value, states[:, c], lane)
+        for d in range(c + 1):
+            for lane in range(lanes):
+                sums[c, d, lane] += slopes[SD, c, lane] * slopes[SD, d, lane]
 
 
 @hot
@@ -243,13 +272,17 @@ def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, l
 
 
 @hot
-def _exchange(state: Filter, snapshots: Floats, first: int, lanes: Any, saving: np.bool_) -> None:
+def _exchange(memory: Memory, snapshots: Floats, first: int, lanes: Any, saving: np.bool_) -> None:
     """Copy the filter to `snapshots` from column `first` on, or back."""
+    state, whitening = memory.state, memory.whitening
     p, n = state.tangent.shape[:2]
     for row in range(len(snapshots)):
         block, i = divmod(row, n)
+        rest = row - n * (1 + p + len(state.covariance))
         own = (
-            state.frame[i]
+            whitening[rest // (2 * p), rest // p % 2, rest % p]
+            if rest >= 0
+            else state.frame[i]
             if block == 0
             else state.tangent[block - 1, i]
             if block <= p

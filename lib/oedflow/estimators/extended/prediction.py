@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Integers, Mask
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.jit import hot_kernel, section
 from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions
+from oedflow.estimators.densities import update_weights
 from oedflow.estimators.extended.filter import (
     Filter,
     begin,
@@ -29,6 +30,8 @@ from oedflow.experiment.schedule import UNMEASURED, Schedule
 from oedflow.model.response import Response
 
 RELATIVE_STEP = 1e-5
+NOTHING = 2
+"""Beside the sides of censoring, for what is not measured."""
 
 
 class _Runs(NamedTuple):
@@ -45,7 +48,9 @@ class _Runs(NamedTuple):
 class Predictor:
     def __init__(self, setups: Sequence[Setup], tolerance: float) -> None:
         self._setups, self._model, self._tolerance = setups, setups[0].model, tolerance
-        self._measured = np.concatenate([setup.experiment.measured for setup in setups])
+        self._measured = np.concatenate(
+            [np.where(each.experiment.measured, each.experiment.sides, NOTHING) for each in setups]
+        )
         self._offsets = np.cumsum([0, *(len(setup.experiment) for setup in setups)])
         self._fixed: _Runs | None = None
         self._filters: dict[bool, Filter] = {}
@@ -63,6 +68,13 @@ class Predictor:
             self._filters[is_filtered] = new_filter(functions, own[0], is_filtered)
         _predict(functions, self._filters[is_filtered], np.empty(LANES, np.int64), runs, own, data, self._measured, out)
         return out
+
+    def last_states(self, theta: Floats, data: Floats | None) -> tuple[Floats, Floats, Floats]:
+        """At the last row of the one experiment: the states, their derivatives (p, n) and their variances."""
+        self(theta[None, None], data)
+        state, n = self._filters[data is not None], len(self._model.states)
+        variances = np.zeros(n) if data is None else np.diag(state.covariance[..., 0])
+        return state.frame[:n, 0].copy(), state.tangent[..., 0].copy(), variances
 
     def _runs(self, thetas: Floats) -> _Runs:
         sets, groups, _ = thetas.shape
@@ -117,7 +129,7 @@ def _predict(
     runs: _Runs,
     thetas: Floats,
     data: Floats,
-    measured: Mask,
+    measured: Integers,
     out: Floats,
 ) -> None:
     """`rows` is room for each lane's row."""
@@ -148,7 +160,14 @@ def _predict(
 
 @section
 def _record(
-    state: Filter, j: int, rows: Integers, sets: Integers, data: Floats, measured: Mask, precision: Floats, out: Floats
+    state: Filter,
+    j: int,
+    rows: Integers,
+    sets: Integers,
+    data: Floats,
+    measured: Integers,
+    precision: Floats,
+    out: Floats,
 ) -> None:
     """Predict output j in each lane that is at a row, and condition on it if there are data."""
     lanes = len(rows)
@@ -162,10 +181,11 @@ def _record(
             for moment in range(2):
                 for c in range(len(state.tangent)):
                     out[moment, own, row, j, 1 + c] = state.slopes[moment, c, lane]
-        if len(data) and row != UNMEASURED and measured[row, j]:
-            precision[lane] = 1 / state.variance[lane]
+        if len(data) and row != UNMEASURED and measured[row, j] != NOTHING:
+            gap = data[own % len(data), row, j] - mean
+            precision[lane], pull = update_weights(gap, state.variance[lane], measured[row, j])
             for i in range(len(state.cross)):
-                state.frame[i, lane] += state.cross[i, lane] * precision[lane] * (data[own % len(data), row, j] - mean)
+                state.frame[i, lane] += state.cross[i, lane] * pull
         elif len(data):  # An output may be undefined where it is not measured.
             for i in range(len(state.cross)):
                 state.cross[i, lane] = 0.0

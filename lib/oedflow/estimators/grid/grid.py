@@ -9,7 +9,6 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.errors import Unreliable
-from oedflow.estimators.densities import count_constant
 from oedflow.estimators.grid.filter import GridSteps, filter_on_grid
 from oedflow.estimators.grid.points import MAX_POINTS
 from oedflow.estimators.replicates import FIT_ERROR, USUAL_WORK, log_det_error, relative_traces, shortfall, work_allowed
@@ -94,4 +93,4 @@ def _filter(setup: Setup, thetas: Floats, data: Floats, spacing: float) -> tuple
             )
             duals[block], matrices[block] = dual.T, matrix.T
     work = WORK_PER_TERM * terms + WORK_PER_SLOPE * (model.integrator_work - slopes)
-    return Likelihoods(duals[:, 0] + count_constant(model.is_count, measured, data), duals[:, 1:], matrices), work
+    return Likelihoods(duals[:, 0] + setup.log_constant(data), duals[:, 1:], matrices), work

@@ -13,7 +13,7 @@ from oedflow.arrays import Floats
 from oedflow.engine.elementary import exp, finite_or_zero, log
 from oedflow.engine.jit import helper
 from oedflow.engine.lanes import LANES, VALUE
-from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score
+from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score, variance_slope
 from oedflow.estimators.grid.points import Points
 
 
@@ -59,7 +59,7 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
                 mean[i, VALUE, lane] - moments[0, lane],
                 finite_or_zero(sd[i, VALUE, lane] ** 2),
             )
-            square, cube, fourth = central_powers(gap, own, count)
+            square, cube, fourth = central_powers(gap, mean[i, VALUE, lane], own, count)
             moments[1, lane] += weight * square
             moments[2, lane] += weight * cube
             moments[3, lane] += weight * fourth
@@ -72,8 +72,9 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
                 )
                 moved, shift = mass[i, 1 + c, lane], mean[i, 1 + c, lane]
                 slopes[0, c, lane] += moved * gap + weight * shift
+                widening = 2 * gap + variance_slope(mean[i, VALUE, lane], spread**2, count)
                 slopes[1, c, lane] += moved * (gap**2 + spread**2) + weight * (
-                    (2 * gap + count) * shift + 2 * spread * sd[i, 1 + c, lane]
+                    widening * shift + 2 * spread * sd[i, 1 + c, lane]
                 )
     return moments, slopes
 

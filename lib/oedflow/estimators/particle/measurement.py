@@ -13,7 +13,7 @@ from oedflow.arrays import Floats
 from oedflow.engine.elementary import chained, finite_or_zero
 from oedflow.engine.jit import hot, inline
 from oedflow.engine.lanes import MEAN, SD, VALUE, Functions, is_count
-from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score
+from oedflow.estimators.densities import IMPOSSIBLE, central_powers, log_density, orthonormal, score, variance_slope
 from oedflow.estimators.particle.resampling import dot, exponentiate, total
 
 LONG, SHORT = 0, 1
@@ -82,7 +82,8 @@ def store_outputs(
                 k, sd = np.uint64(first + lane), seen[VALUE, SD, j, lane]
                 increment = score((value - seen[VALUE, MEAN, j, lane]) / sd, sd, scratch[MEAN, lane], scratch[SD, lane])
                 changes[j, MEAN, c, k] = finite_or_zero(scratch[MEAN, lane])
-                changes[j, _VARIANCE, c, k] = finite_or_zero(2 * sd * scratch[SD, lane] + count * scratch[MEAN, lane])
+                through_mean = variance_slope(seen[VALUE, MEAN, j, lane], sd * sd, count) * scratch[MEAN, lane]
+                changes[j, _VARIANCE, c, k] = finite_or_zero(2 * sd * scratch[SD, lane] + through_mean)
                 changes[j, _LOG_DENSITY, c, k] = finite_or_zero(increment)
 
 
@@ -114,7 +115,7 @@ def measure(
         reweighting[k] = posterior[k] - weights[k]
     for k in range(size):  # Each particle's share of the measurement's central moments.
         weight, gap = weights[k], law[MEAN, k] - predicted
-        square, cube, power = central_powers(gap, law[_VARIANCE, k], count)
+        square, cube, power = central_powers(gap, law[MEAN, k], law[_VARIANCE, k], count)
         first[k], second[k], third[k], fourth[k] = weight * gap, weight * square, weight * cube, weight * power
     variance = total(second)
     sd = math.sqrt(variance)

@@ -16,7 +16,6 @@ from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.lanes import LANES, Functions
 from oedflow.engine.random_numbers import new_stream
 from oedflow.errors import OVERFLOW, ModelFailure, Unreliable
-from oedflow.estimators.densities import count_constant
 from oedflow.estimators.matrices import generalised_inverse
 from oedflow.estimators.particle.filter import filter_particles
 from oedflow.estimators.particle.guide import solve_guide
@@ -77,8 +76,7 @@ class Filters:
             values.append(np.mean([run.log_likelihood.sum() for run in pair]))
             scores.append(np.mean([run.scores[LONG].sum(axis=(0, 1)) for run in pair], axis=0))
             matrices.append(_product(pair, LONG))
-        constants = count_constant(self.setup.model.is_count, self.setup.experiment.measured, data)
-        return Likelihoods(values + constants, np.array(scores), np.array(matrices))
+        return Likelihoods(values + self.setup.log_constant(data), np.array(scores), np.array(matrices))
 
     def _arguments(self, theta: Floats) -> tuple[Functions, Floats, Floats, Integers, Mask]:
         setup = self.setup

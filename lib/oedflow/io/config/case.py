@@ -19,6 +19,7 @@ from oedflow.schema import Bounds, Count, File, Misplaced, Name, Number, Section
 from oedflow.sequential.settings import NextRun
 
 MAX_SAMPLES = 100_000
+MAX_RIVALS = 20
 EXPERIMENT, MEASURE = "experiment", "measure"
 FIRST, IGNORE = "first", "none"
 
@@ -79,6 +80,7 @@ class Case(Section):
     limits: dict[Name, Bounds] = {}
     previous: Annotated[list[File], BeforeValidator(as_list)] = []
     next: NextRun = NextRun()
+    rivals: Annotated[list[str], BeforeValidator(as_list), Field(max_length=MAX_RIVALS)] = []
     simulations: Annotated[int, Field(ge=0, le=100_000)] = 200
     """How many experiments are simulated and fitted as evidence; 0 skips that check."""
 
@@ -143,8 +145,7 @@ class Case(Section):
             raise Misplaced("a parameter is listed twice. List each once", "criterion", "Ds")
         if self.criterion.c is not None:
             try:
-                if isinstance(model.expand(self.criterion.c, model.parameters), float):
-                    raise ValueError("the formula has no parameter in it. Write the quantity to estimate")
+                model.check_quantity(self.criterion.c)
             except ValueError as error:
                 raise Misplaced(str(error), "criterion", "c") from None
 
@@ -155,14 +156,23 @@ class Case(Section):
         for name, entry in self.inputs.items():
             if unused := entry.model_fields_set - {"levels", "range"}:
                 raise Misplaced(reason, "inputs", name, min(unused))
+        if "start" in self.next.model_fields_set:
+            raise Misplaced(reason, "next", "from")
         try:
             self.next.check_against(model)
         except Misplaced as error:
             raise Misplaced(str(error), "next", *error.keys) from None
 
     def _check_dynamic(self, model: ModelSpec) -> None:
-        if "next" in self.model_fields_set:
-            raise Misplaced("it applies only to a model without states. Remove it", "next")
+        if unused := self.next.model_fields_set - {"start"}:
+            raise Misplaced("it applies only to a model without states. Remove it", "next", min(unused))
+        if self.next.start == "end" and (
+            late := [name for name, entry in model.inputs.items() if entry.delay or entry.duration]
+        ):
+            raise Misplaced(
+                f"'{late[0]}' acts after its row, so the states at the end do not say all that is to come. Remove this key",
+                *("next", "from"),
+            )
         self._check_times(model)
         if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
             raise Misplaced(f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations")
@@ -174,6 +184,10 @@ class Case(Section):
             )
         if self.estimator.method == "grid" and not model.has_one_noisy_state:
             raise Misplaced("the grid needs exactly one state, with noise. Use 'auto'", "estimator", "method")
+        if self.estimator.method == "extended" and (
+            model.is_deterministic or any(output.is_count for output in model.outputs.values())
+        ):
+            raise Misplaced("it is for noisy states, and outputs that are no counts. Use 'auto'", "estimator", "method")
         if isinstance(self.search, GpoSearch):
             self.search.check_against(self.inputs, self.rows)
             if self.limits:

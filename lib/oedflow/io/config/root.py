@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from oedflow.errors import UserError, suggestion
 from oedflow.formulas.definition import ModelSpec, by_name
 from oedflow.io.config.case import Case, text_levels
+from oedflow.io.config.drift_study import DriftStudy
 from oedflow.io.config.input_paper import InputPaper
 from oedflow.schema import FolderName, Misplaced, Section
 from oedflow.sequential.study_settings import SequentialPaper, Study
@@ -41,6 +42,7 @@ class Config(Section):
     input_paper: InputPaper | None = None
     studies: dict[FolderName, Study] = Field({}, max_length=MAX_CASES)
     sequential_paper: SequentialPaper | None = None
+    drift_study: DriftStudy | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -74,6 +76,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_against_models("cases", self.cases)
+        for name, case in self.cases.items():
+            with _below("cases", name, "rivals"):
+                self._check_rivals(case)
         self._check_against_models("studies", self.studies)
         if self.input_paper:
             with _below("input_paper"):
@@ -81,6 +86,9 @@ class Config(Section):
         if self.sequential_paper:
             with _below("sequential_paper"):
                 self.sequential_paper.check_against(self.studies)
+        if self.drift_study:
+            with _below("drift_study"):
+                self.drift_study.check_against(self.models)
         return self
 
     def _check_against_models(self, section: str, entries: Mapping[str, Case | Study]) -> None:
@@ -92,6 +100,29 @@ class Config(Section):
                 if entry.model not in self.models:
                     raise Misplaced(f"no such model. {suggestion(entry.model, self.models)}", "model")
                 entry.check_against(self.models[entry.model])
+
+    def _check_rivals(self, case: Case) -> None:
+        own = self.models[case.model]
+        for k, name in enumerate(case.rivals):
+            if name not in self.models:
+                raise Misplaced(f"there is no model '{name}'. {suggestion(name, self.models)}")
+            if name in (case.model, *case.rivals[:k]):
+                raise Misplaced(f"'{name}' would be compared with itself. List each other model once")
+            outputs = self.models[name].outputs
+            if outputs.keys() != own.outputs.keys():
+                raise Misplaced(f"'{name}' must have the same outputs: {', '.join(own.outputs)}. Rename or add them")
+            for output in (key for key, law in outputs.items() if law.is_count != own.outputs[key].is_count):
+                raise Misplaced(f"only one of the models counts '{output}', so their likelihoods do not compare")
+
+    def rival_jobs(self, name: str) -> dict[str, Job]:
+        """Cases that read the same tables, and only fit."""
+        case = self.cases[name]
+        reading = {key: getattr(case, key) for key in ("columns", "start", "previous")}
+        cases = {rival: Case.model_construct(model=rival, **reading) for rival in case.rivals}
+        return {
+            key: Job.model_construct(name=name, seed=self.seed, model=self.models[key], case=own)
+            for key, own in cases.items()
+        }
 
     @property
     def designed(self) -> list[str]:

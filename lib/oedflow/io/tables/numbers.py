@@ -11,6 +11,13 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '’\u00a0\u202f]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_LIMIT = re.compile(r"([<≤＜]|([>≥＞]))=?\s*")
+
+
+def split_limit(cell: str) -> tuple[int, str]:
+    """−1 for a cell such as <0.8, 1 for one such as >100 and otherwise 0, with the rest of it."""
+    sign = _LIMIT.match(cell)
+    return (1 if sign[2] else -1, cell[sign.end() :]) if sign and is_number(cell[sign.end() :]) else (0, cell)
 
 
 def _readings(cell: str) -> dict[str, float]:
@@ -45,7 +52,7 @@ class Notation:
     def shown_by(cls, cells: Iterable[str], usual_mark: str | None) -> "Notation":
         marks, groups = set(), False
         for cell in cells:
-            if len(readings := _readings(cell)) == 1:
+            if len(readings := _readings(split_limit(cell)[1])) == 1:
                 (mark,) = readings
                 marks.add(mark)
                 groups |= ("," if mark == "." else ".") in cell

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.files import write_text
 from oedflow.io.tables.cells import Cells, Matcher, find_cells, missing_column
-from oedflow.io.tables.numbers import Notation
+from oedflow.io.tables.numbers import Notation, split_limit
 from oedflow.io.tables.text import SPACES
 
 if TYPE_CHECKING:
@@ -76,6 +76,16 @@ class Table:
         for index in () if may_be_missing else np.flatnonzero(np.isnan(values))[:1]:
             raise self.fault(index, name, "only a measurement or a dose may be missing. Fill it in, or remove the row")
         return values
+
+    def measurements(self, name: str) -> tuple[Floats, Integers]:
+        """The numbers, and on which side of its number each measurement lies."""
+        cells = self.cells[position := self._position(name)]
+        limits = {} if isinstance(cells, np.ndarray) else {cell: split_limit(cell) for cell in set(cells)}
+        if not any(side for side, _ in limits.values()):
+            return self.numbers(name, may_be_missing=True), np.zeros(len(cells), int)
+        sides, numbers = zip(*(limits[str(cell)] for cell in cells), strict=True)
+        bare = replace(self, cells={**self.cells, position: list(numbers)})
+        return bare.numbers(name, may_be_missing=True), np.array(sides)
 
     def converted(self, name: str, cells: list[str], convert: Callable[[str], Any]) -> list[Any]:
         """`convert` says by a ValueError what is wrong with a cell."""
@@ -179,5 +189,5 @@ def _body(path: Path, cells: Cells, columns: list[int], numeric: int) -> tuple[l
 
 def _are_units(cells: list[str]) -> bool:
     """Whether a row is a second header line. A lone word could be a mistyped number, so it needs brackets."""
-    has_number = any(re.match(r"[-+−.,(\[]*\d(?!/\D)", cell) for cell in cells)
+    has_number = any(re.match(r"[-+−.,(\[<>≤≥= ]*\d(?!/\D)", cell) for cell in cells)
     return not has_number and (sum(map(bool, cells)) > 1 or cells[0].startswith(("(", "[")))

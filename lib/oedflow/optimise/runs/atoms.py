@@ -35,7 +35,7 @@ class RunMixture(RegionMixture):
             typical = respond(model, model.nominal[None], self.region.grid(500))
             self.noise = assumed_noise(model.has_unknown_noise, typical.mean[0], typical.sd[0])
         candidates, self.undefined = self._usable_candidates()
-        earlier = regression.previous_informations(model, thetas, problem.previous, self.noise)
+        earlier = regression.previous_informations(model, thetas, problem.previous, self.noise) + problem.known
         for theta in thetas[~np.isfinite(earlier).all(axis=(1, 2))][:1]:
             for runs in problem.previous:
                 regression.total_information(model, theta, runs)

@@ -160,7 +160,7 @@ def _least_efficiency(problem: Problem, found: ChosenRuns) -> float:
     """With previous runs the bound is a tangent, which is tight only near the number of runs that it was made for."""
     points, counts = np.unique(found.runs, axis=0, return_counts=True)
     share = best = found.optimum.least_efficiency(_value(found.mixture, found.runs))
-    for _ in range(_REFINEMENTS if problem.previous and best < 0.98 else 0):
+    for _ in range(_REFINEMENTS if (problem.previous or np.any(problem.known)) and best < 0.98 else 0):
         samples = max(share, 0.01) * len(found.runs)
         mixture, optimum = _solved(problem, samples, found.belief)
         share = optimum.least_efficiency(mixture.true_value(points, counts / samples)) * samples / len(found.runs)
@@ -171,7 +171,7 @@ def _least_efficiency(problem: Problem, found: ChosenRuns) -> float:
 def _precision(problem: Problem, runs: Experiment) -> Appraisal:
     model, theta, noise = problem.model, problem.model.nominal, problem.model.noise_levels
     own = regression.total_informations(model, theta[None], runs, noise)[0]
-    total = own + regression.previous_informations(model, theta[None], problem.previous, noise)[0]
+    total = own + regression.previous_informations(model, theta[None], problem.previous, noise)[0] + problem.known
     precision = Layout(model).precision(theta, Information(own, "exact"), len(runs), Arrow(total))
     precision.warnings = _warnings(model, total)
     return Appraisal(**vars(precision), criterion=problem.goal.name)

@@ -15,7 +15,7 @@ from oedflow.goals import fragility
 from oedflow.goals.criteria import Criterion
 from oedflow.goals.robustness import equivalent_lengths
 from oedflow.model.model import Model
-from oedflow.model.response import curves
+from oedflow.model.response import shown_curves
 from oedflow.optimise.runs.atoms import RunMixture
 from oedflow.problem import Problem
 from oedflow.results import Curves, DistinctRun
@@ -36,7 +36,7 @@ def response(model: Model, region: Region, runs: Floats) -> tuple[list[DistinctR
     held, uses = np.unique(np.delete(runs, along, axis=1), axis=0, return_counts=True)
     held = held[np.sort(np.argsort(-uses, kind="stable")[:MOST_CURVES])]
     lines = [np.insert(np.tile(rest, (len(values), 1)), along, values, axis=1) for rest in held]
-    means, *responses = (curves(model, model.nominal[None], where)[0] for where in (points, *lines))
+    means, *responses = (shown_curves(model, model.nominal[None], where)[0] for where in (points, *lines))
     distinct = [
         DistinctRun(model.spec.named_inputs(point), count, _named(model.outputs, mean))
         for point, count, mean in zip(points.tolist(), repeats.tolist(), means.T, strict=True)
@@ -73,7 +73,10 @@ class Outlook:
         return regression.total_informations(model, thetas, Experiment.regular(model.spec, runs), self.mixture.noise)
 
     def _earlier(self, thetas: Floats) -> Floats:
-        return regression.previous_informations(self.problem.model, thetas, self.problem.previous, self.mixture.noise)
+        return (
+            regression.previous_informations(self.problem.model, thetas, self.problem.previous, self.mixture.noise)
+            + self.problem.known
+        )
 
     def _criterion(self, thetas: Floats) -> Criterion:
         """With targets for each of `thetas`."""

@@ -33,7 +33,7 @@ def gradient(objective: Objective, sequence: Floats) -> Floats:
 def _slopes(single: LinearisedFilter, sequence: Floats, history: Floats, weight: Floats, penalty: float) -> Floats:
     """Of tr(weight × information) − penalty × excess."""
     schedule, rows = single.schedule, history.shape[1]
-    points = np.vstack([history.T, schedule.drives(sequence[..., None])[..., 0].T, schedule.fixed.T]).copy()
+    points = np.vstack([history.T, schedule.drives(sequence[..., None])[..., 0].T, single.fixed.T]).copy()
     width, slopes = rows + schedule.driven, np.zeros((len(schedule), schedule.driven))
     sizes = np.abs(points[:width]).mean(axis=1)
     steps = (INTEGRATED_STEP if single.model.is_continuous else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)

@@ -106,6 +106,8 @@ def response(problem: Problem, experiment: Experiment) -> list[Band]:
     )
     finished = runs[np.isfinite(runs).all(axis=(1, 2))]
     low, high = np.quantile(finished, BAND, axis=0) if len(finished) else np.full((2, *nominal.shape), np.nan)
+    for part in (nominal, low, high):
+        part[:, len(model.states) :] = model.laws.from_working_scale(part[:, len(model.states) :])
     return [
         Band(
             name,

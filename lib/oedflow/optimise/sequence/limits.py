@@ -69,13 +69,17 @@ class Check:
             return "the model fails"
         row, side = np.unravel_index(self.rates.argmax(), self.rates.shape)
         name, extreme = self.worst(problem), self.extremes[row, side]
+        if name in problem.model.outputs and problem.model.spec.outputs[name].median:
+            extreme = math.exp(extreme)
         beyond = f"above {{:g}}, up to {extreme:.4g}" if side else f"below {{:g}}, down to {extreme:.4g}"
         return f"'{name}' goes {beyond.format(problem.limits[name][side])}"
 
 
 def stated_limits(problem: Problem) -> Floats:
-    """Shape (signals, 2)."""
-    return np.array([problem.limits.get(name, (-math.inf, math.inf)) for name in signal_names(problem.model)])
+    """Shape (signals, 2), on the outputs' working scale."""
+    model, n = problem.model, len(problem.model.states)
+    ends = np.array([problem.limits.get(name, (-math.inf, math.inf)) for name in signal_names(model)])
+    return np.vstack([ends[:n], model.laws.to_working_scale(ends[n:].T).T])
 
 
 def watching(

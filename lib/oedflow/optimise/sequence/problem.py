@@ -112,7 +112,7 @@ class SequenceProblem(Problem):
             thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.is_averaged else model.nominal[None]
         varies = self.criterion.name == "c"
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
-        base = np.zeros((len(thetas), p, p))
+        base = np.zeros((len(thetas), p, p)) + self.known
         for each in self.previous:
             base += shared_part(
                 LinearisedFilter(model, thetas, each, tolerance=PRECISE).run()[0][:, 0], model.is_per_experiment
@@ -174,7 +174,7 @@ class SequenceProblem(Problem):
 def previous_information(problem: Problem) -> Floats:
     """What the previous experiments tell a new one, at the nominal values."""
     model, rng = problem.model, problem.rng("previous")
-    total = np.zeros((len(model.parameters),) * 2)
+    total = np.zeros((len(model.parameters),) * 2) + problem.known
     for each in problem.previous:
         try:
             total += shared_part(

@@ -1,7 +1,6 @@
-"""What a fit's residuals show: wild measurements, and noise that is larger than stated."""
+"""Finding wild measurements."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +9,12 @@ from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.result import Likelihood
 from oedflow.inference.log_likelihood import LogLikelihood
-from oedflow.inference.noise import LEAST_FREEDOM, NoiseEstimate, estimate_noise, leverages
+from oedflow.inference.noise import estimate_noise, leverages
 from oedflow.inference.restarts import scattered
-from oedflow.model.model import Model
 from oedflow.seeds import generator
 
 FALSE_ALARM = 1e-4
-"""The chance of a warning about the residuals when the model is right."""
+"""The chance of such a warning when the model is right."""
 WILD = 6.0
 """A measurement is suspect this many sds from its prediction, or this many of its output's ranges from the median."""
 _MOST_SUSPECTS = 3
@@ -24,37 +22,17 @@ _OFF_THE_CHART = 300
 """A miss of this many times the other measurements' range is wild, however few they are."""
 _COUNT_FREEDOM = 20
 """Counts have heavier tails than the normal law, like a t with about this many degrees of freedom."""
-_FILTER_ERROR = 1.3
-"""The extended Kalman filter's variances may be off by this factor."""
-
-
-def noise_warnings(model: Model, residuals: Floats, measured: Mask, noise: NoiseEstimate) -> Iterator[str]:
-    """`residuals` are in units of their sd, with shape (outputs, rows)."""
-    for name, own, seen, level, freedom in zip(model.outputs, residuals, measured, *noise[1:3], strict=True):
-        ratio = (own**2).sum() / max(freedom, LEAST_FREEDOM)
-        excess = ratio / (1.0 if model.is_deterministic else _FILTER_ERROR)
-        if not seen.any():
-            yield f"There is no measurement of {name}."
-        elif math.isnan(level):
-            yield f"No data are left to estimate the noise of {name}. Add runs, or state it."
-        elif math.isnan(ratio):
-            yield f"The residuals of {name} were not checked, because the extended Kalman filter fails."
-        # Chernoff's bound on the tail of χ².
-        elif excess > 1 and freedom * (excess - 1 - math.log(excess)) / 2 > -math.log(FALSE_ALARM):
-            yield (
-                f"The residuals of {name} are {math.sqrt(ratio):.3g} times its stated noise, so the standard "
-                "errors are too small. Check the model, or leave the noise out to have it estimated."
-            )
 
 
 def suspect_measurements(outputs: Floats, measured: Mask, residuals: Floats) -> Integers:
     """The flat index of the one that stands out most, if any does. The arrays have shape (outputs, rows)."""
-    distances = np.zeros_like(outputs)
+    distances, sizes = np.zeros_like(outputs), np.ones((len(outputs), 1))
     for j in np.flatnonzero(measured.any(axis=1)):
         low, middle, high = np.quantile(outputs[j, measured[j]], [0.2, 0.5, 0.8], method="nearest")
         distances[j, measured[j]] = np.abs(outputs[j, measured[j]] - middle) / (high - low or np.inf)
+        sizes[j] = max(1.0, 1.5 * np.median(np.abs(residuals[j, measured[j]])))  # The noise may be understated.
     # A value that is far from all others may bend the whole fit, so that another is predicted worst.
-    ranking = distances if distances.max() > WILD else np.nan_to_num(np.abs(residuals))
+    ranking = distances if distances.max() > WILD else np.nan_to_num(np.abs(residuals) / sizes)
     return np.flatnonzero((ranking == ranking.max()) & (ranking > WILD))[:1]
 
 
@@ -92,9 +70,10 @@ def _all_rejected(exact: LogLikelihood, quick: Likelihood, outputs: Floats, susp
     if maxima.log_likelihoods.max() == -np.inf:
         return False
     with np.errstate(all="ignore"):
-        refit, noise, freedom, information = estimate_noise(rest, layout, starts[0], exact.data)
+        refit, noise, freedom, information, _ = estimate_noise(rest, layout, starts[0], exact.data)
         _, sd, residuals, roots = (
-            part[0] for part in whole.standardised(refit[None, layout.entries], exact.data, np.nan_to_num(noise, nan=1))
+            part[0]
+            for part in whole.standardised(refit[None, layout.entries], exact.data, np.nan_to_num(noise, nan=1))[:4]
         )
         spread = 1 + leverages(whole, roots, layout.covariances(information)).flat[suspects]
         misfit = np.maximum((residuals**2 * rest.measured).sum(axis=1) / np.maximum(freedom, 1), 1)

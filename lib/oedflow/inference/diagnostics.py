@@ -1,0 +1,109 @@
+"""Testing one output's residuals: whether they are white, unrelated to the inputs, and as large as its noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtr, chdtrc, fdtrc
+
+from oedflow.arrays import Floats
+from oedflow.inference.drift import Drift, learn_drift
+from oedflow.inference.misfit import Misfit, learn_misfit
+from oedflow.inference.noise import LEAST_FREEDOM
+from oedflow.inference.series import Series, is_in_time, orthonormal
+from oedflow.model import disturbance
+from oedflow.model.disturbance import SIZE, WHITE
+from oedflow.model.model import Model
+
+LEAST_CONTRASTS = 10
+"""Fewer degrees of freedom do not show a pattern."""
+ODDS_IN_TIME, ODDS_OF_A_CURVE = 1.5, 20.0
+"""The Bayes factors at which a disturbance is accepted. White noise passes the first in about 2% of records."""
+SIGNIFICANCE = 0.003
+MOST_LAGS = 40
+_ROUNDING = 1e-6
+"""Residuals that are this small beside the measurements are those of the computation, which are never white."""
+_MEMORIES = 3.0 ** np.arange(6)
+"""In gaps, the times over which the inputs are averaged for the test."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    series: Series
+    size: float = 1.0
+    """The residuals' sd over the output's noise, if they contradict it."""
+    pattern: Drift | Misfit | None = None
+    follows_inputs: bool = False
+    is_tested: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return self.pattern is None and self.size == 1
+
+    @property
+    def disturbance(self) -> Floats:
+        """The most likely one."""
+        return self.pattern.best if isinstance(self.pattern, Drift) else WHITE * [self.size, 1, 1, 1]
+
+    def draw(self, index: int) -> Floats:
+        return self.pattern.draws[index] if isinstance(self.pattern, Drift) else self.disturbance
+
+    def whitened(self, errors: Floats, columns: Floats) -> Floats:
+        if not isinstance(self.pattern, Drift) or self.series.gaps is None:
+            return columns / errors[SIZE]
+        return disturbance.whitened(self.series.gaps, errors, columns)
+
+
+def diagnose(model: Model, series: Series, size: float, signal: Floats) -> Diagnosis:
+    """`size` is from `contradicted_size`, and `signal` is the prediction over the sd."""
+    is_exact = np.linalg.norm(series.residuals) <= _ROUNDING * np.linalg.norm(signal)
+    if len(series.rows) < LEAST_CONTRASTS or is_exact or series.freedom < LEAST_CONTRASTS:
+        return Diagnosis(series, size)
+    if np.linalg.norm(series.contrasts) <= _ROUNDING * np.linalg.norm(series.residuals):
+        return Diagnosis(series, size)
+    found = learn_misfit(model, series) if series.gaps is None else learn_drift(series)
+    is_clear = found is not None and found.log_odds > math.log(ODDS_IN_TIME if is_in_time(model) else ODDS_OF_A_CURVE)
+    follows = False
+    if isinstance(found, Drift) and model.states and model.inputs:
+        follows = _chance_of_input_effect(found, found.best if is_clear else WHITE, signal) < SIGNIFICANCE
+    return Diagnosis(series, size, found if is_clear or follows else None, follows, is_tested=found is not None)
+
+
+def contradicted_size(squares: float, freedom: float, may_shrink: bool, slack: float) -> float:
+    """The residuals' sd in units of the stated noise, or 1 if chance and a factor of `slack` in variance explain it."""
+    if not freedom > LEAST_FREEDOM:
+        return 1.0
+    is_small = may_shrink and chdtr(freedom, squares * slack) < SIGNIFICANCE and freedom >= 3
+    is_large = chdtrc(freedom, squares / slack) < SIGNIFICANCE
+    return math.sqrt(max(squares / freedom, 1e-24)) if is_small or is_large else 1.0
+
+
+def autocorrelations(values: Floats, gaps: Floats | None = None) -> Floats:
+    """From a lag of one measurement on, within each experiment if their `gaps` show several."""
+    if len(values) < 3 or not values.any():
+        return np.empty(0)
+    runs = np.zeros(len(values), int) if gaps is None else np.cumsum(np.isinf(gaps))
+    lags = range(1, min(MOST_LAGS, max(np.bincount(runs).max() // 3, 1)) + 1)
+    sums = [np.sum(values[lag:] * values[:-lag] * (runs[lag:] == runs[:-lag])) for lag in lags]
+    return np.array(sums) / (values @ values)
+
+
+def _chance_of_input_effect(drift: Drift, errors: Floats, signal: Floats) -> float:
+    """By the F test of adding each input's recent past and the squared prediction, with the disturbance filtered out."""
+    series, gaps = drift.series, drift.series.gaps
+    assert gaps is not None
+    memories = _MEMORIES[_MEMORIES < len(gaps) / 4]
+    past = [disturbance.carried(gaps, np.array([1, 0, 2 / (drift.mean_gap * m), 1]), series.inputs) for m in memories]
+    terms = np.column_stack([series.inputs, *past, (signal - signal.mean()) ** 2])
+    residuals, slopes, terms = (
+        disturbance.whitened(gaps, errors, part) for part in (series.residuals[:, None], series.slopes, terms)
+    )
+    white = Series(series.rows, residuals[:, 0], slopes, series.is_own, series.owners, series.inputs, gaps)
+    basis = orthonormal(white.unexplained(terms), terms)
+    explained, count = np.sum((basis.T @ white.contrasts) ** 2), basis.shape[1]
+    rest = white.freedom - count
+    if not count or rest < LEAST_CONTRASTS:
+        return 1.0
+    return float(
+        fdtrc(count, rest, explained / count * rest / max(white.contrasts @ white.contrasts - explained, 1e-300))
+    )

@@ -1,0 +1,189 @@
+"""Learning the disturbance of a series that lies along one axis, from its restricted likelihood.
+
+A record that is a few correlation times long does not pin a disturbance down, and errors from the best one alone come
+out too small. So its posterior is sampled, by adaptive importance sampling over a unit cube with a uniform prior.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.engine.jit import hot, kernel
+from oedflow.experiment.region import even_spread
+from oedflow.inference.series import Series
+from oedflow.model import disturbance
+from oedflow.model.disturbance import COEFFICIENTS, DAMPING, FREQUENCY, PRECISION, SHARE, SIZE
+from oedflow.seeds import generator
+
+DRAWS = 16
+RATIOS = (0.02, 1e5)
+"""Of the disturbance's variance to the white noise's."""
+DAMPINGS = (0.02, 20.0)
+SLOWEST, FASTEST = 0.5, 3.0
+"""Its slower rate, times the longest record and times the mean gap."""
+_FIRST, _LATER, _MOST_ROUNDS = 128, 64, 10
+_PROMISING = 2.0
+"""A gain in log likelihood at which the first round is followed up."""
+_ENOUGH, _ELITE = 30, 10
+"""Effective sample sizes: for stopping, and for fitting the next proposal."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    series: Series
+    draws: Floats
+    """From the posterior, with shape (DRAWS, 4)."""
+    best: Floats
+    log_odds: float
+    """The log of the Bayes factor against white noise."""
+    gain: float
+    """In the log likelihood's maximum, over white noise of the best size."""
+
+    SETTINGS = 3
+
+    def score_variances(self, count: int, with_white: bool = True) -> Floats:
+        """Jᵀ Σ J for the slopes J, by experiment, averaged over the draws."""
+        series, half = self.series, np.zeros_like(self.series.slopes)
+        assert series.gaps is not None
+        for draw in self.draws:
+            own = (1.0 if with_white else draw[SHARE]) * series.slopes / 2
+            half += draw[SIZE] ** 2 * (own + draw[SHARE] * disturbance.carried(series.gaps, draw, series.slopes))
+        products = series.by_experiment(series.slopes, half / DRAWS, count)
+        return np.asarray(products + products.mT)
+
+    @property
+    def correlations(self) -> Floats:
+        """The disturbance's own, at each multiple of the mean gap within the longest record."""
+        count = min(math.ceil(self._span / self.mean_gap), len(self.series.rows))
+        pulse = np.eye(count + 1, 1)
+        return disturbance.carried(np.full(count + 1, self.mean_gap), self.best, pulse)[1:, 0]
+
+    @property
+    def persistence(self) -> float:
+        """How many times the variance of the mean square exceeds that for white noise."""
+        lags = self.correlations
+        return float(1 + 2 * self.best[SHARE] ** 2 * np.sum(lags**2 * np.linspace(1, 0, len(lags))))
+
+    @property
+    def correlation_time(self) -> float:
+        """Of its slower mode."""
+        frequency, damping = self.best[[FREQUENCY, DAMPING]].tolist()
+        return float(1 / (frequency * (damping - math.sqrt(max(damping**2 - 1, 0)))))
+
+    @property
+    def period(self) -> float | None:
+        """If its spectrum has a clear peak."""
+        return float(2 * math.pi / self.best[FREQUENCY]) if self.best[DAMPING] < 0.3 else None
+
+    @property
+    def mean_gap(self) -> float:
+        return _scales(self.series)[0]
+
+    @property
+    def _span(self) -> float:
+        return _scales(self.series)[1]
+
+
+def _scales(series: Series) -> tuple[float, float]:
+    """The mean gap between distinct times, and the longest record."""
+    assert series.gaps is not None
+    gaps = np.where(np.isfinite(series.gaps), series.gaps, 0.0)
+    spans = np.add.reduceat(gaps, np.flatnonzero(np.isinf(series.gaps)))
+    return float(gaps.sum() / max(np.count_nonzero(gaps), 1)), float(spans.max())
+
+
+def learn_drift(series: Series) -> Drift | None:
+    """None if no series has two distinct times."""
+    (gap, span), rng, freedom = _scales(series), generator(0, "drift"), series.freedom
+    if not gap:
+        return None
+    columns = np.column_stack([*series.bases, series.contrasts / np.linalg.norm(series.contrasts)])
+    ends = np.log([RATIOS, (SLOWEST / span, FASTEST / gap), DAMPINGS]).T
+
+    def settings(points: Floats) -> Floats:
+        ratio, rate, damping = np.exp(ends[0] + points * (ends[1] - ends[0])).T
+        frequency = rate * (damping + np.sqrt((damping**2 - 1).clip(min=0))).clip(min=1)
+        return np.column_stack([np.ones(len(points)), ratio / (1 + ratio), frequency, damping])
+
+    def evaluate(points: Floats) -> Floats:
+        out = np.empty((len(points), 3))
+        _restricted(series.gaps, columns, int(series.is_own.sum()), settings(points), out)  # type: ignore[arg-type]
+        return out
+
+    points = even_spread(_FIRST, 3)
+    terms, proposals = evaluate(points), []
+    for round_ in range(_MOST_ROUNDS + 1):
+        heights = np.nan_to_num(-(terms[:, 0] + terms[:, 1] + freedom * np.log(terms[:, 2])) / 2, nan=-np.inf)
+        logs = heights - np.log(_FIRST + _LATER * sum(_normal_density(points, *each) for each in proposals))
+        if heights.max() < _PROMISING or (round_ and _effective_size(logs) > _ENOUGH) or round_ == _MOST_ROUNDS:
+            break
+        proposals.append(_proposal(points, logs))
+        more = proposals[-1][0] + rng.standard_normal((_LATER, 3)) @ proposals[-1][1].T
+        more = more[((more > 0) & (more < 1)).all(axis=1)]
+        points, terms = np.vstack([points, more]), np.vstack([terms, evaluate(more)])
+    found, weights = settings(points), np.exp(logs - logs.max())
+    found[:, SIZE] = np.linalg.norm(series.contrasts) * np.sqrt(terms[:, 2] / (freedom - 2))
+    order = np.argsort(found[:, SIZE])
+    chosen = order[np.searchsorted(np.cumsum(weights[order]), (np.arange(DRAWS) + 0.5) / DRAWS * weights.sum())]
+    gain = np.nanmax(-(terms[:, 0] + len(columns) * np.log(terms[:, 2])) / 2)
+    odds = logs.max() + math.log(weights.sum())
+    return Drift(series, rng.permutation(found[chosen]), found[heights.argmax()], float(odds), max(float(gain), 0.0))
+
+
+def _effective_size(logs: Floats) -> float:
+    weights = np.exp(logs - logs.max())
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def _proposal(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
+    """A normal law's mean and Cholesky factor, from weights that are flattened until enough points count."""
+    while _effective_size(logs) < _ELITE and np.ptp(logs[np.isfinite(logs)]) > 1:
+        logs = logs * 0.7
+    weights = np.exp(logs - logs.max())
+    covariance = np.cov(points.T, aweights=weights, ddof=0) + 1e-12 * np.eye(3)
+    return np.average(points, axis=0, weights=weights), 1.3 * np.linalg.cholesky(covariance)
+
+
+def _normal_density(points: Floats, mean: Floats, root: Floats) -> Floats:
+    squares = (np.linalg.solve(root, (points - mean).T) ** 2).sum(axis=0)
+    return np.asarray(np.exp(-squares / 2) / np.prod(np.diag(root)) / (2 * math.pi) ** 1.5)
+
+
+@kernel
+def _restricted(gaps: Floats, columns: Floats, own: int, settings: Floats, out: Floats) -> None:
+    """For each disturbance: log det Σ, log det Xᵀ Σ⁻¹ X, and the generalised sum of squares of the last column on X."""
+    count, width = columns.shape
+    steps, row = np.empty((COEFFICIENTS, count)), np.empty(width)
+    states, gram = np.zeros((2, width)), np.empty((width, width))
+    for h in range(len(settings)):
+        disturbance.fill_coefficients(gaps, settings[h], steps)
+        gram.fill(0.0)
+        log_det, product, absorbed = 0.0, 1.0, 0.0
+        for k in range(count):
+            for i in range(width):
+                row[i] = disturbance.whiten(steps, k, columns[k, i], states, i)
+                for j in range(i + 1):
+                    gram[i, j] += row[i] * row[j]
+            product *= steps[PRECISION, k]
+            if product > 1e100 or k + 1 == count:
+                log_det, product = log_det - 2 * math.log(product), 1.0
+            if k + 1 == count or (own and gaps[k + 1] == np.inf):
+                absorbed += _absorb(gram, width - 1 if k + 1 == count else own)
+        out[h, 0], out[h, 1], out[h, 2] = log_det, absorbed, gram[-1, -1]
+
+
+@hot
+def _absorb(gram: Floats, count: int) -> float:
+    """Eliminate and clear the first columns of a lower triangle. Returns their log determinant, without empty ones."""
+    log_det = 0.0
+    for k in range(count):
+        pivot = gram[k, k]
+        log_det += math.log(pivot) if pivot > 0 else 0.0
+        for i in range(k + 1, len(gram) if pivot > 0 else 0):
+            for j in range(k + 1, i + 1):
+                gram[i, j] -= gram[i, k] * gram[j, k] / pivot
+        for i in range(k, len(gram)):
+            gram[i, k] = 0.0
+    return log_det

@@ -1,0 +1,168 @@
+"""From the maximum of a likelihood to errors that hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oedflow.arrays import Floats, Mask
+from oedflow.estimators.independent import IndependentErrors, Standardised
+from oedflow.estimators.layout import Arrow, Layout
+from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.syntax import names
+from oedflow.inference.agreement import Disagreement, find_disagreement
+from oedflow.inference.diagnostics import Diagnosis, contradicted_size, diagnose
+from oedflow.inference.intervals import VariancePart, intervals
+from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.noise import NoiseEstimate
+from oedflow.inference.profiles import Profile
+from oedflow.inference.series import series_of
+from oedflow.inference.widening import Widened, widen
+
+_FILTER_ERROR = 1.3
+"""The extended Kalman filter's variances may be off by this factor."""
+_LEAST_FREEDOM = 8.0
+"""Under a pattern. The standard error is an average over its posterior, and has most of that doubt in it already."""
+_TELLING = 0.3
+"""A censored measurement with less than this share of an exact one's information shows no pattern."""
+
+
+@dataclass(frozen=True)
+class Errors:
+    layout: Layout
+    vector: Floats
+    """The estimate, which filtering out a disturbance may have moved."""
+    information: Arrow
+    diagnoses: list[Diagnosis]
+    """One for each output."""
+    disagreement: Disagreement | None
+    is_filtered: bool
+    has_free_noise: Mask
+    profiles: list[Profile]
+    within: list[VariancePart]
+    between: VariancePart
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.disagreement and all(each.is_plain for each in self.diagnoses)
+
+    def intervals(self, errors: Floats) -> Floats:
+        """From the standard errors of `layout.reported`."""
+        return intervals(self.layout, self.vector, errors, self.profiles, self.within, self.between)
+
+
+def assess_errors(
+    exact: LogLikelihood,
+    predictor: IndependentErrors,
+    records: Sequence[Experiment],
+    noise: NoiseEstimate,
+    fitted: Standardised,
+    is_checkable: bool,
+) -> Errors:
+    """The `predictor` gives the `fitted` residuals, which are those of the `exact` likelihood if it `is_checkable`."""
+    layout, model, vector = exact.layout, exact.layout.model, noise.vector
+    is_checkable &= bool(np.isfinite(fitted.roots).all() and np.isfinite(fitted.residuals).all())
+    has_free_noise = _has_free_noise(layout, vector)
+    diagnoses = [
+        _diagnosis(layout, predictor, records, fitted, j, None if has_free_noise[j] else noise.freedom[j], is_checkable)
+        for j in range(len(model.outputs))
+    ]
+    disagreement = find_disagreement(layout, diagnoses, len(records)) if is_checkable else None
+    widened = Widened(vector, noise.information)
+    if disagreement or not all(each.is_plain for each in diagnoses):
+        widened = widen(replace(exact, likelihood=predictor), vector, fitted, diagnoses, disagreement)
+    plain = layout.covariances(noise.information)
+    within = [VariancePart(plain, float(noise.freedom.sum()) if has_free_noise.any() else np.inf)]
+    if noise.kept is not None:
+        within = _variance_parts(layout, predictor, noise, fitted, diagnoses, has_free_noise)
+    return Errors(
+        layout,
+        widened.vector,
+        widened.information,
+        diagnoses,
+        disagreement,
+        widened.filtered is not None,
+        has_free_noise,
+        _profiles(exact, predictor, noise, widened),
+        within,
+        VariancePart(0 * plain + widened.between, max(len(records) - 1, 1)),
+    )
+
+
+def _has_free_noise(layout: Layout, vector: Floats) -> Mask:
+    """For each output, whether the fit was free to choose the size of its errors."""
+    model, spec = layout.model, layout.model.spec
+    is_inside = (vector[:, None] != layout.bounds).all(axis=1)
+    free = {model.parameters[k] for k in layout.parameter[is_inside]} & set(spec.noise_parameters)
+    if not model.is_deterministic:
+        return np.full(len(model.outputs), bool(free))
+    used = [names(spec.expand(output.spread or "1")) for output in spec.outputs.values()]
+    return np.asarray(model.has_unknown_noise | [not free.isdisjoint(own) for own in used])
+
+
+def _diagnosis(
+    layout: Layout,
+    predictor: IndependentErrors,
+    records: Sequence[Experiment],
+    fitted: Standardised,
+    j: int,
+    freedom: float | None,
+    is_checkable: bool,
+) -> Diagnosis:
+    """Of output j, with its degrees of `freedom` if its noise is stated."""
+    model, residuals = layout.model, fitted.residuals[0, j]
+    used = predictor.measured[j] & (np.broadcast_to(fitted.weights, fitted.sd.shape)[0, j] > _TELLING)
+    if model.is_count[j]:  # A count that is all but certain has a residual of 0, and now and then a huge one.
+        used &= fitted.sd[0, j] > 0.5
+        freedom = freedom and freedom - np.sum(predictor.measured[j] & ~used)
+    is_own = model.is_per_experiment & bool(layout.own)
+    series = series_of(model, records, is_own, used, residuals, fitted.roots[0, :, j].T)
+    if not (is_checkable and used.any()):
+        return Diagnosis(series)
+    may_shrink = not (model.is_count[j] or predictor.sides[j].any())
+    slack = 1.0 if model.is_deterministic or model.spec.is_linear_gaussian else _FILTER_ERROR
+    size = contradicted_size(float(residuals[used] @ residuals[used]), freedom or 0.0, may_shrink, slack)
+    return diagnose(model, series, size, (fitted.mean[0, j] / fitted.sd[0, j])[series.rows])
+
+
+def _variance_parts(
+    layout: Layout,
+    predictor: IndependentErrors,
+    noise: NoiseEstimate,
+    fitted: Standardised,
+    diagnoses: Sequence[Diagnosis],
+    has_free_noise: Mask,
+) -> list[VariancePart]:
+    """What each estimate of noise contributes. Outputs whose noise has parameters count as one, since they may share them."""
+    outputs, is_pooled = len(diagnoses), has_free_noise & ~layout.model.has_unknown_noise
+    pools = [np.arange(outputs) == j for j in np.flatnonzero(~is_pooled)] + [is_pooled] * bool(is_pooled.any())
+    parts = []
+    for pool in pools:
+        first = int(pool.argmax())
+        roots = fitted.roots[:, :, np.flatnonzero(pool)] / diagnoses[first].size
+        blocks = predictor.sums(roots, roots[:, 0], layout.groups)[1][0]
+        is_known = diagnoses[first].is_plain and not has_free_noise[first]
+        freedom = np.inf if is_known else max(float(noise.freedom[pool].sum()), 0.5)
+        if patterns := [diagnoses[j].pattern for j in np.flatnonzero(pool) if diagnoses[j].pattern]:
+            freedom = max(freedom / max(each.persistence for each in patterns if each), _LEAST_FREEDOM)
+        parts.append(VariancePart(layout.sandwich(noise.information, blocks), freedom))
+    return parts
+
+
+def _profiles(
+    exact: LogLikelihood, predictor: IndependentErrors, noise: NoiseEstimate, widened: Widened
+) -> list[Profile]:
+    """With independent errors, the noise is held for the means and the reverse, which gives the F interval."""
+    model = exact.layout.model
+    is_noise = np.isin(model.parameters, model.spec.noise_parameters)
+    # A kink makes the extended Kalman filter's likelihood jump, since its gain does.
+    has_jumps = not model.is_deterministic and exact.likelihood is predictor and model.equations.signal_switches
+    if exact.is_monte_carlo or has_jumps:
+        return []
+    if noise.kept is None:
+        return [
+            Profile(exact, noise.vector, np.ones_like(is_noise), predictor.measured.sum() if is_noise.any() else np.inf)
+        ]
+    restricted = replace(exact, likelihood=predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept))
+    of_means = replace(exact, likelihood=widened.filtered) if widened.filtered else restricted
+    return [Profile(of_means, widened.vector, ~is_noise), Profile(restricted, noise.vector, is_noise)]

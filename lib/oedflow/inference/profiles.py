@@ -1,0 +1,193 @@
+"""The ends of profile-likelihood intervals, all sought at once.
+
+A stiff penalty draws each quantity towards a trial value while all else is fitted again. Wherever that settles is an
+exact point of the profile. The root of twice the fall there is nearly linear in the quantity, so secants find its end.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oedflow.arrays import Floats, Integers, Mask
+from oedflow.estimators.layout import Arrow, Layout
+from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.scoring import ascend
+
+STIFFNESS = 20.0
+"""The penalty's width is the step to the trial value over this."""
+CLOSE = 0.01
+"""A point whose root is within this share of the end's is close enough for a last secant."""
+FURTHEST = 1e4
+"""An end that lies beyond this many times the estimate and its error is open."""
+_GROWTH, _NARROW = 5.0, 1e-3
+_ROUNDS, _STEPS, _TOLERANCE = 24, 20, 2e-4
+
+
+class Targets(NamedTuple):
+    """Each is one of the parameters and then derived quantities, in one group of the layout."""
+
+    quantities: Integers
+    groups: Integers
+
+    def at(self, layout: Layout, vectors: Floats) -> tuple[Floats, Floats]:
+        """Each one's value and gradient by its group's parameters, from one vector for all or one for each."""
+        each = np.arange(len(self.groups))
+        thetas = vectors[each[:, None] % len(vectors), layout.entries[self.groups]]
+        values, gradients = layout.model.quantities(thetas)
+        return values[each, self.quantities], gradients[each, self.quantities]
+
+    def take(self, chosen: Integers | Mask) -> "Targets":
+        return Targets(self.quantities[chosen], self.groups[chosen])
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A likelihood whose maximum is the estimate, and those of the model's parameters that are free in it."""
+
+    likelihood: LogLikelihood
+    vector: Floats
+    is_free: Mask
+    measurements: float = np.inf
+    """Their number, if the noise's size is free too."""
+
+    def ends(self, targets: Targets, reaches: Floats) -> Floats:
+        """Shape (targets, 2), infinite where open. A quadratic likelihood would give the estimates ± their `reaches`."""
+        layout, count = self.likelihood.layout, len(reaches)
+        (top,), _, information = self.evaluate(self.vector[None])
+        arrow, (centres, gradients) = layout.arrow(information[0]), targets.at(layout, self.vector[None])
+        pulls = np.zeros((count, *information.shape[1:]))
+        pulls[np.arange(count), targets.groups, :, 0] = gradients * self.is_free
+        pulls = layout.gather(pulls[..., 0], pulls)[0]
+        directions = np.array([arrow.solve(pull) for pull in pulls])
+        variances = (pulls * directions).sum(axis=1)
+        ends = centres[:, None] + reaches[:, None] * [-1, 1]
+        falls = reaches**2 / variances / 2
+        if np.isfinite(self.measurements):
+            falls = self.measurements / 2 * np.log1p(2 * falls / self.measurements)
+        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > 0) & np.isfinite(top))):
+            twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
+            units = signs * reaches[twice]
+            heading = directions[twice] * (units / variances[twice])[:, None]
+            search = _Search(self, targets.take(twice), centres[twice], units, falls[twice], top, _damping(arrow))
+            ends[own] = (centres[twice] + units * search.run(heading)).reshape(-1, 2)
+        return ends
+
+    def evaluate(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        own = self.likelihood
+        values, scores, information = own.likelihood(vectors[:, own.layout.entries], own.data)
+        return values, scores * self.is_free, information * np.outer(self.is_free, self.is_free)
+
+
+def _damping(arrow: Arrow) -> float:
+    """Little enough for the first steps to follow the narrowest ridge."""
+    inflation = np.diag(arrow.rows)[: arrow.shared] * np.diag(arrow.covariances[0])[: arrow.shared]
+    return float(min(1e-3, 0.1 / inflation.max(initial=1.0)) / STIFFNESS**2)
+
+
+class _Point(NamedTuple):
+    place: float
+    """From the estimate, where a quadratic likelihood has the end at 1."""
+    root: float
+    """Of the fall in the likelihood. It is 1 at the end, and infinite where the model is undefined."""
+
+
+_UNKNOWN = _Point(math.inf, math.inf)
+
+
+@dataclass
+class _Bracket:
+    """The search for one end, between the furthest point inside, with its `vector`, and the nearest outside."""
+
+    vector: Floats
+    heading: Floats
+    furthest: float
+    trial: float = 1.0
+    inner: _Point = _Point(0.0, 0.0)
+    outer: _Point = _UNKNOWN
+    last: _Point = _Point(0.0, 0.0)
+    is_retried: bool = False
+    end: float | None = None
+
+    @property
+    def step(self) -> float:
+        return self.trial - self.inner.place
+
+    def add(self, vector: Floats, place: float, root: float) -> None:
+        secant = place + (1 - root) * (place - self.last.place) / (root - self.last.root)
+        if abs(root - 1) < CLOSE:
+            self.end = secant if abs(secant - place) < 0.2 * place else place
+            return
+        if root > 1:
+            self.outer = _Point(place, root)
+        elif place - self.inner.place > _NARROW * self.step and place < self.furthest:
+            self.heading = (vector - self.vector) / (place - self.inner.place)
+            self.vector, self.inner = vector, _Point(place, root)
+        else:  # It has met a bound, or gone on for ever.
+            self.end = math.inf
+            return
+        self.last = _Point(place, root) if math.isfinite(root) else self.last
+        low, high = self.inner.place, min(self.outer.place, _GROWTH * max(self.inner.place, 0.2))
+        if high - low < _NARROW * max(low, _NARROW):
+            self._close()
+        elif low < secant < high:
+            self.trial = secant
+        else:
+            self.trial = high if self.outer is _UNKNOWN else (low + high) / 2
+
+    def _close(self) -> None:
+        """At the edge of the model's domain, or where a fit from further off stopped short and must be tried again."""
+        if math.isinf(self.outer.root) or self.is_retried:
+            self.end = max(self.inner.place, 1.0) if math.isfinite(self.outer.root) else math.inf
+        self.trial, self.outer, self.is_retried = 1.2 * self.outer.place, _UNKNOWN, True
+
+
+@dataclass(frozen=True)
+class _Search:
+    """One row for each end. Places count from the estimates in `units`."""
+
+    profile: Profile
+    targets: Targets
+    centres: Floats
+    units: Floats
+    falls: Floats
+    top: float
+    damping: float
+
+    def run(self, headings: Floats) -> Floats:
+        """`headings` are how the vectors move with their places, at first."""
+        furthest = FURTHEST * np.maximum(np.abs(self.centres / self.units), 1)
+        brackets = [_Bracket(self.profile.vector, *each) for each in zip(headings, furthest, strict=True)]
+        for _ in range(_ROUNDS):
+            if not (active := [k for k, each in enumerate(brackets) if each.end is None]):
+                break
+            own = [brackets[k] for k in active]
+            trials, steps = np.array([(each.trial, each.step) for each in own]).T
+            starts = np.array([each.vector + each.heading * each.step for each in own])
+            for each, *point in zip(own, *self._points(np.array(active), starts, trials, steps), strict=True):
+                each.add(*point)
+        return np.array([each.end or (each.trial if math.isfinite(each.outer.root) else math.inf) for each in brackets])
+
+    def _points(self, k: Integers, starts: Floats, trials: Floats, steps: Floats) -> tuple[Floats, Floats, Floats]:
+        """The fitted vectors, with their places and roots."""
+        layout, targets = self.profile.likelihood.layout, self.targets.take(k)
+        goals, stiffness = self.centres[k] + self.units[k] * trials, STIFFNESS / (self.units[k] * steps)
+
+        def penalised(points: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
+            values, scores, information = self.profile.evaluate(points)
+            weights, own = 2 / self.falls[k[which]], targets.take(which)
+            values, scores = (values - self.top) * weights, scores * weights[:, None, None]
+            information *= weights[:, None, None, None]
+            quantities, gradients = own.at(layout, points)
+            misses, each = (quantities - goals[which]) * stiffness[which], np.arange(len(which))
+            gradients = gradients * stiffness[which, None] * self.profile.is_free
+            scores[each, own.groups] -= misses[:, None] * gradients
+            information[each, own.groups] += gradients[:, :, None] * gradients[:, None]
+            return values - misses**2 / 2, *layout.gather(scores, information)
+
+        maxima = ascend(penalised, starts, layout.bounds, _TOLERANCE, _STEPS, layout.own, self.damping)
+        quantities, is_defined = targets.at(layout, maxima.thetas)[0], np.isfinite(maxima.log_likelihoods)
+        heights = maxima.log_likelihoods + ((quantities - goals) * stiffness) ** 2 / 2
+        places = np.where(is_defined, (quantities - self.centres[k]) / self.units[k], trials)
+        return maxima.thetas, places, np.where(is_defined, np.sqrt((-heights / 2).clip(min=0)), np.inf)

@@ -1,0 +1,168 @@
+"""Errors that allow for what the residuals show.
+
+A disturbance in time that is unrelated to the inputs is filtered out, and the fit is repeated: generalised least squares.
+Any other pattern is the model's own error. Filtering that would trade the fit of the slow response for that of the fast
+one, so the estimate stays, and its covariance is the sandwich under the learnt errors.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oedflow.arrays import Floats, Mask
+from oedflow.estimators import matrices
+from oedflow.estimators.independent import IndependentErrors, Standardised
+from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.result import Likelihood, Likelihoods
+from oedflow.inference.agreement import Disagreement
+from oedflow.inference.diagnostics import Diagnosis
+from oedflow.inference.drift import DRAWS, Drift, learn_drift
+from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.misfit import Misfit
+from oedflow.inference.series import is_in_time
+
+FURTHEST_MOVE = 2.5
+"""In standard errors of least squares. An unrelated disturbance does not move the estimate further (Hausman's test)."""
+MOST_KURTOSIS = 8.0
+_LEFT_OVER = -2.0
+"""In log odds. The first disturbance has been fitted to these very residuals, which counts against any second."""
+
+
+@dataclass(frozen=True)
+class Widened:
+    vector: Floats
+    information: Arrow
+    """Its inverse is the covariance that holds."""
+    filtered: Likelihood | None = None
+    """With the disturbance filtered out, if the estimate is its maximum."""
+    between: Floats | float = 0.0
+    """The part of each experiment's covariance that comes from their disagreement."""
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """The `Likelihood` under these errors, one for each output, with the sds held as they were fitted."""
+
+    plain: IndependentErrors
+    sd: Floats
+    diagnoses: Sequence[Diagnosis]
+    errors: Sequence[Floats]
+
+    def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
+        response = self.plain.respond(thetas, data)
+        return self.of(np.concatenate([(data.mT - response.mean)[:, None], response.gradient], 1), thetas.shape[1])
+
+    def of(self, columns: Floats, groups: int) -> Likelihoods:
+        """From the residuals and then the slopes, with shape (sets, 1 + p, outputs, rows)."""
+        white = np.zeros(columns.shape)
+        for j, (diagnosis, errors) in enumerate(zip(self.diagnoses, self.errors, strict=True)):
+            rows = diagnosis.series.rows
+            own = (columns[:, :, j, rows] / self.sd[j, rows]).reshape(-1, len(rows)).T if len(rows) else None
+            if own is not None:
+                white[:, :, j, rows] = diagnosis.whitened(errors, own).T.reshape(len(columns), -1, len(rows))
+        return Likelihoods(
+            -(white[:, 0] ** 2).sum(axis=(1, 2)) / 2, *self.plain.sums(white[:, 1:], white[:, 0], groups)
+        )
+
+
+def widen(
+    plain: LogLikelihood,
+    vector: Floats,
+    fitted: Standardised,
+    diagnoses: Sequence[Diagnosis],
+    disagreement: Disagreement | None,
+) -> Widened:
+    """`plain` has independent errors, which are `fitted` at the estimate."""
+    layout, likelihood = plain.layout, plain.likelihood
+    assert isinstance(likelihood, IndependentErrors)
+    blocks = likelihood.sums(fitted.roots, fitted.roots[:, 0], layout.groups)[1][0]
+    arrow = layout.arrow(blocks)
+    covariances = _sandwich(layout, likelihood, fitted, diagnoses, blocks)
+    if disagreement:
+        between = _between(layout, arrow, covariances, disagreement.scores)
+        return Widened(vector, layout.with_covariances(arrow, covariances + between), between=between)
+    kept = Widened(vector, layout.with_covariances(arrow, covariances))
+    if not _may_filter(likelihood, diagnoses):
+        return kept
+    filtered = Filtered(likelihood, fitted.sd[0], diagnoses, [each.disturbance for each in diagnoses])
+    maxima = replace(plain, likelihood=filtered).climb(vector[None], 1e-6, 50)
+    moved, errors = maxima.thetas[0], kept.information.standard_errors
+    if not maxima.converged[0] or (np.abs(moved - vector) > FURTHEST_MOVE * errors).any():
+        return kept
+    is_noise = np.isin(layout.model.parameters, layout.model.spec.noise_parameters)
+    averaged = _averaged(layout, filtered, moved, plain.data) + covariances * np.outer(is_noise, is_noise)
+    return Widened(moved, layout.with_covariances(arrow, averaged), filtered)
+
+
+def _may_filter(likelihood: IndependentErrors, diagnoses: Sequence[Diagnosis]) -> bool:
+    """Also where outputs only need other weights."""
+    model = likelihood.model
+    if not model.is_deterministic or model.is_count.any() or likelihood.sides.any():
+        return False
+    if any(each.pattern and (each.follows_inputs or not is_in_time(model) or _has_bursts(each)) for each in diagnoses):
+        return False
+    return len(diagnoses) > 1 or diagnoses[0].pattern is not None
+
+
+def _has_bursts(diagnosis: Diagnosis) -> bool:
+    """As a model's error has at its sharp events, on which a filtered fit would rest."""
+    squares = diagnosis.whitened(diagnosis.disturbance, diagnosis.series.residuals[:, None]) ** 2
+    return bool(np.mean(squares**2) > MOST_KURTOSIS * np.mean(squares) ** 2)
+
+
+def _averaged(layout: Layout, filtered: Filtered, vector: Floats, data: Floats) -> Floats:
+    """The mean squared error of the estimate, over the disturbances that the data allow."""
+    response = filtered.plain.respond(vector[None, layout.entries], data)
+    columns, total = np.concatenate([(data.mT - response.mean)[:, None], response.gradient], 1), 0.0
+    for k in range(DRAWS):
+        own = replace(filtered, errors=[each.draw(k) for each in filtered.diagnoses])
+        score, rows = layout.gather(*own.of(columns, layout.groups)[1:])
+        arrow = Arrow(rows[0], layout.own)
+        step = (np.clip(vector + arrow.solve(score[0]), *layout.bounds.T) - vector)[layout.entries]
+        total = total + (layout.covariances(arrow) + step[:, :, None] * step[:, None]) / DRAWS
+    # A disturbance that is smoother or richer than one oscillator leaves a second one in the filtered residuals.
+    arrow = layout.arrow(filtered.of(columns, layout.groups).information[0])
+    for j, each in enumerate(filtered.diagnoses):
+        if each.pattern:
+            rows = each.series.rows
+            white = each.whitened(each.disturbance, (columns[0, :, j][:, rows] / filtered.sd[j, rows]).T)
+            left = learn_drift(replace(each.series, residuals=white[:, 0], slopes=white[:, 1:]))
+            if left and left.log_odds > _LEFT_OVER:
+                total = total + layout.sandwich(arrow, left.score_variances(layout.groups, with_white=False))
+    return np.asarray(total)
+
+
+def _sandwich(
+    layout: Layout, likelihood: IndependentErrors, fitted: Standardised, diagnoses: Sequence[Diagnosis], blocks: Floats
+) -> Floats:
+    """Each experiment's covariance (groups, p, p), for the estimate that takes the errors to be independent."""
+    outputs, groups, arrow = len(diagnoses), layout.groups, layout.arrow(blocks)
+    roots, variance, smooth = fitted.roots.copy(), 0 * blocks, 0 * blocks
+    for j, each in enumerate(diagnoses):
+        series, pattern = each.series, each.pattern
+        if fitted.roots.shape[2] > outputs:  # What the residuals' squares tell of the noise.
+            roots[:, :, outputs + j] *= each.size**2 * math.sqrt(pattern.persistence if pattern else 1)
+        if isinstance(pattern, Drift):
+            roots[:, :, j, series.rows] = 0
+            variance += pattern.score_variances(groups)
+        else:
+            roots[:, :, j] *= math.sqrt(pattern.white) if pattern else each.size
+        if isinstance(pattern, Misfit):
+            pulls = np.moveaxis(series.by_experiment(series.slopes, pattern.features, groups), 2, 0)
+            scores = layout.gather(pulls, np.zeros((*pulls.shape, pulls.shape[2])))[0]
+            moves = np.array([arrow.solve(score)[layout.entries] for score in scores])
+            smooth += np.einsum("fei,fej->eij", moves, moves)
+    return layout.sandwich(arrow, variance + likelihood.sums(roots, roots[:, 0], groups)[1][0]) + smooth
+
+
+def _between(layout: Layout, arrow: Arrow, covariances: Floats, scores: Floats) -> Floats:
+    """What the scatter of the experiments' own estimates adds."""
+    moves = scores @ matrices.generalised_inverse(arrow.marginal)
+    is_shared: Mask = np.isin(np.arange(covariances.shape[1]), layout.parameter[: layout.shared])
+    scatter = moves.T @ moves * len(moves) / (len(moves) - 1)
+    loadings = layout.loadings(arrow)
+    return np.asarray(
+        loadings @ matrices.excess_over(scatter, covariances[0][np.ix_(is_shared, is_shared)]) @ loadings.mT
+    )

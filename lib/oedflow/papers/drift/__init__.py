@@ -1,0 +1,1 @@
+"""Beyond both papers: learning a dynamic model's error from one experiment, and designing the next one for it."""

@@ -1,0 +1,102 @@
+"""The problem of the next experiment, for a model with states or with parameters for each experiment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.errors import UserError
+from oedflow.estimators.extended.prediction import Predictor
+from oedflow.estimators.layout import shared_part
+from oedflow.estimators.planning import plan
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.definition import ModelSpec
+from oedflow.inference.fit import data_of
+from oedflow.inference.fitted import Fit
+from oedflow.model.model import Model
+from oedflow.optimise.sequence.problem import previous_information
+from oedflow.problem import Problem
+from oedflow.results import Start
+
+
+def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start | None]:
+    """At the estimates, with their doubt and with all that was learnt of the errors. Record `last` is the latest.
+
+    With the start, if it continues that record.
+    """
+    errors, levels = fit.errors, None if np.isnan(fit.noise).any() else fit.noise
+    model = fit.model.at(fit.theta, levels)
+    stated = replace(problem, model=model, belief=fit.belief())
+    if not (errors.is_plain and problem.next.start == "initial"):
+        # The records count for what the fit's errors say, and no longer for what a right model would.
+        disturbances = np.array([each.disturbance for each in errors.diagnoses])
+        model = model.disturbed(disturbances) if model.states and not errors.is_plain else model
+        known = shared_part(fit.layout.joint(errors.information)[0], model.is_per_experiment)
+        plans = [each for each in problem.previous if each.outputs is None]
+        stated = replace(stated, model=model, previous=plans, known=known)
+    return _from_the_end(stated, fit, last) if problem.next.start == "end" else (stated, None)
+
+
+def initial_start(problem: Problem, experiment: Experiment) -> Start:
+    model = problem.model
+    law = model.initial(model.nominal, Setup(model, model.nominal, experiment).schedule.drive[0])
+    return _start(problem, "initial", experiment.start, law.mean, law.mean_by_parameter, law.sd**2)
+
+
+def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start]:
+    """The start is a function of the parameters, so their doubt moves it, and the experiment learns from that too."""
+    record, group, old = fit.records[last], last % fit.layout.groups, problem.model
+    theta, joint = fit.vector[fit.layout.entries[group]], fit.layout.joint(fit.errors.information)[group]
+    template = problem.template()
+    ended = _one_row_on(record, old.spec, record.period or template.period)
+    data = None if old.is_deterministic else data_of(old, [ended])
+    setup = plan(old.disturbed(None), ended, theta)
+    states, slopes, variances = Predictor([setup], setup.fine_tolerance).last_states(theta, data)
+    if not np.isfinite([*states, *slopes.ravel(), *variances]).all():
+        raise UserError(f"{record.name}: the states at its end cannot be computed. Remove 'next: {{from: end}}'.")
+    spec = _starting_at(old.spec, theta, states, slopes.T, variances)
+    model = Model(spec).at(theta, old.noise_levels if old.noise_is_estimated else None).disturbed(old.disturbances)
+    start = float(ended.times[-1])
+    moved = replace(template, times=template.times - template.start + start, start=start)
+    known = joint + previous_information(replace(problem, known=0.0))
+    continued = replace(
+        problem, model=model, belief=fit.belief(group), previous=[], known=known, template=lambda: moved
+    )
+    return continued, _start(continued, "end", start, states, slopes.T, variances)
+
+
+def _one_row_on(record: Experiment, spec: ModelSpec, period: float) -> Experiment:
+    """With an unmeasured row at the time until which its last inputs hold."""
+    assert record.outputs is not None
+    is_held = [entry.dose is None for entry in spec.inputs.values()]
+    more = ((0, 1), (0, 0))
+    return replace(
+        record,
+        times=np.append(record.times, record.times[-1] + period),
+        inputs=np.vstack([record.inputs, record.inputs[-1] * is_held]),
+        measured=np.pad(record.measured, more),
+        outputs=np.pad(record.outputs, more, constant_values=np.nan),
+        censored=np.pad(record.sides, more),
+        source=None,
+    )
+
+
+def _starting_at(spec: ModelSpec, theta: Floats, states: Floats, slopes: Floats, variances: Floats) -> ModelSpec:
+    def initial(value: float, own: Floats) -> str:
+        terms = zip(own.tolist(), spec.parameters, theta.tolist(), strict=True)
+        return " + ".join([repr(value), *(f"({slope!r})*({name} - ({at!r}))" for slope, name, at in terms if slope)])
+
+    starts = zip(spec.states.items(), states.tolist(), slopes, np.sqrt(variances.clip(min=0)).tolist(), strict=True)
+    return spec.changed(
+        parameters={name: entry.model_copy(update={"per": None}) for name, entry in spec.parameters.items()},
+        states={
+            name: entry.model_copy(update={"initial": initial(value, own), "initial_sd": repr(sd)})
+            for (name, entry), value, own, sd in starts
+        },
+    )
+
+
+def _start(problem: Problem, source: str, time: float, states: Floats, slopes: Floats, variances: Floats) -> Start:
+    sds = np.sqrt(variances + ((slopes @ problem.belief.root) ** 2).sum(axis=1))
+    return Start(source, time, *(dict(zip(problem.model.states, part.tolist(), strict=True)) for part in (states, sds)))
