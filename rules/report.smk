@@ -9,6 +9,7 @@ CAPTIONS = {
     "input_figure2": "Figure 2: the input that the paper's search finds.",
     "input_figure3": "Figure 3: the course of that search.",
     "input_beyond": "The paper's designs beside those of the default search.",
+    "drift_beyond": "Fits and next experiments under a drift that the model leaves out.",
     "sequential_table1": "Table 1: the mean integrated squared error (IQE) of each rule.",
     "sequential_ensemble": "The same comparison over many targets.",
     "sequential_bayes": "The bayes rule against the paper's best.",
@@ -28,6 +29,8 @@ def paper_part(claims):
     """The figures of results/papers/X_paper are figures/X_*."""
     name = Path(claims).parent.name
     own = [Path(path) for path in FIGURES if path.startswith(f"figures/{name.removesuffix('paper')}")]
+    if claims == CLAIMS[-1]:  # What joins the two papers follows them.
+        own += [Path(path) for path in FIGURES if path.startswith("figures/drift_")]
     captions = {str(path): CAPTIONS.get(path.stem, path.stem) for path in own if path.suffix in (".png", ".md")}
     return {"name": name, "captions": captions, "files": [str(claims), *captions]}
 

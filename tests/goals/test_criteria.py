@@ -24,7 +24,9 @@ NAMES = [name for name, _ in TEXTBOOK]
 
 
 def criterion_of(name, theta=MODEL.nominal, moment=MOMENT):
-    return build_criterion(CriterionSpec.model_validate(name), MODEL, theta, lambda: moment)
+    goal = CriterionSpec.model_validate(name)
+    model = Model(MODEL.spec.changed(derived={goal.c: goal.c})) if goal.c else MODEL
+    return build_criterion(goal, model, theta, lambda: moment)
 
 
 def random_matrices(seed, *shape):

@@ -68,7 +68,7 @@ def test_theophylline_with_an_absorption_rate_for_each_subject():
     expected, covariance = curve_fit(curve, rows.Time, rows.conc, [0.08, 0.5, *[1.5] * 12], ftol=1e-14, xtol=1e-14)
     assert list(summary["parameters"]) == ["ke", "V", *(f"ka[{subject}]" for subject in range(1, 13))]
     np.testing.assert_allclose(listed(summary), expected, rtol=1e-4)
-    np.testing.assert_allclose(listed(summary, "standard_errors"), np.diag(covariance) ** 0.5, rtol=2e-4)
+    np.testing.assert_allclose(listed(summary["plain"], "standard_errors"), np.diag(covariance) ** 0.5, rtol=2e-4)
     assert summary["ignored_columns"] == {str(path): ["Wt"]}
 
 
@@ -99,7 +99,7 @@ def test_a_logger_whose_clock_drifts_with_a_dead_time():
     best = least_squares(residuals, [0.6, 150, 10, 21], x_scale="jac", ftol=1e-14)
     errors = np.diag(np.linalg.inv(best.jac.T @ best.jac) * 2 * best.cost / (len(t) - 4)) ** 0.5
     np.testing.assert_array_less(np.abs(listed(summary) - best.x), 0.02 * errors)
-    np.testing.assert_allclose(listed(summary, "standard_errors"), errors, rtol=2e-3)
+    np.testing.assert_allclose(listed(summary["plain"], "standard_errors"), errors, rtol=2e-3)
     assert len(summary["ignored_columns"][str(path)]) == 4
 
 

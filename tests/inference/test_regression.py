@@ -34,9 +34,10 @@ def test_certified_values_of_nist(name, start):
     y, x = np.loadtxt(public_file(name), skiprows=60).T
     summary = fit(curve(f"b1: {b1[start]}, b2: {b2[start]}", "b1*(1 - exp(-b2*x))"), x, y)
     assert listed(summary) == pytest.approx([b1[2], b2[2]], rel=1e-7)
-    assert listed(summary, "standard_errors") == pytest.approx([b1[3], b2[3]], rel=1e-7)
+    assert listed(summary["plain"], "standard_errors") == pytest.approx([b1[3], b2[3]], rel=1e-7)
     assert summary["noise"]["y"] == pytest.approx(float(re.search(r"Deviation: +(\S+)", text)[1]), rel=1e-9)
-    assert (summary["trusted"], summary["warnings"]) == (True, [])
+    assert summary["trusted"]
+    assert [text[:19] for text in summary["warnings"]] == ["The model lacks fit"] * (name == "Misra1a.dat")
 
 
 def test_puromycin():

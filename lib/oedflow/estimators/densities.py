@@ -27,7 +27,7 @@ def failing(mean: float, variance: float) -> float:
 
 @inline
 def log_density(value: float, mean: float, sd: float, count: bool) -> float:
-    """Without what `Laws.log_constant` gives."""
+    """Without what `ObservationLaws.log_constant` gives."""
     log_sd = log(sd)
     if count:
         q = failing(mean, sd * sd)
@@ -64,7 +64,7 @@ def censored(margin: float) -> tuple[float, float, float]:
 
 @hot
 def update_weights(gap: float, variance: float, side: int) -> tuple[float, float]:
-    """By which a Kalman filter's covariance and mean move, for a value or a limit that is `gap` above the prediction."""
+    """By which a Kalman filter's covariance and mean move, for a value or limit `gap` above the prediction."""
     if side == 0:
         return 1 / variance, gap / variance
     _, shift, removed = censored(-side * gap / math.sqrt(variance))

@@ -70,7 +70,7 @@ class IndependentErrors:
         return rest
 
     def restricted(self, levels: Floats, kept: Floats) -> "IndependentErrors":
-        """At these noise levels, where the fit has `kept` only so much of each measurement's variance in its residual."""
+        """At these noise levels, with only so much of each measurement's variance `kept` in its residual."""
         other = copy(self)
         other._levels, other._kept = levels, kept
         return other
@@ -131,7 +131,8 @@ class IndependentErrors:
             is_exact = is_exact & ~laws.is_count[:, None]
         if (is_count := is_exact & laws.is_count[:, None]).any():
             parts = np.broadcast_arrays(*(part[:, is_count] for part in (data.mT, found.mean, found.sd)))
-            count_log_densities(*(part.flatten() for part in parts), densities := np.empty(parts[0].size))
+            values, means, sds = (part.flatten() for part in parts)
+            count_log_densities(values, means, sds, densities := np.empty(len(sds)))
             terms[:, is_count] = densities.reshape(len(terms), -1)
         constant = laws.log_constant(data, self._inputs, is_exact.T)
         return Likelihoods(

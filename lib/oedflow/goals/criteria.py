@@ -48,7 +48,7 @@ class Criterion:
 
     def log_size(self, covariances: Floats) -> Floats:
         """Minus the value, from the covariances C themselves. NaN for one that is not finite."""
-        is_finite = np.isfinite(covariances).all(axis=(-2, -1))
+        is_finite = np.asarray(np.isfinite(covariances).all(axis=(-2, -1)))
         known = np.where(is_finite[..., None, None], covariances, np.eye(covariances.shape[-1]))
         if self.order == 0:
             sizes = np.linalg.slogdet(known)[1] / known.shape[-1]

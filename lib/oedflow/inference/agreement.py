@@ -34,7 +34,9 @@ def find_disagreement(layout: Layout, diagnoses: Sequence[Diagnosis], count: int
     if count < 2 or (freedom := sum(series.freedom for series in parts)) < LEAST_CONTRASTS / 2:
         return None
     is_own = diagnoses[0].series.is_own
-    information, variance, scores = (sum(each) for each in zip(*(_sums(layout, s, count) for s in parts), strict=True))
+    information, variance, scores = (
+        np.sum(each, axis=0) for each in zip(*(_sums(layout, s, count) for s in parts), strict=True)
+    )
     loadings = np.tile(np.eye(len(is_own))[:, ~is_own], (count, 1, 1))
     own = information[:, is_own]
     loadings[:, is_own] = -matrices.generalised_inverse(own[..., is_own]) @ own[..., ~is_own]

@@ -89,10 +89,10 @@ def autocorrelations(values: Floats, gaps: Floats | None = None) -> Floats:
 
 
 def _chance_of_input_effect(drift: Drift, errors: Floats, signal: Floats) -> float:
-    """By the F test of adding each input's recent past and the squared prediction, with the disturbance filtered out."""
+    """By the F test of adding each input's recent past and the squared prediction, after whitening."""
     series, gaps = drift.series, drift.series.gaps
     assert gaps is not None
-    memories = _MEMORIES[_MEMORIES < len(gaps) / 4]
+    memories = _MEMORIES[len(gaps) / 4 > _MEMORIES]
     past = [disturbance.carried(gaps, np.array([1, 0, 2 / (drift.mean_gap * m), 1]), series.inputs) for m in memories]
     terms = np.column_stack([series.inputs, *past, (signal - signal.mean()) ** 2])
     residuals, slopes, terms = (

@@ -23,6 +23,8 @@ RATIOS = (0.02, 1e5)
 DAMPINGS = (0.02, 20.0)
 SLOWEST, FASTEST = 0.5, 3.0
 """Its slower rate, times the longest record and times the mean gap."""
+PLAUSIBLE, _LEEWAY = 2.0, 0.5
+"""A ratio of variances, and an sd of its logarithm."""
 _FIRST, _LATER, _MOST_ROUNDS = 128, 64, 10
 _PROMISING = 2.0
 """A gain in log likelihood at which the first round is followed up."""
@@ -113,10 +115,16 @@ def learn_drift(series: Series) -> Drift | None:
         return out
 
     points = even_spread(_FIRST, 3)
-    terms, proposals = evaluate(points), []
+    terms = evaluate(points)
+    proposals: list[tuple[Floats, Floats]] = []
     for round_ in range(_MOST_ROUNDS + 1):
         heights = np.nan_to_num(-(terms[:, 0] + terms[:, 1] + freedom * np.log(terms[:, 2])) / 2, nan=-np.inf)
-        logs = heights - np.log(_FIRST + _LATER * sum(_normal_density(points, *each) for each in proposals))
+        doubts = implausibility(terms[:, 2])
+        logs = (
+            heights
+            - doubts
+            - np.log(_FIRST + _LATER * np.sum([_normal_density(points, *each) for each in proposals], axis=0))
+        )
         if heights.max() < _PROMISING or (round_ and _effective_size(logs) > _ENOUGH) or round_ == _MOST_ROUNDS:
             break
         proposals.append(_proposal(points, logs))
@@ -129,7 +137,19 @@ def learn_drift(series: Series) -> Drift | None:
     chosen = order[np.searchsorted(np.cumsum(weights[order]), (np.arange(DRAWS) + 0.5) / DRAWS * weights.sum())]
     gain = np.nanmax(-(terms[:, 0] + len(columns) * np.log(terms[:, 2])) / 2)
     odds = logs.max() + math.log(weights.sum())
-    return Drift(series, rng.permutation(found[chosen]), found[heights.argmax()], float(odds), max(float(gain), 0.0))
+    return Drift(
+        series, rng.permutation(found[chosen]), found[(heights - doubts).argmax()], float(odds), max(float(gain), 0.0)
+    )
+
+
+def implausibility(sizes: Floats) -> Floats:
+    """Minus the log prior of errors with so many times the residuals' variance.
+
+    Smooth residuals may be the small rest of a huge disturbance that looks just like a change of the parameters. The
+    likelihood cannot rule that out, but it would be a coincidence.
+    """
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.log(sizes / PLAUSIBLE).clip(min=0) ** 2 / (2 * _LEEWAY**2), nan=np.inf)
 
 
 def _effective_size(logs: Floats) -> float:

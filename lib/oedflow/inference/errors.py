@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -133,7 +134,7 @@ def _variance_parts(
     diagnoses: Sequence[Diagnosis],
     has_free_noise: Mask,
 ) -> list[VariancePart]:
-    """What each estimate of noise contributes. Outputs whose noise has parameters count as one, since they may share them."""
+    """What each estimate of noise contributes. Outputs that may share a parameter of noise count as one."""
     outputs, is_pooled = len(diagnoses), has_free_noise & ~layout.model.has_unknown_noise
     pools = [np.arange(outputs) == j for j in np.flatnonzero(~is_pooled)] + [is_pooled] * bool(is_pooled.any())
     parts = []
@@ -143,8 +144,8 @@ def _variance_parts(
         blocks = predictor.sums(roots, roots[:, 0], layout.groups)[1][0]
         is_known = diagnoses[first].is_plain and not has_free_noise[first]
         freedom = np.inf if is_known else max(float(noise.freedom[pool].sum()), 0.5)
-        if patterns := [diagnoses[j].pattern for j in np.flatnonzero(pool) if diagnoses[j].pattern]:
-            freedom = max(freedom / max(each.persistence for each in patterns if each), _LEAST_FREEDOM)
+        if patterns := [each.pattern for each in compress(diagnoses, pool) if each.pattern]:
+            freedom = max(freedom / max(each.persistence for each in patterns), _LEAST_FREEDOM)
         parts.append(VariancePart(layout.sandwich(noise.information, blocks), freedom))
     return parts
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.inference.drift import RATIOS
+from oedflow.inference.drift import RATIOS, implausibility
 from oedflow.inference.series import Series
 from oedflow.model.model import Model
 
@@ -58,6 +58,7 @@ def learn_misfit(model: Model, series: Series) -> Misfit | None:
         explained = _RATIOS * ((vectors.T @ (rest.T @ contrasts)) ** 2 / shrunk).sum(axis=1)
         squares.append((1 - explained / total).clip(min=1e-14))
         heights.append(-(np.log(shrunk).sum(axis=1) + series.freedom * np.log(squares[-1])) / 2)
+        heights[-1] -= implausibility((1 + _RATIOS) * squares[-1])
         whole = np.log1p(_RATIOS[:, None] * np.linalg.eigvalsh(bases[-1].T @ bases[-1]).clip(min=0)).sum(axis=1)
         gains.append(-(whole + len(contrasts) * np.log(squares[-1])) / 2)
     weights = np.exp(np.array(heights) - np.max(heights))
@@ -73,7 +74,8 @@ def _squared_distances(model: Model, inputs: Floats) -> Floats:
     spans = ranks.max(axis=1, initial=0)
     is_level = np.array([name in model.spec.inputs and bool(model.spec.inputs[name].levels) for name in model.inputs])
     ranks /= np.where(is_level, 1, spans.clip(min=1))[:, None]
-    centres, columns, nearest = [], [], np.full(len(inputs), np.inf)
+    centres: list[int] = []
+    columns, nearest = [], np.full(len(inputs), np.inf)
     while len(centres) < CENTRES and nearest.max() > 0:
         centres.append(int(nearest.argmax()))
         columns.append(np.minimum((ranks - ranks[:, centres[-1:]]) ** 2, 1).sum(axis=0))

@@ -21,7 +21,7 @@ CLOSE = 0.01
 """A point whose root is within this share of the end's is close enough for a last secant."""
 FURTHEST = 1e4
 """An end that lies beyond this many times the estimate and its error is open."""
-_GROWTH, _NARROW = 5.0, 1e-3
+_GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
 _ROUNDS, _STEPS, _TOLERANCE = 24, 20, 2e-4
 
 
@@ -53,7 +53,7 @@ class Profile:
     """Their number, if the noise's size is free too."""
 
     def ends(self, targets: Targets, reaches: Floats) -> Floats:
-        """Shape (targets, 2), infinite where open. A quadratic likelihood would give the estimates ± their `reaches`."""
+        """Shape (targets, 2), infinite where open. A quadratic likelihood gives the estimates ± their `reaches`."""
         layout, count = self.likelihood.layout, len(reaches)
         (top,), _, information = self.evaluate(self.vector[None])
         arrow, (centres, gradients) = layout.arrow(information[0]), targets.at(layout, self.vector[None])
@@ -93,7 +93,7 @@ class _Point(NamedTuple):
     """Of the fall in the likelihood. It is 1 at the end, and infinite where the model is undefined."""
 
 
-_UNKNOWN = _Point(math.inf, math.inf)
+_ESTIMATE, _UNKNOWN = _Point(0.0, 0.0), _Point(math.inf, math.inf)
 
 
 @dataclass
@@ -102,13 +102,22 @@ class _Bracket:
 
     vector: Floats
     heading: Floats
-    furthest: float
-    trial: float = 1.0
-    inner: _Point = _Point(0.0, 0.0)
+    zero: float
+    """The place at which the quantity is 0."""
+    aim: float = 1.0
+    inner: _Point = _ESTIMATE
     outer: _Point = _UNKNOWN
-    last: _Point = _Point(0.0, 0.0)
+    last: _Point = _ESTIMATE
     is_retried: bool = False
     end: float | None = None
+
+    @property
+    def trial(self) -> float:
+        """A model is often singular at 0, with a second valley beyond. So 0 is passed only on a straight profile."""
+        place, root = self.inner
+        is_straight = place > _STRAIGHT and abs(root - place) < _STRAIGHT * place
+        is_far = self.zero - place > _NARROW * self.zero > 0
+        return min(self.aim, (place + 3 * self.zero) / 4) if is_far and not is_straight else self.aim
 
     @property
     def step(self) -> float:
@@ -121,7 +130,7 @@ class _Bracket:
             return
         if root > 1:
             self.outer = _Point(place, root)
-        elif place - self.inner.place > _NARROW * self.step and place < self.furthest:
+        elif place - self.inner.place > _NARROW * self.step and place < FURTHEST * max(abs(self.zero), 1):
             self.heading = (vector - self.vector) / (place - self.inner.place)
             self.vector, self.inner = vector, _Point(place, root)
         else:  # It has met a bound, or gone on for ever.
@@ -132,15 +141,15 @@ class _Bracket:
         if high - low < _NARROW * max(low, _NARROW):
             self._close()
         elif low < secant < high:
-            self.trial = secant
+            self.aim = secant
         else:
-            self.trial = high if self.outer is _UNKNOWN else (low + high) / 2
+            self.aim = high if self.outer is _UNKNOWN else (low + high) / 2
 
     def _close(self) -> None:
         """At the edge of the model's domain, or where a fit from further off stopped short and must be tried again."""
         if math.isinf(self.outer.root) or self.is_retried:
             self.end = max(self.inner.place, 1.0) if math.isfinite(self.outer.root) else math.inf
-        self.trial, self.outer, self.is_retried = 1.2 * self.outer.place, _UNKNOWN, True
+        self.aim, self.outer, self.is_retried = 1.2 * self.outer.place, _UNKNOWN, True
 
 
 @dataclass(frozen=True)
@@ -157,8 +166,9 @@ class _Search:
 
     def run(self, headings: Floats) -> Floats:
         """`headings` are how the vectors move with their places, at first."""
-        furthest = FURTHEST * np.maximum(np.abs(self.centres / self.units), 1)
-        brackets = [_Bracket(self.profile.vector, *each) for each in zip(headings, furthest, strict=True)]
+        brackets = [
+            _Bracket(self.profile.vector, *each) for each in zip(headings, -self.centres / self.units, strict=True)
+        ]
         for _ in range(_ROUNDS):
             if not (active := [k for k, each in enumerate(brackets) if each.end is None]):
                 break

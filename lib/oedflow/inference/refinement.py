@@ -74,10 +74,12 @@ def _by_the_true_filter(
         return Refined(estimator.NAME, exact, polished(exact, maximum))
     least = maximum.log_likelihood - LOST * math.sqrt(np.isfinite(rough.data).sum())
     least = -np.inf if layout.model.is_count.any() else least  # The two likelihoods of a count do not compare.
-    found = polished(exact, maximum, WITH_STATES.tolerance, layout.nominal)
-    if found.log_likelihood < least:
-        raise Unreliable(f"The {estimator.NAME} filter loses track of these data.")
-    return Refined(estimator.NAME, exact, found)
+    starts = np.array([maximum.vector, layout.nominal])
+    if not exact.is_monte_carlo or (exact(starts, np.arange(2))[0] > least).any():  # A noisy climb is dear.
+        found = polished(exact, maximum, WITH_STATES.tolerance, layout.nominal)
+        if found.log_likelihood > least:
+            return Refined(estimator.NAME, exact, found)
+    raise Unreliable(f"The {estimator.NAME} filter loses track of these data.")
 
 
 def polished(exact: LogLikelihood, maximum: Maximum, tolerance: float = POLISHED, *others: Floats) -> Maximum:

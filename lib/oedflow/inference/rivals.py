@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,14 +16,12 @@ def compare(fits: Mapping[str, Fit]) -> list[Rival]:
     for name, fit in fits.items():
         (height, size), outputs = _with_disturbances(fit), zip(fit.model.outputs, fit.errors.diagnoses, strict=True)
         correction = 2 * size * (size + 1) / (count - size - 1) if count > size + 1 else math.inf
-        rows.append(
-            (name, size, height, 2 * (size - height) + correction, [key for key, each in outputs if each.pattern])
-        )
-    scores = np.nan_to_num([row[3] for row in rows], nan=np.inf, posinf=np.inf)
+        disturbed = [key for key, each in outputs if each.pattern]
+        rows.append(Rival(name, size, height, 2 * (size - height) + correction, math.nan, disturbed))
+    scores = np.nan_to_num([row.aicc for row in rows], nan=np.inf, posinf=np.inf)
     with np.errstate(invalid="ignore"):
         weights = np.exp((scores.min() - scores) / 2)
-    weights /= weights.sum()
-    return [Rival(*rows[k][:4], float(weights[k]), rows[k][4]) for k in np.argsort(scores, kind="stable")]
+    return [replace(rows[k], weight=float(weights[k] / weights.sum())) for k in np.argsort(scores, kind="stable")]
 
 
 def _with_disturbances(fit: Fit) -> tuple[float, int]:

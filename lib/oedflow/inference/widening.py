@@ -1,8 +1,8 @@
 """Errors that allow for what the residuals show.
 
-A disturbance in time that is unrelated to the inputs is filtered out, and the fit is repeated: generalised least squares.
-Any other pattern is the model's own error. Filtering that would trade the fit of the slow response for that of the fast
-one, so the estimate stays, and its covariance is the sandwich under the learnt errors.
+A disturbance in time that is unrelated to the inputs is filtered out, and the fit is repeated by generalised least
+squares. Any other pattern is the model's own error. Filtering that would trade the fit of the slow response for that of
+the fast one, so the estimate stays, and its covariance is the sandwich under the learnt errors.
 """
 
 import math
@@ -42,7 +42,7 @@ class Widened:
 
 
 @dataclass(frozen=True)
-class Filtered:
+class Whitened:
     """The `Likelihood` under these errors, one for each output, with the sds held as they were fitted."""
 
     plain: IndependentErrors
@@ -51,16 +51,18 @@ class Filtered:
     errors: Sequence[Floats]
 
     def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
+        return self.of(self.columns(thetas, data), thetas.shape[1])
+
+    def columns(self, thetas: Floats, data: Floats) -> Floats:
+        """The residuals and then the slopes, with shape (sets, 1 + p, outputs, rows)."""
         response = self.plain.respond(thetas, data)
-        return self.of(np.concatenate([(data.mT - response.mean)[:, None], response.gradient], 1), thetas.shape[1])
+        return np.concatenate([(data.mT - response.mean)[:, None], response.gradient], axis=1)
 
     def of(self, columns: Floats, groups: int) -> Likelihoods:
-        """From the residuals and then the slopes, with shape (sets, 1 + p, outputs, rows)."""
         white = np.zeros(columns.shape)
         for j, (diagnosis, errors) in enumerate(zip(self.diagnoses, self.errors, strict=True)):
-            rows = diagnosis.series.rows
-            own = (columns[:, :, j, rows] / self.sd[j, rows]).reshape(-1, len(rows)).T if len(rows) else None
-            if own is not None:
+            if len(rows := diagnosis.series.rows):
+                own = (columns[:, :, j, rows] / self.sd[j, rows]).reshape(-1, len(rows)).T
                 white[:, :, j, rows] = diagnosis.whitened(errors, own).T.reshape(len(columns), -1, len(rows))
         return Likelihoods(
             -(white[:, 0] ** 2).sum(axis=(1, 2)) / 2, *self.plain.sums(white[:, 1:], white[:, 0], groups)
@@ -86,7 +88,7 @@ def widen(
     kept = Widened(vector, layout.with_covariances(arrow, covariances))
     if not _may_filter(likelihood, diagnoses):
         return kept
-    filtered = Filtered(likelihood, fitted.sd[0], diagnoses, [each.disturbance for each in diagnoses])
+    filtered = Whitened(likelihood, fitted.sd[0], diagnoses, [each.disturbance for each in diagnoses])
     maxima = replace(plain, likelihood=filtered).climb(vector[None], 1e-6, 50)
     moved, errors = maxima.thetas[0], kept.information.standard_errors
     if not maxima.converged[0] or (np.abs(moved - vector) > FURTHEST_MOVE * errors).any():
@@ -112,14 +114,13 @@ def _has_bursts(diagnosis: Diagnosis) -> bool:
     return bool(np.mean(squares**2) > MOST_KURTOSIS * np.mean(squares) ** 2)
 
 
-def _averaged(layout: Layout, filtered: Filtered, vector: Floats, data: Floats) -> Floats:
+def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) -> Floats:
     """The mean squared error of the estimate, over the disturbances that the data allow."""
-    response = filtered.plain.respond(vector[None, layout.entries], data)
-    columns, total = np.concatenate([(data.mT - response.mean)[:, None], response.gradient], 1), 0.0
+    columns, total = filtered.columns(vector[None, layout.entries], data), np.zeros(1)
     for k in range(DRAWS):
         own = replace(filtered, errors=[each.draw(k) for each in filtered.diagnoses])
-        score, rows = layout.gather(*own.of(columns, layout.groups)[1:])
-        arrow = Arrow(rows[0], layout.own)
+        score, information = layout.gather(*own.of(columns, layout.groups)[1:])
+        arrow = Arrow(information[0], layout.own)
         step = (np.clip(vector + arrow.solve(score[0]), *layout.bounds.T) - vector)[layout.entries]
         total = total + (layout.covariances(arrow) + step[:, :, None] * step[:, None]) / DRAWS
     # A disturbance that is smoother or richer than one oscillator leaves a second one in the filtered residuals.

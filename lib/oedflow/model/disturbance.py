@@ -1,7 +1,7 @@
 """An output's errors in time: white noise, and a disturbance that is a damped oscillator driven by noise.
 
 With little damping it is a slow sine, with more a smooth drift, and with much an Ornstein-Uhlenbeck process. Its two
-states are scaled so that their stationary covariance is the identity. A Kalman filter makes all of it linear in the rows.
+states have the identity as their stationary covariance. A Kalman filter makes all of it linear in the rows.
 
 A disturbance is a row of four numbers: the SIZE of the whole error in units of the output's sd, the disturbance's
 SHARE of that variance, its natural FREQUENCY and its DAMPING ratio. `gaps` are the times since the measurement before,
@@ -18,7 +18,7 @@ from oedflow.engine.jit import hot, inline, kernel
 SIZE, SHARE, FREQUENCY, DAMPING = range(4)
 WHITE = np.array([1.0, 0.0, 1.0, 1.0])
 GAIN, PRECISION, COEFFICIENTS = 4, 6, 7
-"""A measurement's coefficients: the transition to it by rows, the filter's two gains, and one over the innovation's sd."""
+"""A measurement's coefficients: the transition to it, the filter's two gains, and one over the innovation's sd."""
 
 
 def coefficients(gaps: Floats, disturbance: Floats) -> Floats:

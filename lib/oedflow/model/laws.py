@@ -16,7 +16,7 @@ from oedflow.formulas.evaluation import Formulas
 _LARGEST_COUNT = 1e18
 
 
-class Laws(NamedTuple):
+class ObservationLaws(NamedTuple):
     """Each mask has an entry for every output, and so has the last axis of the values."""
 
     is_count: Mask
@@ -26,7 +26,7 @@ class Laws(NamedTuple):
     """Of the binomial outputs, from a row's inputs."""
 
     @classmethod
-    def of(cls, spec: ModelSpec) -> "Laws":
+    def of(cls, spec: ModelSpec) -> "ObservationLaws":
         outputs = spec.outputs.values()
         masks = np.array([(each.is_count, each.trials is not None, each.median is not None) for each in outputs]).T
         return cls(*masks, Formulas(spec, [each.trials for each in outputs if each.trials], spec.input_names))  # type: ignore[call-arg]

@@ -17,7 +17,7 @@ from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
 from oedflow.formulas.evaluation import Formulas, evaluate
 from oedflow.model.disturbance import SIZE
-from oedflow.model.laws import Laws
+from oedflow.model.laws import ObservationLaws
 
 if TYPE_CHECKING:
     from oedflow.engine.integration.flows import Flows
@@ -87,7 +87,7 @@ class Model:
         is_positive = np.isin(self.parameters, spec.positive_parameters)
         self.bounds[is_positive, 0] = self.bounds[is_positive, 0].clip(min=0)
         self.is_per_experiment = np.array([parameter.per is not None for parameter in spec.parameters.values()])
-        self.laws, self.derived = Laws.of(spec), Formulas(spec, list(spec.derived.values()), self.parameters)
+        self.laws, self.derived = ObservationLaws.of(spec), Formulas(spec, list(spec.derived.values()), self.parameters)
         self.is_count = self.laws.is_count
         self.has_unknown_noise = np.isin(self.outputs, spec.unknown_noises)
         self.noise_levels, self.noise_is_estimated = np.ones(len(self.outputs)), False

@@ -15,7 +15,7 @@ MOST_RECORDS = 40
 
 @styled()
 def records_figure(fit: Fit) -> Figure:
-    """For each output: its measurements with their predictions, and below them the residuals and their autocorrelation."""
+    """For each output: its measurements and predictions, and below them the residuals and their autocorrelation."""
     model, is_single = fit.model, len(fit.records) == 1
     figure, axes = new_figure(PAGE, 3.6 * len(model.outputs), 2 * len(model.outputs), 2, width_ratios=[3.2, 1])
     panels, ends = np.reshape(axes, (-1, 4)), np.cumsum([len(record) for record in fit.records])
@@ -44,8 +44,8 @@ def records_figure(fit: Fit) -> Figure:
         handles = dict(zip(*panels[0, 0].get_legend_handles_labels()[::-1], strict=True))
         panels[0, 1].legend(handles.values(), handles, loc="center").set_in_layout(False)
     else:
-        shown = f"The first {MOST_RECORDS} of " * (len(fit.records) > MOST_RECORDS)
-        panels[0, 0].set_title(f"{shown}{len(fit.records)} experiments: dots are measured, and lines fitted")
+        some = f"The first {MOST_RECORDS} of " * (len(fit.records) > MOST_RECORDS)
+        panels[0, 0].set_title(f"{some}{len(fit.records)} experiments: dots are measured, and lines fitted")
     return figure
 
 

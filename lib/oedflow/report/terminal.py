@@ -89,7 +89,8 @@ def _rivals(summary: FitSummary) -> Iterator[str]:
 def _validation(summary: FitSummary) -> Iterator[str]:
     if (check := summary.validation) and summary.rmse:
         yield f"Predicted: {check.measurements} measurements, from {', '.join(check.files)}"
-        yield f"Estimated again for it: {_named(dict(list(check.reestimated.items())[:_MOST_LABELS]), '.5g') or 'nothing'}"
+        again = dict(list(check.reestimated.items())[:_MOST_LABELS])
+        yield f"Estimated again for them: {_named(again, '.5g') or 'nothing'}"
         yield f"Root mean square error: {_named(summary.rmse, '.4g')}"
         yield f"  on the fitted records: {_named(check.fitted_rmse, '.4g')}"
         if check.one_step_rmse:

@@ -14,6 +14,7 @@ from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.definition import ModelSpec
 from oedflow.inference.fit import data_of
 from oedflow.inference.fitted import Fit
+from oedflow.model.disturbance import SIZE
 from oedflow.model.model import Model
 from oedflow.optimise.sequence.problem import previous_information
 from oedflow.problem import Problem
@@ -31,7 +32,10 @@ def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start 
     if not (errors.is_plain and problem.next.start == "initial"):
         # The records count for what the fit's errors say, and no longer for what a right model would.
         disturbances = np.array([each.disturbance for each in errors.diagnoses])
-        model = model.disturbed(disturbances) if model.states and not errors.is_plain else model
+        if not model.states:
+            model = model.at(fit.theta, model.noise_levels * disturbances[:, SIZE])
+        elif not errors.is_plain:
+            model = model.disturbed(disturbances)
         known = shared_part(fit.layout.joint(errors.information)[0], model.is_per_experiment)
         plans = [each for each in problem.previous if each.outputs is None]
         stated = replace(stated, model=model, previous=plans, known=known)

@@ -42,7 +42,7 @@ class ModelError(Section):
 class NextRun(ModelError):
     rule: RuleName = "bayes"
     runs: Annotated[Count, Field(le=MAX_RUNS)] = 1
-    start: Literal["initial", "end"] = Field("initial", alias="from")
+    start: Literal["initial", "end"] = Field(default="initial", alias="from")
 
     @model_validator(mode="before")
     @classmethod

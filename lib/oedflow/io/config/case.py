@@ -170,7 +170,7 @@ class Case(Section):
             late := [name for name, entry in model.inputs.items() if entry.delay or entry.duration]
         ):
             raise Misplaced(
-                f"'{late[0]}' acts after its row, so the states at the end do not say all that is to come. Remove this key",
+                f"'{late[0]}' acts after its row, so the last states do not say all that is to come. Remove this key",
                 *("next", "from"),
             )
         self._check_times(model)

@@ -23,7 +23,7 @@ _PLAIN_WORDS = {
     "tuple_type": _LIST,
     "int_from_float": _WHOLE,
     "int_parsing": _WHOLE,
-    "string_type": "this must be a single value, without [...] or {...}",
+    "string_type": "this must be a single value, without [...] or {{...}}",
     "too_long": "it has {actual_length} entries, and may have at most {max_length}. Remove some",
     "too_short": "it has {actual_length} entries, and needs at least {min_length}. Add some",
     "greater_than": "this must be above {gt}",

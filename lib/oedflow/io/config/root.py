@@ -12,7 +12,7 @@ from oedflow.formulas.definition import ModelSpec, by_name
 from oedflow.io.config.case import Case, text_levels
 from oedflow.io.config.drift_study import DriftStudy
 from oedflow.io.config.input_paper import InputPaper
-from oedflow.schema import FolderName, Misplaced, Section
+from oedflow.schema import FolderName, Misplaced, Section, as_list
 from oedflow.sequential.study_settings import SequentialPaper, Study
 
 MAX_CASES = 1000
@@ -47,13 +47,14 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _declare_levels(cls, content: Any) -> Any:
-        """A case's levels of text become those of its model's input, unless the model lists its own."""
+        """A case's levels of text become those of its models' input, unless a model lists its own."""
         try:
             listed = [
-                (name, case["model"], factor, levels)
+                (name, model, factor, levels)
                 for name, case in content.get("cases", {}).items()
+                for model in (case["model"], *as_list(case.get("rivals", [])))
                 for factor, entry in case.get("inputs", {}).items()
-                if (levels := text_levels(entry))
+                if (levels := text_levels(entry)) and factor in by_name(content["models"][model].get("inputs", {}))
             ]
             models = dict(content["models"])
             for name, model, factor, levels in listed:

@@ -99,6 +99,7 @@ def watching(
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
     table[:, SCALE], table[:, _SIGMAS], table[:, WIDEST_SD] = np.where(watched, scales, 0.0), sigmas, widest
+    table[len(model.states) :, _SIGMAS] *= np.reshape(np.maximum(model.unexplained_noise, 1), (-1, 1))
     watch = Watch(
         table,
         problem.belief.spread_root,

@@ -30,7 +30,7 @@ _NORMAL_QUANTILE = 1.96
 
 
 def run_study(job: DriftJob) -> dict[str, Any]:
-    """The `gains` of ours, and for the plain fit and then ours: the `coverage`, and some `intervals` and `inputs` to draw."""
+    """Our `gains`, and for the plain fit and then ours: the `coverage`, and some `intervals` and `inputs`."""
     study, truth, (name,) = job.study, Model(job.truth), job.model.inputs
     case = Case.model_validate(
         {"model": study.model, "samples": study.samples, "inputs": {name: {"levels": [*study.levels]}}}

@@ -1,0 +1,175 @@
+"""Errors under disturbances, lack of fit and a wrong noise. The `coverage` benchmark has the same at full size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.linalg import block_diag, expm
+
+from disturbed_plants import PLANTS, covered, record
+from models import config_of, fitted, listed
+from oedflow import api
+from oedflow.estimators.layout import Arrow
+from oedflow.model import disturbance
+from regression_models import public_file
+
+PLANE = "{parameters: {a: 1, b: 1, c: 1}, inputs: [x, z], outputs: {y: {mean: a + b*x + c*z%s}}}"
+
+
+def holds(hits, rate):
+    """Whether the share of hits is no more than three standard errors below the rate."""
+    return np.all(np.mean(hits, axis=0) >= rate - 3 * np.sqrt(rate * (1 - rate) / len(hits)))
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 10**6), damping=st.sampled_from([0.02, 0.7, 1.0, 1.3, 20]))
+def test_the_filter_whitens_as_the_dense_covariance_does(seed, damping):
+    rng = np.random.default_rng(seed)
+    size, share, frequency = rng.uniform([0.5, 0, 0.1], [2, 0.999, 3])
+    times, drift = np.cumsum(rng.choice([0, 0.3, 1, 7], (2, 8)), axis=1), np.array([[0, 1], [-1, -2 * damping]])
+    blocks = [[[expm(drift * frequency * abs(s - t))[0, 0] for s in own] for t in own] for own in times]
+    correlations, columns = block_diag(*blocks), rng.normal(size=(16, 3))
+    root = np.linalg.cholesky(size**2 * (share * correlations + (1 - share) * np.eye(16)))
+    arguments = np.diff(times, prepend=-np.inf).ravel(), np.array([size, share, frequency, damping]), columns
+    np.testing.assert_allclose(disturbance.whitened(*arguments), np.linalg.solve(root, columns), atol=1e-6)
+    np.testing.assert_allclose(disturbance.carried(*arguments), np.tril(correlations, -1) @ columns, atol=1e-8)
+
+
+@given(seed=st.integers(0, 10**6))
+def test_an_arrows_sandwich_is_the_dense_one(seed):
+    roots = np.random.default_rng(seed).normal(size=(2, 3, 4, 9))
+    places = [[0, 1, 2 + 2 * k, 3 + 2 * k] for k in range(3)]
+    blocks, dense = roots @ roots.mT, np.zeros((2, 8, 8))
+    for k, own in enumerate(places):
+        dense[np.ix_([0, 1], own, own)] += blocks[:, k]
+    arrow = Arrow(np.vstack([blocks[0, :, :2].sum(axis=0), *blocks[0, :, 2:]]), own=2)
+    expected = np.linalg.solve(dense[0], np.linalg.solve(dense[0], dense[1]).T)
+    covariances = np.array([expected[np.ix_(own, own)] for own in places])
+    np.testing.assert_allclose(arrow.sandwich(blocks[1]), covariances, atol=1e-10)
+    np.testing.assert_allclose(Arrow.of_joint(np.linalg.inv(covariances), 2).covariances, covariances, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["AR(1) drift", "smooth drift", "at the input", "slow sine"])
+def test_intervals_hold_under_a_disturbance_where_the_plain_ones_do_not(kind):
+    plant = PLANTS["lag"]
+    config, truth = api.load(config_of(plant.model)), np.array(list(plant.truth.values()))
+    summaries = [api.fit(config, "c", record(plant, kind, seed)).summary for seed in range(40)]
+    assert holds([covered(summary, plant.truth) for summary in summaries], 0.95)
+    plain = [
+        abs(listed(s["plain"]) - truth) < 1.96 * np.array(listed(s["plain"], "standard_errors")) for s in summaries
+    ]
+    assert not holds(plain, 0.8)
+    ours, least_squares = (
+        np.array([listed(pick(s)) - truth for s in summaries]) for pick in (dict, lambda s: s["plain"])
+    )
+    assert (ours**2).sum() < (least_squares**2).sum()
+
+
+def test_the_disturbance_that_is_reported_is_the_one_that_was_added():
+    plant = PLANTS["lag"]._replace(samples=6000)
+    learnt = fitted(plant.model, record(plant, "AR(1) drift", 0))["residuals"]["y"]["disturbance"]
+    # The record is 300 correlation times long, so that time has a relative standard error of √(2/300).
+    assert learnt["correlation_time"] == pytest.approx(-1 / np.log(0.95), rel=3 * 0.082)
+    assert (learnt["sd"], learnt["white_sd"]) == pytest.approx((0.16, 0.05), rel=3 * 0.041)
+    sine = fitted(plant.model, record(plant, "none", 0).eval("y = y + 0.1*sin(index/8)"))["residuals"]["y"]
+    assert sine["disturbance"]["period"] == pytest.approx(16 * np.pi, rel=0.01)
+
+
+def test_white_noise_leaves_the_errors_as_they_are():
+    plant = PLANTS["lag"]
+    config = api.load(config_of(plant.model))
+    summaries = [api.fit(config, "c", record(plant, "none", seed)).summary for seed in range(80)]
+    assert holds([s["standard_errors"] == s["plain"]["standard_errors"] and not s["warnings"] for s in summaries], 0.97)
+
+
+def test_a_missing_response_is_told_from_a_disturbance():
+    plant = PLANTS["lag"]
+    summary = fitted(plant.model, record(plant, "none", 0).eval("y = y + 0.15*u"))
+    assert summary["residuals"]["y"]["follows_inputs"]
+    assert summary["parameters"] == summary["plain"]["parameters"]
+
+
+def runs(count, seed, extra=lambda x, z, rng: 0):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(-1, 1, (2, count))
+    return pd.DataFrame({"x": x, "z": z, "y": 1 + 2 * x - z + extra(x, z, rng) + 0.1 * rng.normal(size=count)})
+
+
+@pytest.mark.parametrize("stated", [0.01, 1])
+def test_a_stated_noise_that_the_data_contradict_is_estimated(stated):
+    wrong, estimated = (fitted(PLANE % noise, runs(40, 0)) for noise in (f", noise: {stated}", ""))
+    assert listed(wrong, "standard_errors") == pytest.approx(listed(estimated, "standard_errors"), rel=1e-9)
+    np.testing.assert_allclose(listed(wrong, "intervals"), listed(estimated, "intervals"), rtol=1e-5)
+    assert wrong["residuals"]["y"]["noise_ratio"] == pytest.approx(estimated["noise"]["y"] / stated)
+
+
+def test_outputs_are_weighed_by_the_noise_that_they_show():
+    model = "{parameters: {a: 1}, inputs: [x], outputs: {y: {mean: a*x%s}, w: {mean: a*x%s}}}"
+    x, noise = np.linspace(1, 2, 60), np.random.default_rng(0).normal(size=(2, 60))
+    data = pd.DataFrame({"x": x, "y": 2 * x + 0.01 * noise[0], "w": 2 * x + 0.05 * noise[1]})
+    swapped, right = fitted(model % (", noise: 0.05", ", noise: 0.01"), data), fitted(model % ("", ""), data)
+    error = right["standard_errors"]["a"]
+    assert swapped["parameters"]["a"] == pytest.approx(right["parameters"]["a"], abs=0.3 * error)
+    assert swapped["standard_errors"]["a"] == pytest.approx(error, rel=0.2)
+
+
+def test_intervals_hold_under_a_smooth_error_in_two_factors():
+    def waves(x, z, rng):
+        return 0.1 * np.cos(np.column_stack([x, z]) @ rng.normal(0, 2.5, (2, 20)) + rng.uniform(0, 7, 20)).sum(axis=1)
+
+    config = api.load(config_of(PLANE % ""))
+    summaries = [api.fit(config, "c", runs(120, seed, waves)).summary for seed in range(40)]
+    assert holds([covered(summary, {"a": 1, "b": 2, "c": -1}) for summary in summaries], 0.95)
+    assert all("lacks fit" in summary["warnings"][-1] for summary in summaries)
+
+
+def test_overdispersed_counts_get_the_errors_of_quasi_likelihood():
+    x = np.linspace(0, 1, 80)
+    y = np.random.default_rng(1).negative_binomial(np.exp(3 + x) / 4, 0.2)
+    model = "{parameters: {a: 1, b: 1}, inputs: [x], outputs: {y: {counts: exp(a + b*x)}}}"
+    summary, design = fitted(model, pd.DataFrame({"x": x, "y": y})), np.column_stack([x**0, x])
+    means = np.exp(design @ listed(summary))
+    dispersion = np.sum((y - means) ** 2 / means) / 78
+    expected = np.sqrt(dispersion * np.diag(np.linalg.inv(design.T * means @ design)))
+    assert listed(summary, "standard_errors") == pytest.approx(expected, rel=1e-6)
+    assert f"vary {dispersion:.3g} times" in summary["warnings"][0]
+
+
+def test_experiments_that_differ_are_said_to_disagree():
+    plant = PLANTS["lag"]
+    for kind in ("none", "AR(1) drift"):
+        first, second = record(plant, kind, 0), record(plant, kind, 1)
+        assert fitted(plant.model, [first, second])["experiments_agree"]
+        summary = fitted(plant.model, [first, second.assign(y=1.2 * second.y)])
+        assert not summary["experiments_agree"]
+        assert "most of all on b" in summary["warnings"][-1]
+        assert summary["intervals"]["b"][0] < 0.2 < 0.24 < summary["intervals"]["b"][1]
+
+
+def heater(*names):
+    return api.fit(
+        public_file("config.yaml", "cases/tclab"), "c", [public_file(f"tclab_{n}.csv") for n in names]
+    ).summary
+
+
+def test_repeats_of_a_heater_test_agree_unless_the_heater_has_changed():
+    first, second = heater("sine_run2"), heater("sine_run3")
+    errors = np.hypot(listed(first, "standard_errors"), listed(second, "standard_errors"))
+    np.testing.assert_array_less(np.abs(np.subtract(listed(first), listed(second))), 3 * errors)
+    assert "most of all on Ua, which differs by about 9%" in heater("step_run2", "step_run3")["warnings"][-1]
+
+
+def test_the_cascaded_tanks_are_predicted_and_their_two_records_agree():
+    config = yaml.load(public_file("discrete.yaml", "cases/benchmark-tanks").read_text(), yaml.BaseLoader)
+    config["cases"]["c"]["columns"], test = {"u": "uVal", "y": "yVal"}, public_file("cascaded_tanks.csv")
+    first = api.validate(config, "c", public_file("data.csv", "cases/benchmark-tanks"), test).summary
+    assert first["residuals"]["y"]["autocorrelation"] == pytest.approx(0.987, abs=0.002)
+    assert first["rmse"]["y"] < 0.355
+    second = api.fit(config, "c", test).summary
+    errors = np.hypot(listed(first, "standard_errors"), listed(second, "standard_errors"))
+    np.testing.assert_array_less(np.abs(np.subtract(listed(first), listed(second))), 2 * errors)
+    np.testing.assert_array_less(
+        3 * np.array(listed(first["plain"], "standard_errors")), listed(first, "standard_errors")
+    )

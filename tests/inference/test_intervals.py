@@ -1,0 +1,112 @@
+"""Profile-likelihood intervals and derived quantities, against profiles by scipy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.optimize import brentq, least_squares
+
+from models import config_of, designed, fitted
+from oedflow import api
+
+X = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
+ENZYME = """{parameters: {V: 200, K: 0.1%s}, inputs: [x], outputs: {y: {mean: V*x/(K + x)%s}},
+    derived: {efficiency: V/K}}"""
+LINE = "{parameters: {a: %s, b: 1}, inputs: [x], outputs: {y: {mean: a + b*x}}, derived: {at_two: a + 2*b}}"
+
+
+def rates(x, noise, seed=0):
+    return pd.DataFrame({"x": x, "y": 210 * x / (0.07 + x) + noise * np.random.default_rng(seed).normal(size=len(x))})
+
+
+def profiled(data, curve, start, allowed):
+    """Where the least sum of squares, with the curve's first argument held, has risen to `allowed` of its least."""
+    options = {"ftol": 1e-14, "xtol": 1e-14, "x_scale": "jac"}
+    best = least_squares(lambda theta: curve(*theta) - data.y, start, **options)
+
+    def excess(value):
+        rest = least_squares(lambda other: curve(value, *other) - data.y, best.x[1:], **options)
+        return 2 * rest.cost - allowed(2 * best.cost)
+
+    return [brentq(excess, best.x[0], best.x[0] * far) for far in (0.02, 20)]
+
+
+@pytest.mark.parametrize("declared", [("", ""), (", s: 5", ", noise: s"), ("", ", noise: 30")])
+def test_a_skewed_fit_has_the_intervals_of_the_f_or_the_chi_square_test(declared):
+    data = rates(X, 30)
+    summary = fitted(ENZYME % declared, data)
+
+    def allowed(least):
+        return least + (900 * stats.chi2.ppf(0.95, 1) if "30" in declared[1] else least * stats.f.ppf(0.95, 1, 10) / 10)
+
+    expected = {
+        "V": profiled(data, lambda top, half: top * X / (half + X), [200, 0.1], allowed),
+        "K": profiled(data, lambda half, top: top * X / (half + X), [0.1, 200], allowed),
+        "efficiency": profiled(data, lambda ratio, half: ratio * half * X / (half + X), [2000, 0.1], allowed),
+    }
+    for name, ends in expected.items():
+        assert summary["intervals"][name] == pytest.approx(ends, abs=2e-3 * np.ptp(ends))
+    low, high = np.abs(np.array(expected["efficiency"]) - summary["derived"]["efficiency"])
+    assert high > 1.3 * low
+
+
+def test_an_end_that_the_data_do_not_set_is_open():
+    """Far below saturation, only V/K shows."""
+    summary = fitted(ENZYME % ("", ""), rates(np.linspace(0.002, 0.02, 10), 3, seed=5))
+    assert summary["intervals"]["V"][1] is None
+    assert summary["intervals"]["K"][1] is None
+    assert summary["intervals"]["K"][0] == pytest.approx(0.0430, abs=2e-4)  # From the sums of squares on a grid.
+    assert summary["intervals"]["efficiency"][0] < 3000 < summary["intervals"]["efficiency"][1] < 5000
+
+
+def test_an_end_beyond_a_bound_is_open():
+    summary = fitted(LINE % "{value: 1, bounds: [0, 9]}", pd.DataFrame({"x": range(5), "y": [0.4, 0.8, 2.3, 2.9, 4.2]}))
+    assert summary["intervals"]["a"][0] is None
+    assert summary["intervals"]["a"][1] > summary["parameters"]["a"] > 0
+
+
+def test_a_quantity_is_determined_where_its_parameters_are_not():
+    model = "{parameters: {a: 1, b: 2}, inputs: [x], outputs: {y: {mean: a*b*x}}, derived: {slope: a*b, sum: a + b}}"
+    data = pd.DataFrame({"x": [1, 2, 3, 4], "y": [3.1, 5.8, 9.3, 11.9]})
+    summary, slope = fitted(model, data), data.x @ data.y / 30
+    error = np.sqrt(((data.y - slope * data.x) ** 2).sum() / 3 / 30)
+    assert summary["standard_errors"] == {"a": None, "b": None, "slope": pytest.approx(error), "sum": None}
+    assert summary["intervals"]["slope"] == pytest.approx(slope + stats.t.ppf([0.025, 0.975], 3) * error, rel=1e-4)
+    assert summary["intervals"]["sum"] == [None, None]
+
+
+@settings(max_examples=12)
+@given(seed=st.integers(0, 10**6), groups=st.sampled_from([1, 3, 14]), unit=st.sampled_from([1e-6, 1.0, 1e6]))
+def test_a_linear_model_has_the_t_intervals(seed, groups, unit):
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(groups), 4)
+    x = rng.normal(size=len(labels))
+    design = np.column_stack([x, np.eye(groups)[labels]])
+    y = unit * (design @ rng.normal(size=groups + 1) + 0.1 * rng.normal(size=len(x)))
+    summary = fitted(LINE % "{value: 1, per: experiment}", pd.DataFrame({"experiment": labels, "x": x, "y": y}))
+    theta, (squares,), *_ = np.linalg.lstsq(design, y)
+    freedom, name = len(x) - groups - 1, "at_two" + "[0]" * (groups > 1)
+    for key, weights in (("b", np.eye(groups + 1)[0]), (name, np.r_[2, np.eye(groups)[0]])):
+        error = np.sqrt(weights @ np.linalg.solve(design.T @ design, weights) * squares / freedom)
+        assert summary["plain"]["standard_errors"][key] == pytest.approx(error, rel=1e-6)
+        if not summary["warnings"]:
+            ends = weights @ theta + stats.t.ppf([0.025, 0.975], freedom) * error
+            assert summary["intervals"][key] == pytest.approx(ends, abs=2e-3 * error)
+
+
+@pytest.mark.parametrize("target", ["at_two", "a + 2*b"])
+def test_a_c_design_reports_the_error_of_its_target(target):
+    """Extrapolating to 2 from [-1, 1] takes weights 1/4 and 3/4, and has variance 4/n."""
+    case = f"{{samples: 16, inputs: {{x: {{range: [-1, 1]}}}}, criterion: {{c: {target}}}}}"
+    summary = designed(LINE % 1, case).summary
+    assert (summary["derived"][target], summary["standard_errors"][target]) == pytest.approx((3, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("derived", "message"),
+    [("{q: a*x}", "derived.q: 'x' cannot be used"), ("{q: 2}", "no parameter in it"), ("{a: b}", "already in")],
+)
+def test_a_derived_quantity_is_a_formula_of_parameters(derived, message):
+    with pytest.raises(api.UserError, match=message):
+        api.load(config_of((LINE % 1).replace("{at_two: a + 2*b}", derived)))
