@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
+from scipy.signal import cont2discrete, lfilter
 
 
 class Plant(NamedTuple):
@@ -29,6 +29,11 @@ def _tank(u):
                 slopes.append(0.3 * flow - 0.2 * np.sqrt(h + share * slopes[-1] / 4))
             h += np.dot(slopes[1:], [1, 2, 2, 1]) / 24
     return np.array(levels)
+
+
+def _heater(u):
+    system = cont2discrete(([0.7], np.polymul([60, 1], [12, 1])), 3.0)
+    return 21 + lfilter(system[0][0], system[1], u)
 
 
 PLANTS = {
@@ -65,6 +70,29 @@ PLANTS = {
         {"inflow": 0.3, "outflow": 0.2, "start": 2.0},
         _tank,
         *((0.6, 1.4), 20, 0.04, 400),
+    ),
+    "heater": Plant(
+        """
+        parameters: {gain: 0.5, slow: 80, fast: {value: 8, bounds: [1, 30]}, ambient: 20}
+        inputs: [u]
+        sample_time: 3
+        states: {core: {rate: (gain*u - core)/slow}, probe: {rate: (core - probe)/fast}}
+        outputs: {y: {mean: ambient + probe}}
+        """,
+        {"gain": 0.7, "slow": 60, "fast": 12, "ambient": 21},
+        _heater,
+        *((0, 40), 25, 0.15, 600),
+    ),
+    "saturation": Plant(
+        """
+        parameters: {a: 0.7, b: 0.4, top: 1.5}
+        inputs: [u]
+        states: {x: {next: a*x + b*u}}
+        outputs: {y: {mean: top*tanh(x), noise: 0.03}}
+        """,
+        {"a": 0.8, "b": 0.3, "top": 2},
+        lambda u: 2 * np.tanh(lfilter([0, 0.3], [1, -0.8], u)),
+        *((-1, 1), 8, 0.03, 250),
     ),
 }
 

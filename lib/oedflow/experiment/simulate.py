@@ -28,6 +28,7 @@ from oedflow.errors import ModelFailure
 from oedflow.experiment.events import Substeps
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
+from oedflow.formulas.definition import LEAST_MEDIAN
 from oedflow.model import faults
 from oedflow.model.faults import LARGEST_VALUE
 from oedflow.model.model import TOLERANCE, Model
@@ -87,6 +88,9 @@ def simulate(
         steps = _Steps(schedule.drive, schedule.rows, schedule.intervals, schedule.times)
         _simulate(functions, steps, thetas, members, stream, states, moments, extremes)
     means, sds = moments
+    for k, signal in enumerate(watched):
+        if signal >= len(model.states) and model.laws.is_log_normal[signal - len(model.states)]:
+            extremes[:, EXTREME, ..., k] = np.log(extremes[:, EXTREME, ..., k].clip(min=LEAST_MEDIAN))
     sds *= model.unexplained_noise
     outputs = means if rng is None else model.laws.draw(means, sds, experiment.inputs, rng)
     result = Runs(states, means, sds, outputs, extremes)

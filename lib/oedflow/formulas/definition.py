@@ -24,7 +24,7 @@ _SPREADS = ("noise", "log_noise", "initial_sd")
 _POSITIVE = ("noise", "log_noise", "delay", "duration")
 _LAWS = {"mean": "noise", "counts": None, "probability": "trials", "median": "log_noise"}
 """The key that names each observation law, and the key that goes with it."""
-_LEAST_MEDIAN = 1e-300
+LEAST_MEDIAN = 1e-300
 """It lets a log-normal output be 0 where it is not measured, as before a dose is absorbed."""
 
 Keys = tuple[str, ...]
@@ -126,7 +126,7 @@ class Output(Section):
     def centre(self) -> str:
         """The formula of its mean, on the scale of logarithms if it is log-normal."""
         if self.median:
-            return f"log(({self.median}) + {_LEAST_MEDIAN})"
+            return f"log(({self.median}) + {LEAST_MEDIAN})"
         return f"({self.trials})*({self.probability})" if self.probability else self.mean or self.counts or ""
 
     @property

@@ -106,8 +106,10 @@ class Equations:
         return [self.graph.of(substitute(self._spec.expand(text), ramps)) for text in texts]
 
     def _outputs(self, within_step: bool) -> list[Node]:
+        """Within a step a median stays as it is, since its logarithm cannot be interpolated from 0."""
         spec, outputs = self._spec, self._spec.outputs.values()
-        law = self._nodes([out.centre for out in outputs] + [out.spread or "1" for out in outputs], within_step)
+        centres = [out.median if out.median and within_step else out.centre for out in outputs]
+        law = self._nodes(centres + [out.spread or "1" for out in outputs], within_step)
         for name in spec.unknown_noises if spec.states else ():
             law[len(outputs) + list(spec.outputs).index(name)] = self.graph.of(level(name))
         return law

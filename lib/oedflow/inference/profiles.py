@@ -13,6 +13,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.layout import Arrow, Layout
 from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.restarts import HOPELESS
 from oedflow.inference.scoring import ascend
 
 STIFFNESS = 20.0
@@ -22,7 +23,7 @@ CLOSE = 0.01
 FURTHEST = 1e4
 """An end that lies beyond this many times the estimate and its error is open."""
 _GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
-_ROUNDS, _STEPS, _TOLERANCE = 24, 20, 2e-4
+_ROUNDS, _STEPS, _TOLERANCE = 32, 20, 2e-4
 
 
 class Targets(NamedTuple):
@@ -68,10 +69,12 @@ class Profile:
             falls = self.measurements / 2 * np.log1p(2 * falls / self.measurements)
         if len(own := np.flatnonzero(np.isfinite(falls) & (falls > 0) & np.isfinite(top))):
             twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
-            units = signs * reaches[twice]
+            sizes = np.maximum(np.abs(centres), np.abs(targets.at(layout, layout.nominal[None])[0]))
+            # Where the likelihood is flat at the estimate, its curvature says nothing about where it falls.
+            units = signs * np.where((reaches > HOPELESS * sizes) & (sizes > 0), sizes, reaches)[twice]
             heading = directions[twice] * (units / variances[twice])[:, None]
             search = _Search(self, targets.take(twice), centres[twice], units, falls[twice], top, _damping(arrow))
-            ends[own] = (centres[twice] + units * search.run(heading)).reshape(-1, 2)
+            ends[own] = (centres[twice] + units * search.run(heading, reaches[twice] / np.abs(units))).reshape(-1, 2)
         return ends
 
     def evaluate(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
@@ -88,7 +91,7 @@ def _damping(arrow: Arrow) -> float:
 
 class _Point(NamedTuple):
     place: float
-    """From the estimate, where a quadratic likelihood has the end at 1."""
+    """From the estimate, outwards."""
     root: float
     """Of the fall in the likelihood. It is 1 at the end, and infinite where the model is undefined."""
 
@@ -104,6 +107,8 @@ class _Bracket:
     heading: Floats
     zero: float
     """The place at which the quantity is 0."""
+    reach: float
+    """Where a quadratic likelihood has the end."""
     aim: float = 1.0
     inner: _Point = _ESTIMATE
     outer: _Point = _UNKNOWN
@@ -115,7 +120,7 @@ class _Bracket:
     def trial(self) -> float:
         """A model is often singular at 0, with a second valley beyond. So 0 is passed only on a straight profile."""
         place, root = self.inner
-        is_straight = place > _STRAIGHT and abs(root - place) < _STRAIGHT * place
+        is_straight = place > _STRAIGHT and abs(root * self.reach - place) < _STRAIGHT * place
         is_far = self.zero - place > _NARROW * self.zero > 0
         return min(self.aim, (place + 3 * self.zero) / 4) if is_far and not is_straight else self.aim
 
@@ -130,9 +135,13 @@ class _Bracket:
             return
         if root > 1:
             self.outer = _Point(place, root)
-        elif place - self.inner.place > _NARROW * self.step and place < FURTHEST * max(abs(self.zero), 1):
+        elif place - self.inner.place > _NARROW * self.step and place < FURTHEST * max(abs(self.zero), self.reach):
             self.heading = (vector - self.vector) / (place - self.inner.place)
             self.vector, self.inner = vector, _Point(place, root)
+            if math.isinf(self.outer.root) and self.outer is not _UNKNOWN:
+                # The start may have been undefined only because it was guessed from too far off.
+                self.aim, self.outer, self.last = max(self.outer.place, (1 + _NARROW) * place), _UNKNOWN, self.inner
+                return
         else:  # It has met a bound, or gone on for ever.
             self.end = math.inf
             return
@@ -148,7 +157,7 @@ class _Bracket:
     def _close(self) -> None:
         """At the edge of the model's domain, or where a fit from further off stopped short and must be tried again."""
         if math.isinf(self.outer.root) or self.is_retried:
-            self.end = max(self.inner.place, 1.0) if math.isfinite(self.outer.root) else math.inf
+            self.end = max(self.inner.place, min(self.reach, 1.0)) if math.isfinite(self.outer.root) else math.inf
         self.aim, self.outer, self.is_retried = 1.2 * self.outer.place, _UNKNOWN, True
 
 
@@ -164,10 +173,11 @@ class _Search:
     top: float
     damping: float
 
-    def run(self, headings: Floats) -> Floats:
+    def run(self, headings: Floats, reaches: Floats) -> Floats:
         """`headings` are how the vectors move with their places, at first."""
         brackets = [
-            _Bracket(self.profile.vector, *each) for each in zip(headings, -self.centres / self.units, strict=True)
+            _Bracket(self.profile.vector, *each)
+            for each in zip(headings, -self.centres / self.units, reaches, strict=True)
         ]
         for _ in range(_ROUNDS):
             if not (active := [k for k, each in enumerate(brackets) if each.end is None]):

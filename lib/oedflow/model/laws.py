@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Mask
-from oedflow.formulas.definition import ModelSpec
+from oedflow.formulas.definition import LEAST_MEDIAN, ModelSpec
 from oedflow.formulas.evaluation import Formulas
 
 _LARGEST_COUNT = 1e18
@@ -41,7 +41,7 @@ class ObservationLaws(NamedTuple):
         if not self.is_log_normal.any():
             return values
         with np.errstate(over="ignore"):
-            return np.where(self.is_log_normal, np.exp(values), values)
+            return np.where(self.is_log_normal, np.exp(values) * (values > math.log(2 * LEAST_MEDIAN)), values)
 
     def draw(self, means: Floats, sds: Floats, inputs: Floats, rng: np.random.Generator) -> Floats:
         """On the working scale, and NaN where a law is not valid. `inputs` has a row for each of the means'."""

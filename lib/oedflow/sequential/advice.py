@@ -156,7 +156,8 @@ def _setting(problem: Problem, fit: Fit, outputs: Floats) -> tuple[Setting, Assu
     noise = np.where(np.isnan(fit.noise), ASSUMED_NOISE * extent, fit.noise)
     typical = noise**2 * (response.sd[0][:, defined] ** 2 @ weights) / weights.sum()
     unknown = model.has_unknown_noise
-    source = np.where(unknown, np.where(np.isnan(fit.noise), "guessed", "estimated"), "stated")
+    is_estimated = unknown | np.isin(model.outputs, fit.noise_in_parameters)
+    source = np.where(is_estimated, np.where(np.isnan(fit.noise), "guessed", "estimated"), "stated")
     loss_weights = typical[0] / typical[:, None] * weights
     setting = Setting(model, region, nodes[defined], loss_weights, noise, not unknown.all(), problem.next)
     named = (dict(zip(model.outputs, values.tolist(), strict=True)) for values in (np.sqrt(typical), source))

@@ -65,13 +65,14 @@ class Flows:
     def _context(self, columns: int, tolerance: float, watched: tuple[int, ...]) -> Context:
         if (key := (columns, tolerance, watched)) not in self._contexts:
             name = "signal_switches" if max(watched, default=-1) >= self._layout.sizes[0] else "rate_switches"
-            switches, routine = getattr(self._compiled.equations, name), self._compiled.routine
+            equations, routine = self._compiled.equations, self._compiled.routine
+            switches = getattr(equations, name)
             routines = Routines(
                 routine("dynamics"),
                 routine("dynamics_derivatives"),
                 routine("rate_rounding"),
                 routine(name) if switches else (0, 0),
-                routine("output_between" if self._layout.clock >= 0 and watched else "output"),
+                routine("output_between" if watched and equations.output_between != equations.output else "output"),
             )
             self._contexts[key] = Context(new_workspace(routines, self._layout, columns, tolerance, switches, watched))
         return self._contexts[key]

@@ -36,6 +36,11 @@ def signal_names(model: Model) -> list[str]:
     return [*model.states, *model.outputs]
 
 
+def largest_swings(model: Model) -> Floats:
+    """For each signal. The logarithm of one that rises from 0 swings without limit, which is no scale for it."""
+    return np.where(np.r_[np.zeros(len(model.states), bool), model.laws.is_log_normal], 1.0, np.inf)
+
+
 def signals(runs: Runs) -> Floats:
     """Shape (runs, samples, signals)."""
     return np.concatenate([runs.states, runs.outputs], axis=2)

@@ -16,7 +16,7 @@ from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence.envelopes import envelopes, signal_names, signals
+from oedflow.optimise.sequence.envelopes import envelopes, largest_swings, signal_names, signals
 from oedflow.optimise.sequence.probes import find_probes
 from oedflow.optimise.sequence.problem import SequenceProblem
 from oedflow.problem import Problem
@@ -94,7 +94,7 @@ def watching(
         return objective
     trials = map(problem.space.experiment, np.moveaxis(problem.trial_inputs, 2, 0))
     runs = np.concatenate([signals(simulate(model, model.nominal, u, tolerance=NOISY_TOLERANCE)) for u in trials])
-    widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0)
+    widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0).clip(max=largest_swings(model))
     scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
     table = np.empty((len(limits), SCALE + 1))
     table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales

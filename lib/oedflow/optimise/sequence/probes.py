@@ -13,7 +13,7 @@ from oedflow.experiment.events import Substeps
 from oedflow.experiment.simulate import simulate
 from oedflow.experiment.space import InputSpace
 from oedflow.model.model import FILTER_TOLERANCE, Model
-from oedflow.optimise.sequence.envelopes import PEAK_TOLERANCE, signals
+from oedflow.optimise.sequence.envelopes import PEAK_TOLERANCE, largest_swings, signals
 
 UNSEEN = 0.02
 """The share of a signal's swing by which a peak may exceed all that is watched. The limits' margins cover that."""
@@ -34,6 +34,7 @@ def find_probes(model: Model, space: InputSpace, trials: Floats, limits: Floats)
     ]
     peaks, times = np.concatenate([run.extremes for run in runs], axis=2).swapaxes(0, 1)
     swings, outward = (peaks[1].max(axis=1) - peaks[0].min(axis=1))[:, None], np.reshape([-1, 1], (2, 1, 1, 1))
+    swings = swings.clip(max=largest_swings(model)[list(watched)])
     (low, high), clock = limits[list(watched)].T, experiments[0]
     lengths = np.diff(clock.times, append=clock.times[-1] + clock.period)
     shares = ((times - clock.times[:, None]) / np.where(lengths > 0, lengths, np.inf)[:, None]).clip(0, 1)

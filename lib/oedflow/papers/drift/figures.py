@@ -15,7 +15,8 @@ _ROLES = {"Errors taken to be white": ORANGE, "Disturbance learnt": BLUE}
 def drift_rows(study: dict[str, Any]) -> Rows:
     header = ["Fit", *(f"Coverage of {name}" for name in study["truth"])]
     rows = [[*header, "Gain of the next experiment", "Gain of both experiments"]]
-    for role, coverage, gains in zip(_ROLES, study["coverage"], [[], study["gains"]], strict=True):
+    for k, (role, coverage) in enumerate(zip(_ROLES, study["coverage"], strict=True)):
+        gains = study["gains"] * k
         rows.append([role, *(str(Estimate.from_json(each)) for each in coverage + gains), *["", ""] * (not gains)])
     return rows
 
