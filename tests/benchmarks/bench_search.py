@@ -34,9 +34,9 @@ def run():
         problem, usual, taken = designed(model, case)
         _, long, long_taken = designed(model, f"{case[:-1]}, search: {{effort: {LONG_EFFORT}}}}}", seed=2)
         both = usual.experiment.inputs, long.experiment.inputs
-        if assumed := usual.summary.assumed_sd:  # The search was for the average over this doubt.
+        if assumed := usual.summary.assumed_sd:  # The search was for the average over this doubt, here by fresh draws.
             doubts = np.array([assumed.get(parameter, 0.0) for parameter in problem.model.parameters])
-            problem = replace(problem, belief=replace(problem.belief, doubts=doubts))
+            problem = replace(problem, seed=3, belief=replace(problem.belief, doubts=doubts))
         values = [problem.true_value(inputs, problem.truth(inputs, "both")) for inputs in both]
         efficiency = math.exp(values[0] - values[1])
         note = f"{efficiency:.1%} as efficient"

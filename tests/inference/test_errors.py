@@ -173,3 +173,19 @@ def test_the_cascaded_tanks_are_predicted_and_their_two_records_agree():
     np.testing.assert_array_less(
         3 * np.array(listed(first["plain"], "standard_errors")), listed(first, "standard_errors")
     )
+
+
+@pytest.mark.parametrize("output", ["x + 0.2*x^2", "x^2"])
+def test_a_nonlinear_filters_errors_widen_if_its_noise_is_understated(output):
+    model = "{parameters: {a: 0.7, b: 1}, inputs: [u], states: {x: {next: a*x + b*u, noise: %s}}, outputs: {y: %s}}"
+    right, wrong = (model % (0.2 * size, f"{{mean: {output}, noise: {0.4 * size}}}") for size in (1, 0.25))
+    data = api.simulate(config_of(right), "c", record(PLANTS["lag"], "none", 0)[["u"]])
+    expected, found = (listed(fitted(each, data), "standard_errors") for each in (right, wrong))
+    assert found == pytest.approx(expected, rel=0.2)
+
+
+def test_saving_a_fit_does_not_halve_the_doubt_of_the_next_design():
+    plant = PLANTS["lag"]
+    first = api.fit(config_of(plant.model), "c", data := record(plant, "none", 0))
+    again = api.fit(first.config(), "c", data).answer.fit.belief()
+    assert np.linalg.norm(again.root, axis=1) == pytest.approx(listed(first.summary, "standard_errors"), rel=1e-3)

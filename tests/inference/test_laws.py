@@ -160,3 +160,15 @@ def test_published_dose_responses():
         public_file("config.yaml", "cases/censored"), "c", public_file("data.csv", "cases/censored")
     ).summary
     assert listed(summary) == pytest.approx([10.3564, 0.3218, 0.4276], abs=2e-4)
+
+
+def test_a_log_normal_output_that_rises_from_zero_keeps_its_limit_between_samples():
+    model = """{parameters: {k: {value: 1, sd: 0}}, inputs: {pill: {dose: gut}},
+        states: {gut: {rate: -k*gut}, body: {rate: k*gut - k*body}}, outputs: {y: {median: body, log_noise: 0.001}}}"""
+    experiment = "{times: [0.2, 4], inputs: {pill: {range: [1, 10], at: [0]}}, limits: {y: [0, 1]}}"
+    config = config_of(model, experiment)
+    scores = [
+        api.score(config, "c", pd.DataFrame({"time": [0, 0.2, 4], "pill": [dose, 0, 0], "measure": ["", "y", "y"]}))
+        for dose in (2.7, 2.73)
+    ]
+    assert [each.summary["limits"]["kept"] for each in scores] == [1, 0]  # The peak is the dose over e.

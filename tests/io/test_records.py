@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from models import job_of
+from models import job_of, read_frame
 from oedflow.errors import UserError
 from oedflow.io.records import as_columns, read_experiments
 from oedflow.io.tables.table import write_table
@@ -156,3 +156,9 @@ def test_tables_past_the_limits_are_refused(read):
     with pytest.raises(UserError, match="up to 10,000 experiments"):
         read_experiments([many], job.model, job.case, "data")
     assert len(read_experiments([many[1:]], job.model, job.case, "data")) == count - 1
+
+
+def test_a_missing_column_is_called_by_the_heading_that_the_case_gives():
+    job = job_of("{parameters: {a: 1}, inputs: [x], outputs: {y: {mean: a*x}}}", "{columns: {y: Rate}}")
+    with pytest.raises(UserError, match="no column 'Rate', which the case's 'columns' gives for 'y', among x, Speed"):
+        read_frame(job, {"x": [1], "Speed": [2]})

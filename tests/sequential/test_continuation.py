@@ -100,3 +100,16 @@ def test_the_next_run_of_a_curve_follows_a_stated_criterion():
 def test_from_the_end_needs_states_that_say_all(model, message):
     with pytest.raises(api.UserError, match=rf"next\.from: .*{message}"):
         api.load(config_of(model, "{next: {from: end}}"))
+
+
+def test_from_the_end_the_times_of_doses_count_from_there():
+    model = """{parameters: {k: 0.3, V: 2}, inputs: {pill: {dose: x}}, states: {x: {rate: -k*x}},
+        outputs: {y: {mean: x/V, noise: 0.02}}}"""
+    case = "{times: [1, 3, 6], inputs: {pill: {range: [0, 50], at: [0.5]}}, limits: {x: [-1, 10]}, next: {from: end}}"
+    config = config_of(model, case)
+    result = api.next(
+        config, "c", api.simulate(config, "c", pd.DataFrame({"time": [0, 1, 2, 3], "pill": [10, 0, 0, 0]}))
+    )
+    doses = result.design[result.design.pill > 0]
+    assert list(doses.time) == [4.5]
+    assert 9.5 < doses.pill.sum() + 10 * np.exp(-0.3 * 4.5) < 10

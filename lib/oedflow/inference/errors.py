@@ -58,19 +58,22 @@ def assess_errors(
     records: Sequence[Experiment],
     noise: NoiseEstimate,
     fitted: Standardised,
-    is_checkable: bool,
+    is_faithful: bool,
 ) -> Errors:
-    """The `predictor` gives the `fitted` residuals, which are those of the `exact` likelihood if it `is_checkable`."""
+    """The `predictor` gives the `fitted` residuals, which show only their size unless it `is_faithful`."""
     layout, model, vector = exact.layout, exact.layout.model, noise.vector
-    is_checkable &= bool(np.isfinite(fitted.roots).all() and np.isfinite(fitted.residuals).all())
+    is_faithful = is_faithful and bool(np.isfinite(fitted.roots).all() and np.isfinite(fitted.residuals).all())
     has_free_noise = _has_free_noise(layout, vector)
     diagnoses = [
-        _diagnosis(layout, predictor, records, fitted, j, None if has_free_noise[j] else noise.freedom[j], is_checkable)
+        _diagnosis(layout, predictor, records, fitted, j, None if has_free_noise[j] else noise.freedom[j], is_faithful)
         for j in range(len(model.outputs))
     ]
-    disagreement = find_disagreement(layout, diagnoses, len(records)) if is_checkable else None
+    disagreement = find_disagreement(layout, diagnoses, len(records)) if is_faithful else None
     widened = Widened(vector, noise.information)
-    if disagreement or not all(each.is_plain for each in diagnoses):
+    if not is_faithful:
+        size = max(each.size for each in diagnoses)
+        widened = Widened(vector, Arrow(noise.information.rows / size**2, layout.own))
+    elif disagreement or not all(each.is_plain for each in diagnoses):
         widened = widen(replace(exact, likelihood=predictor), vector, fitted, diagnoses, disagreement)
     plain = layout.covariances(noise.information)
     within = [VariancePart(plain, float(noise.freedom.sum()) if has_free_noise.any() else np.inf)]
@@ -108,7 +111,7 @@ def _diagnosis(
     fitted: Standardised,
     j: int,
     freedom: float | None,
-    is_checkable: bool,
+    is_faithful: bool,
 ) -> Diagnosis:
     """Of output j, with its degrees of `freedom` if its noise is stated."""
     model, residuals = layout.model, fitted.residuals[0, j]
@@ -118,11 +121,11 @@ def _diagnosis(
         freedom = freedom and freedom - np.sum(predictor.measured[j] & ~used)
     is_own = model.is_per_experiment & bool(layout.own)
     series = series_of(model, records, is_own, used, residuals, fitted.roots[0, :, j].T)
-    if not (is_checkable and used.any()):
-        return Diagnosis(series)
-    may_shrink = not (model.is_count[j] or predictor.sides[j].any())
+    may_shrink = is_faithful and not (model.is_count[j] or predictor.sides[j].any())
     slack = 1.0 if model.is_deterministic or model.spec.is_linear_gaussian else _FILTER_ERROR
     size = contradicted_size(float(residuals[used] @ residuals[used]), freedom or 0.0, may_shrink, slack)
+    if not (is_faithful and used.any()):
+        return Diagnosis(series, size)
     return diagnose(model, series, size, (fitted.mean[0, j] / fitted.sd[0, j])[series.rows])
 
 

@@ -86,9 +86,10 @@ class Fit:
         model, theta, information = self.model, self.theta, self.errors.information
         sizes, stated = np.maximum(np.abs(theta), np.abs(model.nominal)), stated_sds(model)
         doubts = np.where(stated > 0, stated, VAGUE * np.where(sizes > 0, sizes, 1.0))
-        prior = np.tile(np.diag(doubts**-2), (self.layout.groups, 1, 1)) / np.where(
-            model.is_per_experiment, 1, self.layout.groups
-        )
+        # It only caps the doubt. As a prior it would count the data twice, once they have been saved as the `sd`.
+        lacking = doubts**-2 - information.standard_errors[self.layout.entries].max(axis=0).clip(min=1e-150) ** -2
+        shares = lacking.clip(min=0) / np.where(model.is_per_experiment, 1, self.layout.groups)
+        prior = np.tile(np.diag(shares), (self.layout.groups, 1, 1))
         bounded = Arrow(information.rows + self.layout.arrow(prior).rows, information.own)
         covariance = self._covariance(bounded)
         if group is not None:

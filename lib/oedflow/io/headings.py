@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from oedflow.errors import UserError
 from oedflow.formulas.definition import TIME, ModelSpec
 from oedflow.io.config.case import EXPERIMENT, IGNORE, MEASURE, Case
-from oedflow.io.tables.cells import columns_named, undecorated
+from oedflow.io.tables.cells import MissingColumn, columns_named, undecorated
 from oedflow.io.tables.stamps import DATE, is_clock
-from oedflow.io.tables.table import Wanted
+from oedflow.io.tables.table import Table, TableLike, Wanted, read_table
 
 _NAME = re.compile(r"[^\W\d]")
 
@@ -20,6 +20,17 @@ class Headings:
     inputs: list[str]
     outputs: list[str]
     reads_plans: bool = True
+
+    def read(self, source: TableLike, required: list[str], frame_name: str) -> Table:
+        try:
+            return read_table(source, required, self.matches, self.choose, frame_name)
+        except MissingColumn as missing:
+            if (stated := self.case.columns.get(missing.name, IGNORE)) == IGNORE:
+                raise
+            raise UserError(
+                f"{missing.place}: there is no column '{stated}', which the case's 'columns' gives for "
+                f"'{missing.name}', among {missing.headings}. Correct one of the two."
+            ) from None
 
     def matches(self, name: str, header: list[str]) -> list[int]:
         """The columns under the case's heading for this name or, as in the designs that we write, under the name."""

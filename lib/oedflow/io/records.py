@@ -15,7 +15,7 @@ from oedflow.formulas.evaluation import Formulas
 from oedflow.io.clock import Clock, Timing
 from oedflow.io.config.case import EXPERIMENT, MEASURE, Case
 from oedflow.io.headings import Headings
-from oedflow.io.tables.table import Table, TableLike, read_table
+from oedflow.io.tables.table import Table, TableLike
 
 if TYPE_CHECKING:
     from oedflow.inference.validation import Prediction
@@ -35,7 +35,7 @@ def read_experiments(sources: Sequence[TableLike], spec: ModelSpec, case: Case, 
     found: list[Experiment] = []
     for number, source in enumerate(sources, 1):
         name = "DataFrame" if len(sources) == 1 else f"DataFrame {number}"
-        tables.append(table := read_table(source, required or [TIME], headings.matches, headings.choose, name))
+        tables.append(table := headings.read(source, required or [TIME], name))
         if role == "data" and not any(output in table for output in outputs):
             raise UserError(
                 f"{table.name}: it has no column for {' or '.join(outputs)}. Add one, or name it in 'columns'."
@@ -50,7 +50,7 @@ def read_experiments(sources: Sequence[TableLike], spec: ModelSpec, case: Case, 
 def read_input(source: TableLike, spec: ModelSpec, case: Case, name: str) -> tuple[Floats | None, Floats]:
     """One input's times since its first row, if the table has a clock, and its values."""
     headings = Headings(spec, case, [name], [])
-    table = read_table(source, [name], headings.matches, headings.choose, "DataFrame")
+    table = headings.read(source, [name], "DataFrame")
     values = _input(table, spec, name)
     if not (spec.is_continuous and TIME in table and len(values)):
         return None, values

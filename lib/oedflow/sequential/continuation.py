@@ -62,10 +62,18 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
     spec = _starting_at(old.spec, theta, states, slopes.T, variances)
     model = Model(spec).at(theta, old.noise_levels if old.noise_is_estimated else None).disturbed(old.disturbances)
     start = float(ended.times[-1])
-    moved = replace(template, times=template.times - template.start + start, start=start)
-    known = joint + previous_information(replace(problem, known=0.0))
+    shift, known = start - template.start, joint + previous_information(replace(problem, known=0.0))
     continued = replace(
-        problem, model=model, belief=fit.belief(group), previous=[], known=known, template=lambda: moved
+        problem,
+        model=model,
+        belief=fit.belief(group),
+        previous=[],
+        known=known,
+        template=lambda: replace(template, times=template.times + shift, start=start),
+        constraints={
+            name: entry.model_copy(update={"at": [time + shift for time in entry.at]}) if entry.at else entry
+            for name, entry in problem.constraints.items()
+        },
     )
     return continued, _start(continued, "end", start, states, slopes.T, variances)
 

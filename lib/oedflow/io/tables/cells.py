@@ -71,15 +71,17 @@ def find_cells(path: Path, names: list[str], matches: Matcher) -> Cells:
             "the case's 'columns', and save the table as CSV in UTF-8 or as .xlsx."
         )
     missing = next(name for name in names if not matches(name, closest.header))
-    raise missing_column(f"{path}, row {closest.header_row}", missing, closest.header)
+    raise MissingColumn(f"{path}, row {closest.header_row}", missing, closest.header)
 
 
-def missing_column(place: str, name: str, header: list[str]) -> UserError:
-    headings = [cell.partition("\n")[0] for cell in header[:30] if cell]
-    return UserError(
-        f"{place}: there is no column '{name}' among {', '.join(headings)}. Add it, or name the column that holds it "
-        f"with 'columns: {{{name}: HEADING}}' in the case."
-    )
+class MissingColumn(UserError):
+    def __init__(self, place: str, name: str, header: list[str]) -> None:
+        headings = ", ".join(cell.partition("\n")[0] for cell in header[:30] if cell)
+        self.place, self.name, self.headings = place, name, headings
+        super().__init__(
+            f"{place}: there is no column '{name}' among {headings}. Add it, or name the column that holds it "
+            f"with 'columns: {{{name}: HEADING}}' in the case."
+        )
 
 
 @lru_cache(maxsize=10_000)

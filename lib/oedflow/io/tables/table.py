@@ -15,7 +15,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.files import write_text
-from oedflow.io.tables.cells import Cells, Matcher, find_cells, missing_column
+from oedflow.io.tables.cells import Cells, Matcher, MissingColumn, find_cells
 from oedflow.io.tables.numbers import Notation, split_limit
 from oedflow.io.tables.text import SPACES
 
@@ -151,7 +151,7 @@ def _of_frame(frame: "pd.DataFrame", name: str, required: list[str], matches: Ma
         headed += [(str(heading), index.to_series())] if heading not in (None, *frame.columns) else []
     header = [heading for heading, _ in headed]
     if absent := [each for each in required if not matches(each, header)]:
-        raise missing_column(f"{name}, row 1", absent[0], header)
+        raise MissingColumn(f"{name}, row 1", absent[0], header)
 
     def cells(column: "pd.Series") -> list[str] | Floats:
         if column.dtype.kind in "iuf":
