@@ -94,6 +94,17 @@ PLANTS = {
         lambda u: 2 * np.tanh(lfilter([0, 0.3], [1, -0.8], u)),
         *((-1, 1), 8, 0.03, 250),
     ),
+    "valve": Plant(
+        """
+        parameters: {a: 0.6, b: 0.1, flow: 4}
+        inputs: [u]
+        states: {x: {next: a*x + b*u}}
+        outputs: {y: {mean: flow*exp(x)}}
+        """,
+        {"a": 0.7, "b": 0.2, "flow": 5},
+        lambda u: 5 * np.exp(lfilter([0, 0.2], [1, -0.7], u)),
+        *((-1, 1), 10, 0.1, 350),
+    ),
 }
 
 

@@ -126,6 +126,8 @@ class ResidualCheck:
     follows_inputs: bool | None
     noise_ratio: float | None
     """The residuals' sd over the stated noise, if they contradict it."""
+    size_range: float | None
+    """Their largest sd over their least, if that changes with the output's level."""
     disturbance: Disturbance | None
 
 

@@ -13,8 +13,8 @@ from oedflow.inference import conclusion
 from oedflow.inference.errors import Errors
 
 RECORDS = 200
-FIRST_SEED = 1000
-"""The method's settings were chosen on the first three plants, with lower seeds."""
+FIRST_SEED = 2000
+"""The method's settings were chosen with lower seeds, and without the heater and the valve."""
 
 
 def timed_fits(config, records):

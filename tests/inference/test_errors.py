@@ -189,3 +189,18 @@ def test_saving_a_fit_does_not_halve_the_doubt_of_the_next_design():
     first = api.fit(config_of(plant.model), "c", data := record(plant, "none", 0))
     again = api.fit(first.config(), "c", data).answer.fit.belief()
     assert np.linalg.norm(again.root, axis=1) == pytest.approx(listed(first.summary, "standard_errors"), rel=1e-3)
+
+
+def test_intervals_hold_where_noise_grows_with_the_signal():
+    config = api.load(config_of("{parameters: {a: 1, k: 1}, inputs: [x], outputs: {y: {mean: a*exp(k*x)}}}"))
+    x, noise = np.linspace(0, 3, 200), np.random.default_rng(0).normal(size=(40, 200))
+    summaries = [
+        api.fit(config, "c", pd.DataFrame({"x": x, "y": np.exp(x) * (1 + 0.05 * own)})).summary for own in noise
+    ]
+    assert holds([covered(summary, {"a": 1, "k": 1}) for summary in summaries], 0.95)
+    slopes = np.exp(x) * np.array([x**0, x])
+    weights = np.linalg.solve(slopes @ slopes.T, slopes)
+    expected = np.linalg.norm(weights * 0.05 * np.exp(x), axis=1)
+    assert np.median([listed(summary, "standard_errors") for summary in summaries], axis=0) == pytest.approx(
+        expected, rel=0.1
+    )

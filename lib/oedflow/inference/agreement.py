@@ -14,7 +14,7 @@ from scipy.special import fdtrc
 from oedflow.arrays import Floats
 from oedflow.estimators import matrices
 from oedflow.estimators.layout import Layout
-from oedflow.inference.diagnostics import LEAST_CONTRASTS, SIGNIFICANCE, Diagnosis, diagnose
+from oedflow.inference.diagnostics import LEAST_CONTRASTS, SIGNIFICANCE, Diagnosis, find_pattern
 from oedflow.inference.drift import Drift
 from oedflow.inference.series import Series, is_in_time
 
@@ -30,12 +30,12 @@ class Disagreement(NamedTuple):
 
 def find_disagreement(layout: Layout, diagnoses: Sequence[Diagnosis], count: int) -> Disagreement | None:
     """Among so many experiments."""
-    parts = [_apart(each.series) for each in diagnoses if len(each.series.rows)]
-    if count < 2 or (freedom := sum(series.freedom for series in parts)) < LEAST_CONTRASTS / 2:
+    parts = [_apart(each) for each in diagnoses if len(each.series.rows) and count > 1]
+    if count < 2 or (freedom := sum(series.freedom for series, _ in parts)) < LEAST_CONTRASTS / 2:
         return None
     is_own = diagnoses[0].series.is_own
     information, variance, scores = (
-        np.sum(each, axis=0) for each in zip(*(_sums(layout, s, count) for s in parts), strict=True)
+        np.sum(each, axis=0) for each in zip(*(_sums(layout, *part, count) for part in parts), strict=True)
     )
     loadings = np.tile(np.eye(len(is_own))[:, ~is_own], (count, 1, 1))
     own = information[:, is_own]
@@ -56,21 +56,26 @@ def find_disagreement(layout: Layout, diagnoses: Sequence[Diagnosis], count: int
         return Disagreement(int(np.flatnonzero(~is_own)[k]), scores[:, k] / information[:, k, k], scores)
 
 
-def _apart(series: Series) -> Series:
-    """In the order of the experiments, each with all the parameters to itself."""
+def _apart(diagnosis: Diagnosis) -> tuple[Series, Floats]:
+    """In the order of the experiments, each with all the parameters to itself; and the envelope in that order."""
+    series = diagnosis.series
     order = np.argsort(series.owners, kind="stable")
     moved = {name: getattr(series, name)[order] for name in ("rows", "residuals", "slopes", "owners", "inputs")}
-    return replace(series, **moved, is_own=np.ones_like(series.is_own))
+    return replace(series, **moved, is_own=np.ones_like(series.is_own)), diagnosis.factors[order]
 
 
-def _sums(layout: Layout, series: Series, count: int) -> tuple[Floats, Floats, Floats]:
+def _sums(layout: Layout, series: Series, factors: Floats, count: int) -> tuple[Floats, Floats, Floats]:
     """For each experiment: the information, the score's variance, and the score."""
-    model, slopes = layout.model, series.slopes
-    information = series.by_experiment(slopes, slopes, count)
-    pattern = diagnose(model, series, 1.0, 0 * series.residuals).pattern if is_in_time(model) else None
+    model, slopes, even = layout.model, series.slopes, series.over(factors[:, 0])
+    pattern = find_pattern(model, even, 1.0, 0 * series.residuals).pattern if is_in_time(model) else None
     if isinstance(pattern, Drift):
-        variance = pattern.score_variances(count)
+        variance = pattern.score_variances(slopes * factors, count)
     else:
-        size = series.contrasts @ series.contrasts / series.freedom if series.freedom > 2 else 1.0
-        variance = information * max(size, 1.0 if model.is_count.any() else 1e-6)
-    return information, variance, series.by_experiment(slopes, series.residuals[:, None], count)
+        size = even.contrasts @ even.contrasts / even.freedom if even.freedom > 2 else 1.0
+        variance = series.by_experiment(slopes * factors, slopes * factors, count)
+        variance *= max(size, 1.0 if model.is_count.any() else 1e-6)
+    return (
+        series.by_experiment(slopes, slopes, count),
+        variance,
+        series.by_experiment(slopes, series.residuals[:, None], count),
+    )

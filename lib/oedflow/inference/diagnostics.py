@@ -1,13 +1,14 @@
 """Testing one output's residuals: whether they are white, unrelated to the inputs, and as large as its noise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtr, chdtrc, fdtrc
 
 from oedflow.arrays import Floats
 from oedflow.inference.drift import Drift, learn_drift
+from oedflow.inference.envelope import learn_envelope
 from oedflow.inference.misfit import Misfit, learn_misfit
 from oedflow.inference.noise import LEAST_FREEDOM
 from oedflow.inference.series import Series, is_in_time, orthonormal
@@ -19,7 +20,9 @@ LEAST_CONTRASTS = 10
 """Fewer degrees of freedom do not show a pattern."""
 ODDS_IN_TIME, ODDS_OF_A_CURVE = 1.5, 20.0
 """The Bayes factors at which a disturbance is accepted. White noise passes the first in about 2% of records."""
-SIGNIFICANCE = 0.003
+SIGNIFICANCE, SUSPECTED = 0.003, 0.03
+LEAST_RANGE = 1.6
+"""An envelope that varies by less hardly changes the errors."""
 MOST_LAGS = 40
 _ROUNDING = 1e-6
 """Residuals that are this small beside the measurements are those of the computation, which are never white."""
@@ -35,27 +38,55 @@ class Diagnosis:
     pattern: Drift | Misfit | None = None
     follows_inputs: bool = False
     is_tested: bool = False
+    envelope: Floats | None = None
+    """Each row's factor on the errors' sd, if that varies. The `pattern` is then of the residuals over it."""
 
     @property
     def is_plain(self) -> bool:
-        return self.pattern is None and self.size == 1
+        return self.pattern is None and self.size == 1 and self.envelope is None
 
     @property
     def disturbance(self) -> Floats:
         """The most likely one."""
         return self.pattern.best if isinstance(self.pattern, Drift) else WHITE * [self.size, 1, 1, 1]
 
+    @property
+    def factors(self) -> Floats:
+        """The envelope as a column."""
+        return np.ones((len(self.series.rows), 1)) if self.envelope is None else self.envelope[:, None]
+
     def draw(self, index: int) -> Floats:
         return self.pattern.draws[index] if isinstance(self.pattern, Drift) else self.disturbance
 
     def whitened(self, errors: Floats, columns: Floats) -> Floats:
+        columns = columns if self.envelope is None else columns / self.factors
         if not isinstance(self.pattern, Drift) or self.series.gaps is None:
             return columns / errors[SIZE]
         return disturbance.whitened(self.series.gaps, errors, columns)
 
 
-def diagnose(model: Model, series: Series, size: float, signal: Floats) -> Diagnosis:
-    """`size` is from `contradicted_size`, and `signal` is the prediction over the sd."""
+def diagnose(model: Model, series: Series, size: float, means: Floats, sds: Floats) -> Diagnosis:
+    """`size` is from `contradicted_size`, and the others are the output's predicted law."""
+    found = find_pattern(model, series, size, means / sds)
+    if not found.is_tested or isinstance(found.pattern, Misfit):
+        return found
+    # Whitening that ignores an envelope smears it, so a disturbance's is sought more readily, and then sharpened.
+    for significance in (SUSPECTED, 1.0, 1.0) if found.pattern else (SIGNIFICANCE,):
+        innovations = found.whitened(found.disturbance, series.residuals[:, None])[:, 0]
+        if (factors := learn_envelope(innovations, means, significance)) is None:
+            break
+        envelope = factors * found.factors[:, 0]
+        if envelope.max() < LEAST_RANGE * envelope.min():
+            break
+        envelope *= np.linalg.norm(series.residuals / envelope) / np.linalg.norm(series.residuals)
+        if isinstance((again := find_pattern(model, series.over(envelope), size, means / sds)).pattern, Misfit):
+            break
+        found = replace(again, series=series, envelope=envelope)
+    return found
+
+
+def find_pattern(model: Model, series: Series, size: float, signal: Floats) -> Diagnosis:
+    """`signal` is the prediction over the sd."""
     is_exact = np.linalg.norm(series.residuals) <= _ROUNDING * np.linalg.norm(signal)
     if len(series.rows) < LEAST_CONTRASTS or is_exact or series.freedom < LEAST_CONTRASTS:
         return Diagnosis(series, size)

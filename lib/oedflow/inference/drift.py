@@ -45,14 +45,14 @@ class Drift:
 
     SETTINGS = 3
 
-    def score_variances(self, count: int, with_white: bool = True) -> Floats:
-        """Jᵀ Σ J for the slopes J, by experiment, averaged over the draws."""
-        series, half = self.series, np.zeros_like(self.series.slopes)
+    def score_variances(self, slopes: Floats, count: int, with_white: bool = True) -> Floats:
+        """Jᵀ Σ J for these slopes J, by experiment, averaged over the draws."""
+        series, half = self.series, np.zeros_like(slopes)
         assert series.gaps is not None
         for draw in self.draws:
-            own = (1.0 if with_white else draw[SHARE]) * series.slopes / 2
-            half += draw[SIZE] ** 2 * (own + draw[SHARE] * disturbance.carried(series.gaps, draw, series.slopes))
-        products = series.by_experiment(series.slopes, half / DRAWS, count)
+            own = (1.0 if with_white else draw[SHARE]) * slopes / 2
+            half += draw[SIZE] ** 2 * (own + draw[SHARE] * disturbance.carried(series.gaps, draw, slopes))
+        products = series.by_experiment(slopes, half / DRAWS, count)
         return np.asarray(products + products.mT)
 
     @property

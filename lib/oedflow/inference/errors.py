@@ -126,7 +126,7 @@ def _diagnosis(
     size = contradicted_size(float(residuals[used] @ residuals[used]), freedom or 0.0, may_shrink, slack)
     if not (is_faithful and used.any()):
         return Diagnosis(series, size)
-    return diagnose(model, series, size, (fitted.mean[0, j] / fitted.sd[0, j])[series.rows])
+    return diagnose(model, series, size, fitted.mean[0, j, series.rows], fitted.sd[0, j, series.rows])
 
 
 def _variance_parts(

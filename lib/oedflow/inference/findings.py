@@ -18,7 +18,7 @@ from oedflow.results import Disturbance, ResidualCheck
 def residual_check(model: Model, diagnosis: Diagnosis, sd: Floats) -> ResidualCheck:
     """`sd` is the output's in every row."""
     series, pattern, learnt = diagnosis.series, diagnosis.pattern, None
-    unit = math.sqrt(np.mean(sd[series.rows] ** 2)) if pattern else 1.0
+    unit = math.sqrt(np.mean((sd[series.rows] * diagnosis.factors[:, 0]) ** 2)) if pattern else 1.0
     if isinstance(pattern, Drift):
         sds = (unit * pattern.best[SIZE] * np.sqrt([pattern.best[SHARE], 1 - pattern.best[SHARE]])).tolist()
         learnt = Disturbance(*sds, *(pattern.correlation_time, pattern.period) * is_in_time(model))
@@ -30,6 +30,7 @@ def residual_check(model: Model, diagnosis: Diagnosis, sd: Floats) -> ResidualCh
         white=pattern is None if diagnosis.is_tested else None,
         follows_inputs=diagnosis.follows_inputs if diagnosis.is_tested and model.states else None,
         noise_ratio=None if diagnosis.size == 1 else diagnosis.size,
+        size_range=None if diagnosis.envelope is None else float(diagnosis.envelope.max() / diagnosis.envelope.min()),
         disturbance=learnt,
     )
 
@@ -44,6 +45,10 @@ def findings(errors: Errors, checks: dict[str, ResidualCheck], widening: Floats)
             sentences.append(f"The counts of {name} vary {check.noise_ratio**2:.3g} times as much as their law allows.")
         elif check.noise_ratio:
             sentences.append(f"The residuals of {name} are {check.noise_ratio:.3g} times its stated noise.")
+        if check.size_range:
+            sentences.append(
+                f"The size of the errors of {name} changes with its level, by a factor of {check.size_range:.2g}."
+            )
     if found := errors.disagreement:
         name, size = model.parameters[found.parameter], abs(errors.layout.typical(errors.vector)[found.parameter])
         spread = float(np.ptp(found.shifts[np.isfinite(found.shifts)]))

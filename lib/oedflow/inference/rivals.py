@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oedflow.inference.envelope import DEGREE
 from oedflow.inference.fitted import Fit
 from oedflow.results import Rival
 
@@ -29,8 +30,10 @@ def _with_disturbances(fit: Fit) -> tuple[float, int]:
     height, size = fit.maximum.log_likelihood, len(fit.vector) + int(fit.model.has_unknown_noise.sum())
     for each, has_free_noise in zip(fit.errors.diagnoses, fit.errors.has_free_noise, strict=True):
         count, squares = len(each.series.rows), float(each.series.residuals @ each.series.residuals)
-        if not (each.is_plain or has_free_noise):
+        if (each.pattern or each.size != 1) and not has_free_noise:
             height, size = height + (squares - count - count * math.log(max(squares / count, 1e-24))) / 2, size + 1
+        if each.envelope is not None:
+            height, size = height - float(np.log(each.envelope).sum()), size + DEGREE
         if each.pattern:
             height, size = height + each.pattern.gain, size + each.pattern.SETTINGS
     return height, size

@@ -1,7 +1,7 @@
 """One output's residuals, and the part of them that no choice of parameters can change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,9 @@ class Series:
     @cached_property
     def contrasts(self) -> Floats:
         return self.unexplained(self.residuals[:, None])[:, 0]
+
+    def over(self, sds: Floats) -> "Series":
+        return replace(self, residuals=self.residuals / sds, slopes=self.slopes / sds[:, None])
 
     def unexplained(self, columns: Floats) -> Floats:
         """What is left of each column after a least-squares fit by the slopes."""

@@ -22,6 +22,7 @@ from oedflow.inference.drift import DRAWS, Drift, learn_drift
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.misfit import Misfit
 from oedflow.inference.series import is_in_time
+from oedflow.model.disturbance import carried
 
 FURTHEST_MOVE = 2.5
 """In standard errors of least squares. An unrelated disturbance does not move the estimate further (Hausman's test)."""
@@ -103,9 +104,12 @@ def _may_filter(likelihood: IndependentErrors, diagnoses: Sequence[Diagnosis]) -
     model = likelihood.model
     if not model.is_deterministic or model.is_count.any() or likelihood.sides.any():
         return False
+    if any(each.envelope is not None for each in diagnoses):
+        return False
     if any(each.pattern and (each.follows_inputs or not is_in_time(model) or _has_bursts(each)) for each in diagnoses):
         return False
-    return len(diagnoses) > 1 or diagnoses[0].pattern is not None
+    is_misweighed = len(diagnoses) > 1 and any(each.size != 1 for each in diagnoses)
+    return is_misweighed or any(each.pattern for each in diagnoses)
 
 
 def _has_bursts(diagnosis: Diagnosis) -> bool:
@@ -131,7 +135,9 @@ def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) 
             white = each.whitened(each.disturbance, (columns[0, :, j][:, rows] / filtered.sd[j, rows]).T)
             left = learn_drift(replace(each.series, residuals=white[:, 0], slopes=white[:, 1:]))
             if left and left.log_odds > _LEFT_OVER:
-                total = total + layout.sandwich(arrow, left.score_variances(layout.groups, with_white=False))
+                total = total + layout.sandwich(
+                    arrow, left.score_variances(white[:, 1:], layout.groups, with_white=False)
+                )
     return np.asarray(total)
 
 
@@ -147,15 +153,27 @@ def _sandwich(
             roots[:, :, outputs + j] *= each.size**2 * math.sqrt(pattern.persistence if pattern else 1)
         if isinstance(pattern, Drift):
             roots[:, :, j, series.rows] = 0
-            variance += pattern.score_variances(groups)
+            variance += _under_drift(each, pattern, groups)
         else:
             roots[:, :, j] *= math.sqrt(pattern.white) if pattern else each.size
+            roots[0, :, j][:, series.rows] *= each.factors.T
         if isinstance(pattern, Misfit):
             pulls = np.moveaxis(series.by_experiment(series.slopes, pattern.features, groups), 2, 0)
             scores = layout.gather(pulls, np.zeros((*pulls.shape, pulls.shape[2])))[0]
             moves = np.array([arrow.solve(score)[layout.entries] for score in scores])
             smooth += np.einsum("fei,fej->eij", moves, moves)
     return layout.sandwich(arrow, variance + likelihood.sums(roots, roots[:, 0], groups)[1][0]) + smooth
+
+
+def _under_drift(diagnosis: Diagnosis, drift: Drift, groups: int) -> Floats:
+    """The score's variance. An envelope is only a rough guide, so with one it is at least what the scores show."""
+    series = diagnosis.series
+    learnt = drift.score_variances(series.slopes * diagnosis.factors, groups)
+    if diagnosis.envelope is None or series.gaps is None:
+        return learnt
+    scores = series.slopes * series.residuals[:, None]
+    half = series.by_experiment(scores, scores / 2 + carried(series.gaps, drift.best, scores), groups)
+    return learnt + [matrices.excess_over(*pair) for pair in zip(half + half.mT, learnt, strict=True)]
 
 
 def _between(layout: Layout, arrow: Arrow, covariances: Floats, scores: Floats) -> Floats:
