@@ -25,7 +25,7 @@ NAMES = [name for name, _ in TEXTBOOK]
 
 def criterion_of(name, theta=MODEL.nominal, moment=MOMENT):
     goal = CriterionSpec.model_validate(name)
-    model = Model(MODEL.spec.changed(derived={goal.c: goal.c})) if goal.c else MODEL
+    model = Model(MODEL.spec.reporting(goal.c))
     return build_criterion(goal, model, theta, lambda: moment)
 
 

@@ -203,6 +203,11 @@ class ModelSpec(Section):
             outputs=self.outputs | {output: self.outputs[output].with_spread(name) for output, name in names.items()},
         )
 
+    def reporting(self, text: str | None) -> "ModelSpec":
+        """With this formula of parameters among the derived quantities, under its own text."""
+        is_new = text and text not in (*self.parameters, *self.derived)
+        return self.changed(derived=self.derived | {text: text}) if text and is_new else self
+
     def changed(self, **sections: Any) -> "ModelSpec":
         """Unchecked. `model_copy` would keep what has been worked out from the old sections."""
         return ModelSpec.model_construct(**{key: getattr(self, key) for key in self.model_fields_set} | sections)

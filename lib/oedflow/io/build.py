@@ -18,10 +18,7 @@ from oedflow.problem import Problem
 
 
 def build_problem(job: Job) -> Problem:
-    spec, case = job.model, job.case
-    if (target := case.criterion.c) and target not in (*spec.parameters, *spec.derived):
-        spec = spec.changed(derived=spec.derived | {target: target})
-    model = Model(spec)
+    spec, case, model = job.model, job.case, Model(job.model.reporting(job.case.criterion.c))
     return Problem(
         name=job.name,
         seed=job.seed,
