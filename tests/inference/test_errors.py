@@ -11,7 +11,7 @@ from scipy.linalg import block_diag, expm
 from disturbed_plants import PLANTS, covered, record
 from models import config_of, fitted, listed
 from oedflow import api
-from oedflow.estimators.layout import Arrow
+from oedflow.estimators.arrow import Arrow
 from oedflow.model import disturbance
 from regression_models import public_file
 

@@ -8,8 +8,8 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.estimators import matrices
+from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.independent import information_roots
-from oedflow.estimators.layout import shared_part
 from oedflow.experiment.experiment import Experiment, joined_runs
 from oedflow.model.faults import describe_output_fault, describe_point
 from oedflow.model.model import Model

@@ -28,7 +28,7 @@ from oedflow.errors import ModelFailure
 from oedflow.experiment.events import Substeps
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
-from oedflow.formulas.definition import LEAST_MEDIAN
+from oedflow.formulas.parts import LEAST_MEDIAN
 from oedflow.model import faults
 from oedflow.model.faults import LARGEST_VALUE
 from oedflow.model.model import TOLERANCE, Model

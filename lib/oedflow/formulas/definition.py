@@ -1,19 +1,19 @@
-"""A model as it is written: parameters, inputs, states and outputs. It loads no numerical library."""
+"""A model as it is written, its checks, and what follows from its formulas. It loads no numerical library."""
 
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from oedflow.errors import suggestion
 from oedflow.formulas import syntax
+from oedflow.formulas.parts import Input, Lookup, Output, Parameter, State, by_name
 from oedflow.formulas.syntax import Tree
-from oedflow.schema import Bounds, Formula, Misplaced, Name, Number, Positive, Section, as_list
+from oedflow.schema import Formula, Misplaced, Name, Number, Positive, Section
 
 TIME = "time"
 MAX_STATES = 30
@@ -22,135 +22,8 @@ MAX_SIGNALS = 20
 MAX_EXPANDED_TERMS = 20_000
 _SPREADS = ("noise", "log_noise", "initial_sd")
 _POSITIVE = ("noise", "log_noise", "delay", "duration")
-_LAWS = {"mean": "noise", "counts": None, "probability": "trials", "median": "log_noise"}
-"""The key that names each observation law, and the key that goes with it."""
-LEAST_MEDIAN = 1e-300
-"""It lets a log-normal output be 0 where it is not measured, as before a dose is absorbed."""
 
 Keys = tuple[str, ...]
-
-
-class Parameter(Section):
-    value: Number
-    bounds: Bounds = (-math.inf, math.inf)
-    sd: Annotated[Number, Field(ge=0)] | None = None
-    """Without it the value is a guess, which may be a little off. With 0 it is exact for the purposes of design."""
-    per: Literal["experiment"] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_short_form(cls, content: Any) -> Any:
-        return content if isinstance(content, dict | cls) else {"value": content}
-
-    @model_validator(mode="after")
-    def _check_value(self) -> Self:
-        if not self.bounds[0] <= self.value <= self.bounds[1]:
-            raise Misplaced(f"{self.value:g} is outside the bounds. Change it, or widen them", "value")
-        return self
-
-
-class Lookup(Section):
-    """A function of one argument: linear between the points, and constant beyond them."""
-
-    x: list[Number] = Field(min_length=2, max_length=1000)
-    y: list[Number]
-
-    @model_validator(mode="after")
-    def _check_points(self) -> Self:
-        if len(self.x) != len(self.y):
-            raise ValueError(f"x has {len(self.x)} values and y has {len(self.y)}. Give one y for each x")
-        if any(left >= right for left, right in pairwise(self.x)):
-            raise Misplaced("the values must increase. Sort the points by x", "x")
-        return self
-
-
-class Input(Section):
-    dose: Name | None = None
-    duration: Formula | None = None
-    fraction: Formula | None = None
-    delay: Formula | None = None
-    between: Literal["held", "linear"] = "held"
-    levels: list[str] | None = Field(default=None, min_length=1, max_length=1000)
-    """Of a categorical factor, whose value is the level's position."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.dose is None and (unused := self.model_fields_set & {"duration", "fraction"}):
-            raise Misplaced("only a dose has this. Add 'dose: STATE', or remove it", min(unused))
-        if self.between == "linear" and (self.dose or self.levels):
-            raise Misplaced("a dose or a level cannot be interpolated. Remove it", "between")
-        if self.levels and (self.dose or len({level.casefold() for level in self.levels}) < len(self.levels)):
-            raise Misplaced("list each level once, and give a dose none", "levels")
-        return self
-
-
-def by_name(inputs: Any) -> Any:
-    """A list holds names, or mappings from a name to its properties."""
-    if not isinstance(entries := as_list(inputs), list):
-        return entries
-    mappings = [entry if isinstance(entry, dict) else {str(entry): {}} for entry in entries]
-    pairs = [pair for mapping in mappings for pair in mapping.items()]
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("a name is listed twice. List each once")
-    return dict(pairs)
-
-
-class State(Section):
-    next: Formula | None = None
-    rate: Formula | None = None
-    noise: Formula = "0"
-    initial: Formula = "0"
-    initial_sd: Formula = "0"
-
-    @model_validator(mode="after")
-    def _check_dynamics(self) -> Self:
-        if (self.next is None) == (self.rate is None):
-            raise ValueError("give either 'next' (discrete time) or 'rate' (continuous time)")
-        return self
-
-
-class Output(Section):
-    mean: Formula | None = None
-    noise: Formula | None = None
-    counts: Formula | None = None
-    probability: Formula | None = None
-    trials: Formula | None = None
-    median: Formula | None = None
-    log_noise: Formula | None = None
-
-    @property
-    def is_count(self) -> bool:
-        return self.counts is not None or self.probability is not None
-
-    @property
-    def centre(self) -> str:
-        """The formula of its mean, on the scale of logarithms if it is log-normal."""
-        if self.median:
-            return f"log(({self.median}) + {LEAST_MEDIAN})"
-        return f"({self.trials})*({self.probability})" if self.probability else self.mean or self.counts or ""
-
-    @property
-    def spread(self) -> str | None:
-        return self.noise or self.log_noise
-
-    def with_spread(self, text: str) -> "Output":
-        return Output(**self.model_dump(exclude_unset=True) | {"log_noise" if self.median else "noise": text})
-
-    @model_validator(mode="after")
-    def _check_law(self) -> Self:
-        given = {key for key, text in self if text is not None}
-        if len(laws := given & _LAWS.keys()) != 1:
-            raise ValueError(
-                "give either 'mean' (Gaussian noise), 'counts' (Poisson), 'probability' (binomial) "
-                "or 'median' (log-normal)"
-            )
-        law = laws.pop()
-        for key in sorted(given - {law, _LAWS[law]}):
-            own = f"'{law}' goes with '{_LAWS[law]}'" if _LAWS[law] else "counts have Poisson noise already"
-            raise Misplaced(f"{own}. Remove this key", key)
-        if law == "probability" and self.trials is None:
-            raise Misplaced("a binomial count needs it. Give a number, or the input that holds it", "trials")
-        return self
 
 
 class ModelSpec(Section):

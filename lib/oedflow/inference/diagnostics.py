@@ -24,6 +24,7 @@ SIGNIFICANCE, SUSPECTED = 0.003, 0.03
 LEAST_RANGE = 1.6
 """An envelope that varies by less hardly changes the errors."""
 MOST_LAGS = 40
+_SETTLED = 1.25
 _ROUNDING = 1e-6
 """Residuals that are this small beside the measurements are those of the computation, which are never white."""
 _MEMORIES = 3.0 ** np.arange(6)
@@ -75,9 +76,9 @@ def diagnose(model: Model, series: Series, size: float, means: Floats, sds: Floa
         innovations = found.whitened(found.disturbance, series.residuals[:, None])[:, 0]
         if (factors := learn_envelope(innovations, means, significance)) is None:
             break
-        envelope = factors * found.factors[:, 0]
-        if envelope.max() < LEAST_RANGE * envelope.min():
+        if factors.max() < (LEAST_RANGE if found.envelope is None else _SETTLED) * factors.min():
             break
+        envelope = factors * found.factors[:, 0]
         envelope *= np.linalg.norm(series.residuals / envelope) / np.linalg.norm(series.residuals)
         if isinstance((again := find_pattern(model, series.over(envelope), size, means / sds)).pattern, Misfit):
             break

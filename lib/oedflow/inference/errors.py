@@ -7,8 +7,9 @@ from itertools import compress
 import numpy as np
 
 from oedflow.arrays import Floats, Mask
+from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.layout import Layout
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.syntax import names
 from oedflow.inference.agreement import Disagreement, find_disagreement

@@ -8,7 +8,8 @@ import numpy as np
 
 from oedflow.arrays import Floats, Mask
 from oedflow.estimators import matrices
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.arrow import Arrow
+from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import simulate

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
+from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.layout import Layout
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.scoring import ascend
 

@@ -7,7 +7,7 @@ shrink as 1/k, which averages the noise away (Robbins and Monro).
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.layout import Arrow
+from oedflow.estimators.arrow import Arrow
 from oedflow.inference.scoring import Maxima, Surface
 
 NOISE_SHARE = 0.02

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.arrow import Arrow
+from oedflow.estimators.layout import Layout
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import HOPELESS
 from oedflow.inference.scoring import ascend

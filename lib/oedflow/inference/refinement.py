@@ -10,10 +10,10 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure, Unreliable
 from oedflow.estimators import kalman, sensitivities
+from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.extended import estimator as extended
 from oedflow.estimators.extended.prediction import approximate_likelihood
-from oedflow.estimators.layout import Arrow
 from oedflow.estimators.planning import plan
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment

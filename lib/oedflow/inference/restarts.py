@@ -6,7 +6,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
-from oedflow.estimators.layout import Arrow
+from oedflow.estimators.arrow import Arrow
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.scoring import Maxima
 

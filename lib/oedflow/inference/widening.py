@@ -13,8 +13,9 @@ import numpy as np
 
 from oedflow.arrays import Floats, Mask
 from oedflow.estimators import matrices
+from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Likelihood, Likelihoods
 from oedflow.inference.agreement import Disagreement
 from oedflow.inference.diagnostics import Diagnosis

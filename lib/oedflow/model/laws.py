@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Mask
-from oedflow.formulas.definition import LEAST_MEDIAN, ModelSpec
+from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.evaluation import Formulas
+from oedflow.formulas.parts import LEAST_MEDIAN
 
 _LARGEST_COUNT = 1e18
 

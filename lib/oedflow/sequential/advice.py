@@ -10,7 +10,8 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.arrow import Arrow
+from oedflow.estimators.layout import Layout
 from oedflow.estimators.regression import prediction_moment, total_information
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment, joined_runs

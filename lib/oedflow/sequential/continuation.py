@@ -6,8 +6,8 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
+from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.extended.prediction import Predictor
-from oedflow.estimators.layout import shared_part
 from oedflow.estimators.planning import plan
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.formulas.definition import Parameter
+from oedflow.formulas.parts import Parameter
 
 Function = Callable[[Floats], Floats]
 

@@ -10,7 +10,7 @@ from numpy.polynomial.legendre import legvander
 from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.experiment.region import Region, even_spread
-from oedflow.formulas.definition import Output
+from oedflow.formulas.parts import Output
 from oedflow.inference.restarts import scattered
 from oedflow.model.faults import describe_point
 from oedflow.model.model import Model

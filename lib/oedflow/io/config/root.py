@@ -8,7 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from oedflow.errors import UserError, suggestion
-from oedflow.formulas.definition import ModelSpec, by_name
+from oedflow.formulas.definition import ModelSpec
+from oedflow.formulas.parts import by_name
 from oedflow.io.config.case import Case, text_levels
 from oedflow.io.config.drift_study import DriftStudy
 from oedflow.io.config.input_paper import InputPaper

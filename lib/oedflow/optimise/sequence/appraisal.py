@@ -4,7 +4,8 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.estimators import matrices
-from oedflow.estimators.layout import Arrow, Layout
+from oedflow.estimators.arrow import Arrow
+from oedflow.estimators.layout import Layout
 from oedflow.goals import fragility
 from oedflow.goals.robustness import equivalent_lengths, geometric_mean, moved_one_at_a_time, robustness
 from oedflow.optimise.sequence import limits

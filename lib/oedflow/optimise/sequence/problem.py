@@ -10,10 +10,10 @@ from oedflow.arrays import Floats
 from oedflow.engine.lanes import MEAN, SD, VALUE
 from oedflow.errors import Discontinuity, ModelFailure, Unreliable, UserError
 from oedflow.estimators import matrices
+from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.choice import estimate_information
 from oedflow.estimators.extended.linearised import TOLERANCE, LinearisedFilter
 from oedflow.estimators.extended.prediction import noise_free_laws
-from oedflow.estimators.layout import shared_part
 from oedflow.estimators.result import Information
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment
