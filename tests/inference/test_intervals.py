@@ -110,3 +110,8 @@ def test_a_c_design_reports_the_error_of_its_target(target):
 def test_a_derived_quantity_is_a_formula_of_parameters(derived, message):
     with pytest.raises(api.UserError, match=message):
         api.load(config_of((LINE % 1).replace("{at_two: a + 2*b}", derived)))
+
+
+def test_exact_data_have_closed_intervals():
+    summary = fitted(ENZYME % ("", ", noise: 30"), rates(X, 0))
+    np.testing.assert_allclose(np.array([*summary["intervals"].values()], float).T, [[210, 0.07, 3000]] * 2, rtol=1e-6)

@@ -23,6 +23,8 @@ CLOSE = 0.01
 """A point whose root is within this share of the end's is close enough for a last secant."""
 FURTHEST = 1e4
 """An end that lies beyond this many times the estimate and its error is open."""
+_LEAST_FALL = 1e-5
+"""A smaller one, as for data far more exact than their stated noise, is lost in the fit's own tolerance."""
 _GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
 _ROUNDS, _STEPS, _TOLERANCE = 32, 20, 2e-4
 
@@ -68,7 +70,7 @@ class Profile:
         falls = reaches**2 / variances / 2
         if np.isfinite(self.measurements):
             falls = self.measurements / 2 * np.log1p(2 * falls / self.measurements)
-        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > 0) & np.isfinite(top))):
+        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > _LEAST_FALL) & np.isfinite(top))):
             twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
             sizes = np.maximum(np.abs(centres), np.abs(targets.at(layout, layout.nominal[None])[0]))
             # Where the likelihood is flat at the estimate, its curvature says nothing about where it falls.
