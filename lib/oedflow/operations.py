@@ -99,8 +99,9 @@ def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Ans
 def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: Sequence[Experiment]) -> Answer:
     from oedflow.inference.validation import validate
 
+    records = problem.after(data).records
     for each in tests:
-        if repeats(each, problem.after(data).records, ordered=bool(problem.model.states)):
+        if repeats(each, records, ordered=bool(problem.model.states)):
             raise UserError(f"{each.name}: it is among the records to fit, so it would test nothing. Name another.")
     answer = fit(problem, data, source)
     assert answer.fit and isinstance(answer.summary, FitSummary)

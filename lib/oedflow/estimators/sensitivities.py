@@ -13,6 +13,7 @@ from oedflow.estimators.independent import IndependentErrors, information_roots
 from oedflow.estimators.result import Information
 from oedflow.estimators.settings import AutoEstimator
 from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import row_owners
 from oedflow.model.model import Model
 from oedflow.model.response import Response, respond
 
@@ -40,7 +41,7 @@ def _responder(setups: Sequence[Setup], tolerance: float) -> Callable[[Floats, F
         predictor = Predictor(setups, tolerance)
         return lambda thetas, _: Response.of(predictor(thetas))
     points = np.concatenate([setup.experiment.inputs for setup in setups])
-    owners = np.repeat(np.arange(len(setups)), [len(setup.experiment) for setup in setups])
+    owners = row_owners([setup.experiment for setup in setups])
 
     def at_runs(thetas: Floats, _: Floats) -> Response:
         if thetas.shape[1] == 1:

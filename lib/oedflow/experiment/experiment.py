@@ -106,6 +106,11 @@ class Experiment:
         )
 
 
+def row_owners(experiments: Sequence[Experiment]) -> Integers:
+    """Each row's experiment, with their rows one after another."""
+    return np.repeat(np.arange(len(experiments)), [len(each) for each in experiments])
+
+
 def joined_runs(spec: ModelSpec, experiments: Sequence[Experiment]) -> Experiment:
     """For a model without states: all the runs that measure anything. They are a record if all the parts are."""
     parts = [Experiment.regular(spec, np.empty((0, len(spec.input_names)))), *experiments]

@@ -133,6 +133,11 @@ class ModelSpec(Section):
         return [*self.inputs, *[TIME] * (self.uses_clock and not self.states)]
 
     @cached_property
+    def is_held(self) -> list[bool]:
+        """For each input, whether it lasts beyond its row, as a dose does not."""
+        return [entry.dose is None for entry in self.inputs.values()]
+
+    @cached_property
     def ramps(self) -> list[str]:
         """What changes steadily within a step: the interpolated inputs, and the clock."""
         linear = [name for name, entry in self.inputs.items() if entry.between == "linear"]

@@ -159,7 +159,7 @@ def _profiles(
 ) -> list[Profile]:
     """With independent errors, the noise is held for the means and the reverse, which gives the F interval."""
     model = exact.layout.model
-    is_noise = np.isin(model.parameters, model.spec.noise_parameters)
+    is_noise = model.is_noise
     # A kink makes the extended Kalman filter's likelihood jump, since its gain does.
     has_jumps = not model.is_deterministic and exact.likelihood is predictor and model.equations.signal_switches
     if exact.is_monte_carlo or has_jumps:

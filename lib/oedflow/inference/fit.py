@@ -20,7 +20,7 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import rough_setup
 from oedflow.estimators.regression import refuse_imprecise
 from oedflow.estimators.result import Likelihoods
-from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.experiment import Experiment, row_owners
 from oedflow.inference.conclusion import conclude
 from oedflow.inference.fitted import Fit, place_of
 from oedflow.inference.log_likelihood import LogLikelihood
@@ -117,7 +117,7 @@ def _restarted(
     if model.states:
         return maximum
     points = np.concatenate([each.inputs for each in records])
-    owners = np.repeat(np.arange(len(records)), [len(each) for each in records]) % exact.layout.groups
+    owners = row_owners(records) % exact.layout.groups
 
     def is_imprecise(thetas: Floats) -> np.ndarray:
         return np.asarray(imprecise(model, "output", model.points(thetas[:, owners], points)).any(axis=1))

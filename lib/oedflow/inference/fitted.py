@@ -58,6 +58,11 @@ class Fit:
         return self.layout.typical(self.vector)
 
     @property
+    def estimated_model(self) -> Model:
+        """At the estimate, and with its noise levels unless the data are too few for them."""
+        return self.model.at(self.theta, None if np.isnan(self.noise).any() else self.noise)
+
+    @property
     def covariance(self) -> Floats:
         """Of `theta`. A parameter per experiment has the spread of its estimates too, as a new experiment would."""
         return self._covariance(self.errors.information)

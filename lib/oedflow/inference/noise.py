@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Integers, Mask
+from oedflow.arrays import Floats, Integers
 from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.layout import Layout
@@ -42,7 +42,7 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
     levels = np.where(
         unknown, best_fitting * np.sqrt(np.where(is_known, counts / freedom.clip(min=LEAST_FREEDOM), 1)), 1
     )
-    is_noise = _noise_entries(layout)
+    is_noise = layout.model.is_noise[layout.parameter]
     if is_noise.any() and freedom.sum() > LEAST_FREEDOM:
         bounds = np.where(is_noise[:, None], layout.bounds, vector[:, None])
         vector = ascend(
@@ -61,15 +61,10 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
 def filtered_noise(layout: Layout, vector: Floats, information: Arrow, counts: Integers) -> NoiseEstimate:
     """Filtered or censored residuals have no leverages, so the estimate stays, and its errors widen by n / (n − p)."""
     total = counts.sum()
-    is_noise = _noise_entries(layout)
+    is_noise = layout.model.is_noise[layout.parameter]
     share = max(total - np.sum(~is_noise), LEAST_FREEDOM) / total
     widened = Arrow(information.rows * (share if is_noise.any() else 1.0), information.own)
     return NoiseEstimate(vector, np.ones(len(counts)), counts * share, widened)
-
-
-def _noise_entries(layout: Layout) -> Mask:
-    """Which entries of the vector only the noise depends on."""
-    return np.isin(layout.model.parameters, layout.model.spec.noise_parameters)[layout.parameter]
 
 
 def information_in(likelihood: IndependentErrors, layout: Layout, roots: Floats) -> Arrow:

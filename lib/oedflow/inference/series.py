@@ -8,7 +8,7 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators import matrices
-from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.experiment import Experiment, row_owners
 from oedflow.model.model import Model
 
 _ABSORBED = 1e-10
@@ -94,7 +94,7 @@ def series_of(
 ) -> Series:
     """Of the `used` rows. A curve's one factor serves as a clock, by rank, since doses are often spaced by ratios."""
     rows, inputs = np.flatnonzero(used), np.concatenate([each.inputs for each in records])[used]
-    owners, gaps = np.repeat(np.arange(len(records)), [len(each) for each in records])[used], None
+    owners, gaps = row_owners(records)[used], None
     has_levels = any(entry.levels for entry in model.spec.inputs.values())
     if is_in_time(model):
         times = np.concatenate([each.times for each in records])[used] if model.states else inputs[:, 0]

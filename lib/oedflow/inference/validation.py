@@ -39,7 +39,7 @@ class Prediction:
 
 def validate(fit: Fit, tests: Sequence[Experiment]) -> tuple[Named, Validation, list[Prediction]]:
     """The root mean square errors, the other figures, and the predictions."""
-    model = fit.model.at(fit.theta, None if np.isnan(fit.noise).any() else fit.noise)
+    model = fit.estimated_model
     is_free = model.is_per_experiment | np.isin(model.parameters, model.spec.start_parameters)
     predictions = [_predicted(model, record, _restarted(model, record, is_free)) for record in tests]
     thetas = fit.vector[fit.layout.entries]

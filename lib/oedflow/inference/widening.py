@@ -22,6 +22,7 @@ from oedflow.inference.diagnostics import Diagnosis
 from oedflow.inference.drift import DRAWS, Drift, learn_drift
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.misfit import Misfit
+from oedflow.inference.noise import information_in
 from oedflow.inference.series import is_in_time
 from oedflow.model.disturbance import carried
 
@@ -81,9 +82,8 @@ def widen(
     """`plain` has independent errors, which are `fitted` at the estimate."""
     layout, likelihood = plain.layout, plain.likelihood
     assert isinstance(likelihood, IndependentErrors)
-    blocks = likelihood.sums(fitted.roots, fitted.roots[:, 0], layout.groups)[1][0]
-    arrow = layout.arrow(blocks)
-    covariances = _sandwich(layout, likelihood, fitted, diagnoses, blocks)
+    arrow = information_in(likelihood, layout, fitted.roots)
+    covariances = _sandwich(layout, likelihood, fitted, diagnoses, arrow)
     if disagreement:
         between = _between(layout, arrow, covariances, disagreement.scores)
         return Widened(vector, layout.with_covariances(arrow, covariances + between), between=between)
@@ -95,7 +95,7 @@ def widen(
     moved, errors = maxima.thetas[0], kept.information.standard_errors
     if not maxima.converged[0] or (np.abs(moved - vector) > FURTHEST_MOVE * errors).any():
         return kept
-    is_noise = np.isin(layout.model.parameters, layout.model.spec.noise_parameters)
+    is_noise = layout.model.is_noise
     averaged = _averaged(layout, filtered, moved, plain.data) + covariances * np.outer(is_noise, is_noise)
     return Widened(moved, layout.with_covariances(arrow, averaged), filtered)
 
@@ -143,11 +143,11 @@ def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) 
 
 
 def _sandwich(
-    layout: Layout, likelihood: IndependentErrors, fitted: Standardised, diagnoses: Sequence[Diagnosis], blocks: Floats
+    layout: Layout, likelihood: IndependentErrors, fitted: Standardised, diagnoses: Sequence[Diagnosis], arrow: Arrow
 ) -> Floats:
     """Each experiment's covariance (groups, p, p), for the estimate that takes the errors to be independent."""
-    outputs, groups, arrow = len(diagnoses), layout.groups, layout.arrow(blocks)
-    roots, variance, smooth = fitted.roots.copy(), 0 * blocks, 0 * blocks
+    outputs, groups, roots = len(diagnoses), layout.groups, fitted.roots.copy()
+    variance, smooth = np.zeros((2, groups, roots.shape[1], roots.shape[1]))
     for j, each in enumerate(diagnoses):
         series, pattern = each.series, each.pattern
         if fitted.roots.shape[2] > outputs:  # What the residuals' squares tell of the noise.

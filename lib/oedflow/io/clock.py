@@ -100,8 +100,7 @@ class Clock:
     def _in_samples(self, stamps: Floats, rows: Integers, period: float, inputs: Floats) -> Timing:
         stated = self._stated_start(stamps, rows)
         gaps = np.diff(stamps, prepend=stamps[0] if stated is None else stated) / period
-        is_held = [entry.dose is None for entry in self.spec.inputs.values()]
-        changes = np.r_[False, np.diff(inputs[rows][:, is_held], axis=0).any(axis=1)]
+        changes = np.r_[False, np.diff(inputs[rows][:, self.spec.is_held], axis=0).any(axis=1)]
         for index in np.flatnonzero((np.abs(gaps - np.rint(gaps)) > JITTER) | ((gaps == 0) & changes))[:1]:
             raise self._ambiguous(
                 rows[index],

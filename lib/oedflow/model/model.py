@@ -88,7 +88,7 @@ class Model:
         self.bounds[is_positive, 0] = self.bounds[is_positive, 0].clip(min=0)
         self.is_per_experiment = np.array([parameter.per is not None for parameter in spec.parameters.values()])
         self.laws, self.derived = ObservationLaws.of(spec), Formulas(spec, list(spec.derived.values()), self.parameters)
-        self.is_count = self.laws.is_count
+        self.is_count, self.is_noise = self.laws.is_count, np.isin(self.parameters, spec.noise_parameters)
         self.has_unknown_noise = np.isin(self.outputs, spec.unknown_noises)
         self.noise_levels, self.noise_is_estimated = np.ones(len(self.outputs)), False
         """The sd that schedules give each output that states none."""

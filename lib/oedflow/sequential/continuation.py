@@ -26,8 +26,7 @@ def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start 
 
     With the start, if it continues that record.
     """
-    errors, levels = fit.errors, None if np.isnan(fit.noise).any() else fit.noise
-    model = fit.model.at(fit.theta, levels)
+    errors, model = fit.errors, fit.estimated_model
     stated = replace(problem, model=model, belief=fit.belief())
     if not (errors.is_plain and problem.next.start == "initial"):
         # The records count for what the fit's errors say, and no longer for what a right model would.
@@ -81,12 +80,11 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
 def _one_row_on(record: Experiment, spec: ModelSpec, period: float) -> Experiment:
     """With an unmeasured row at the time until which its last inputs hold."""
     assert record.outputs is not None
-    is_held = [entry.dose is None for entry in spec.inputs.values()]
     more = ((0, 1), (0, 0))
     return replace(
         record,
         times=np.append(record.times, record.times[-1] + period),
-        inputs=np.vstack([record.inputs, record.inputs[-1] * is_held]),
+        inputs=np.vstack([record.inputs, record.inputs[-1] * spec.is_held]),
         measured=np.pad(record.measured, more),
         outputs=np.pad(record.outputs, more, constant_values=np.nan),
         censored=np.pad(record.sides, more),

@@ -58,9 +58,8 @@ def envelopes(
     Each batch of runs has shape (2, runs, samples + 1, watched). A run that fails is NaN throughout. An output counts
     as measured at the samples, and as its mean between them.
     """
-    is_held = [entry.dose is None for entry in model.spec.inputs.values()]
     extended, is_continuous = (
-        experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * is_held])),
+        experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * model.spec.is_held])),
         model.is_continuous,
     )
     substeps, overshoot = UNDIVIDED, np.zeros((len(experiment), len(watched)))
