@@ -40,7 +40,7 @@ benchmark: .venv/installed
 	touch $@
 
 .venv-lowest/installed: .venv/installed
-	$(BIN)/uv venv --quiet --clear --python 3.11 .venv-lowest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest/bin/python --compile-bytecode \
 		--resolution lowest-direct --editable ".[test,slurm]"
 	touch $@

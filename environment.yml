@@ -3,7 +3,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
+  - python=3.15
+  - cxx-compiler  # george has no wheel for this Python
   - pip
   - pip:
       - --constraint constraints.txt

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake):
-    outcomes = list(map(FittedDesign.read, snakemake.input.summaries, snakemake.input.details))
+    outcomes = list(map(FittedDesign.read, snakemake.input.summaries, snakemake.input.details, strict=False))
     pairs = dict(zip(snakemake.params.titles, zip(outcomes[::2], outcomes[1::2], strict=True), strict=True))
     save(beyond_figure(pairs), snakemake.output.figure)
     save_table(beyond_rows(pairs), snakemake.output.table, labels=2)

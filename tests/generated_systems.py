@@ -159,7 +159,7 @@ def reference(system, method="LSODA", tolerance=1e-11, absolute=1e-13, most_eval
                 end = solve_ivp(
                     slopes, (0, system.sample_time), run[-1], method, args=(u,), max_step=longest, **options
                 )
-        except (TimeoutError, ValueError):
+        except TimeoutError, ValueError:
             return None
         if not end.success or not np.isfinite(end.y[:, -1]).all():
             return None

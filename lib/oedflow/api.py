@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
+
+lazy import pandas as pd
 
 from oedflow.errors import UserError
 from oedflow.files import refuse_existing, to_json, write_text
@@ -23,8 +25,20 @@ from oedflow.io.config.root import Config, Job
 from oedflow.io.examples import example_path
 
 # The numerical libraries load only once the config and the tables have been read, so that a mistake is refused at once.
+lazy from oedflow import operations
+lazy from oedflow.inference.simulation import censor, simulate_records
+lazy from oedflow.io.build import build_problem
+lazy from oedflow.io.config.saving import as_yaml, relative_to, with_estimates
+lazy from oedflow.io.records import as_columns, prediction_columns, read_experiments
+lazy from oedflow.pipeline.jobs import MISTAKE
+lazy from oedflow.pipeline.keeping.moves import WARNING
+lazy from oedflow.pipeline.launch import snakemake_command
+lazy from oedflow.progress import LOG
+lazy from oedflow.report import page_case
+lazy from oedflow.report.page import render
+lazy from oedflow.results import FitSummary, as_mapping
+
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
     from oedflow.experiment.experiment import Experiment
@@ -36,15 +50,15 @@ if TYPE_CHECKING:
 
 __all__ = ["Result", "UserError", "design", "example", "fit", "load", "next", "run", "score", "simulate", "validate"]
 
-ConfigLike: TypeAlias = Config | Mapping[str, Any] | str | Path
-Tables: TypeAlias = "TableLike | Sequence[TableLike]"
+type ConfigLike = Config | Mapping[str, Any] | str | Path
+type Tables = "TableLike | Sequence[TableLike]"
 
 
 @dataclass(frozen=True)
 class Result:
     model: ModelSpec
-    answer: "Answer"
-    _view: "CaseView | None" = None
+    answer: Answer
+    _view: CaseView | None = None
     _source: tuple[Config, str] | None = None
 
     @cached_property
@@ -53,59 +67,50 @@ class Result:
         return _plain(self.answer.summary)
 
     @cached_property
-    def design(self) -> "pd.DataFrame | None":
+    def design(self) -> pd.DataFrame | None:
         """The experiment to make, from `design` and `next`."""
         return None if self.design_columns is None else _frame(self.design_columns)
 
     @cached_property
     def design_columns(self) -> dict[str, list[Any]] | None:
-        from oedflow.io.records import as_columns
-
         return None if self.answer.design is None else as_columns(self.model, [self.answer.design])
 
     @property
-    def parameters(self) -> "pd.DataFrame":
+    def parameters(self) -> pd.DataFrame:
         """Each parameter's and derived quantity's value, nominal or fitted, and its standard error."""
         values = self.summary["parameters"] | self.summary.get("derived", {})
         return _frame({"value": values, "standard_error": self.summary["standard_errors"]}, dtype=float)
 
     @property
-    def intervals(self) -> "pd.DataFrame":
+    def intervals(self) -> pd.DataFrame:
         """The `low` and `high` end of each 95% interval of a fit. An open end is infinite."""
         ends = getattr(self.answer.summary, "intervals", None) or {}
         return _frame({side: {name: own[k] for name, own in ends.items()} for k, side in enumerate(("low", "high"))})
 
     @cached_property
-    def predictions(self) -> "pd.DataFrame | None":
+    def predictions(self) -> pd.DataFrame | None:
         """From `validate`: the test records, with each output's prediction beside it."""
         return None if self.prediction_columns is None else _frame(self.prediction_columns)
 
     @cached_property
     def prediction_columns(self) -> dict[str, list[Any]] | None:
-        from oedflow.io.records import prediction_columns
-
         return prediction_columns(self.model, self.answer.predictions) if self.answer.predictions else None
 
     def config(self) -> dict[str, Any]:
         """The config of a fit, with the estimates as its values and their errors as its `sd`."""
-        from oedflow.io.config.saving import with_estimates
-        from oedflow.results import FitSummary
-
         if not (self._source and self.answer.fit and isinstance(self.answer.summary, FitSummary)):
             raise UserError("There are no estimates to put in a config. Fit some measurements.")
         return with_estimates(*self._source, self.answer.fit, self.answer.summary)
 
     def save(self, path: str | Path) -> None:
         """Write that config to a new YAML file."""
-        from oedflow.io.config.saving import as_yaml, relative_to
-
         refuse_existing(path := Path(path))
         try:
             write_text(path, as_yaml(self.config(), relative_to(path.parent)))
         except OSError as error:
             raise UserError(f"{path}: {error.strerror}. Name a place that you can write to.") from None
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """The plot of a fit, from `fit` and `next`, or of the predictions from `validate`."""
         if self.answer.figure is None:
             raise UserError("There is no fit to plot. Fit some measurements, or see a design with .page().")
@@ -115,8 +120,6 @@ class Result:
         """The HTML report of a design. A notebook shows it by itself."""
         if self._view is None:
             raise UserError("Only a result of design() has a page. See a fit with .figure().")
-        from oedflow.report.page import render
-
         return render(self._view.job.seed, [self._view])
 
     def __repr__(self) -> str:
@@ -144,12 +147,9 @@ def design(config: ConfigLike, case: str, *, evidence: bool = False) -> Result:
     job = load(config).job(case)
     if evidence and not job.model.states:
         raise UserError(f"Simulated fits check only models with states, and '{case}' has none. Drop evidence.")
-    from oedflow import operations
-    from oedflow.report.page_case import CaseView
-
     problem = _problem(job)
     found = operations.with_evidence(problem, operations.design(problem), evidence)
-    view = CaseView(job, found.experiment, _plain(found.summary), _plain(found.details))
+    view = page_case.CaseView(job, found.experiment, _plain(found.summary), _plain(found.details))
     return Result(job.model, operations.Answer(found.summary, found.experiment), view)
 
 
@@ -157,8 +157,6 @@ def score(config: ConfigLike, case: str, design: Tables) -> Result:
     """How informative these experiments are, whoever chose them."""
     job = load(config).job(case)
     experiments = _read(job, design, "design")
-    from oedflow import operations
-
     return Result(job.model, operations.Answer(operations.score(_problem(job), experiments)))
 
 
@@ -167,8 +165,6 @@ def fit(config: ConfigLike, case: str, data: Tables) -> Result:
     job = (checked := load(config)).job(case)
     experiments = _read(job, data, "data")
     others = {name: (each, _read(each, data, "data")) for name, each in checked.rival_jobs(case).items()}
-    from oedflow import operations
-
     answer = operations.fit(_problem(job), experiments, _name(data))
     if rivals := {name: _problem(each).after(records) for name, (each, records) in others.items()}:
         answer = operations.with_rivals(answer, job.case.model, rivals)
@@ -181,8 +177,6 @@ def validate(config: ConfigLike, case: str, data: Tables, test: Tables) -> Resul
     experiments, tests = _read(job, data, "data"), [each for each in _read(job, test, "data") if each.measured.any()]
     if not tests:
         raise UserError(f"{_name(test)}: 0 measurements of {', '.join(job.model.outputs)} were found. Fill them in.")
-    from oedflow import operations
-
     answer = operations.validate(_problem(job), experiments, _name(data), tests)
     return Result(job.model, answer, _source=(checked, case))
 
@@ -191,30 +185,25 @@ def next(config: ConfigLike, case: str, data: Tables) -> Result:
     """Fit, then design the next experiment, or the next runs of a regression model."""
     job = (checked := load(config)).job(case)
     experiments = _read(job, data, "data")
-    from oedflow import operations
-
     return Result(job.model, operations.propose(_problem(job), experiments), _source=(checked, case))
 
 
 def simulate(
     config: ConfigLike,
     case: str,
-    design: "TableLike",
+    design: TableLike,
     *,
     true: Mapping[str, float | None] | None = None,
     seed: int | None = None,
     below: Mapping[str, float] | None = None,
     above: Mapping[str, float] | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """The design with noisy measurements beside it. Parameters that `true` leaves out are nominal.
 
     A measurement `below` or `above` its output's value there is censored, and written as in <0.8.
     """
     job = load(config).job(case)
     plans = _read(job, [design], "design")
-    from oedflow.inference.simulation import censor, simulate_records
-    from oedflow.io.records import as_columns
-
     problem = _problem(job.model_copy(update={"case": job.case.model_copy(update={"previous": []})}))
     problem = problem if seed is None else replace(problem, seed=plain_values(seed))
     records, limits = simulate_records(problem, plans, plain_values(true) or {}), (below or {}, above or {})
@@ -223,11 +212,6 @@ def simulate(
 
 def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
     """Run the whole workflow in `folder`, with any Snakemake `options`. Returns the path of the report."""
-    from oedflow.pipeline.jobs import MISTAKE
-    from oedflow.pipeline.keeping.moves import WARNING
-    from oedflow.pipeline.launch import snakemake_command
-    from oedflow.progress import LOG
-
     checked = load(config)
     Path(folder).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
@@ -248,9 +232,7 @@ def run(config: ConfigLike, *options: str, folder: str | Path = ".") -> Path:
     return Path(folder, "results/report.html")
 
 
-def _read(job: Job, tables: Tables, role: "Role") -> "list[Experiment]":
-    from oedflow.io.records import read_experiments
-
+def _read(job: Job, tables: Tables, role: Role) -> list[Experiment]:
     sources = _listed(tables)
     paths = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
     if role == "data" and len(set(paths)) < len(paths):
@@ -265,7 +247,7 @@ def _read(job: Job, tables: Tables, role: "Role") -> "list[Experiment]":
     return experiments
 
 
-def _listed(tables: Tables) -> "Sequence[TableLike]":
+def _listed(tables: Tables) -> Sequence[TableLike]:
     return tables if isinstance(tables, list | tuple) else [tables]
 
 
@@ -275,19 +257,13 @@ def _name(tables: Tables) -> str:
     )
 
 
-def _problem(job: Job) -> "Problem":
-    from oedflow.io.build import build_problem
-
+def _problem(job: Job) -> Problem:
     return build_problem(job)
 
 
-def _frame(columns: Mapping[str, Any], **options: Any) -> "pd.DataFrame":
-    import pandas as pd
-
+def _frame(columns: Mapping[str, Any], **options: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, **options)
 
 
 def _plain(result: object) -> Any:
-    from oedflow.results import as_mapping
-
     return json.loads(to_json(as_mapping(result)))

@@ -32,7 +32,7 @@ class Estimate:
     def to_json(self) -> dict[str, float]:
         return asdict(self)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """The difference of two independent estimates."""
         return Estimate(self.value - other.value, math.hypot(self.se, other.se), math.hypot(self.spread, other.spread))
 

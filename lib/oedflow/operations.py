@@ -9,6 +9,20 @@ from oedflow.estimators.settings import FfbsiEstimator
 from oedflow.experiment.experiment import Experiment, joined_runs, repeats
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Design, FitSummary
+lazy from oedflow.inference.evidence import gather_evidence
+lazy from oedflow.inference.fit import fit as fit_records
+lazy from oedflow.inference.rivals import compare
+lazy from oedflow.inference.validation import validate as predict_tests
+lazy from oedflow.optimise.runs.design import design_runs, score_runs
+lazy from oedflow.optimise.sequence.design import design_sequence, score_sequence, with_assumed_noise
+lazy from oedflow.optimise.several import score_several
+lazy from oedflow.papers.valenzuela.design import design_by_estimator6
+lazy from oedflow.report.dynamic_plots import records_figure
+lazy from oedflow.report.regression_plots import fit_figure, next_figure
+lazy from oedflow.report.validation_plot import validation_figure
+lazy from oedflow.sequential.advice import advise
+lazy from oedflow.sequential.continuation import initial_start, next_problem
+lazy from oedflow.sequential.sections import fit_view, next_view
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,23 +35,17 @@ class Answer(NamedTuple):
     summary: Appraisal | FitSummary
     design: Experiment | None = None
     """The experiment to make."""
-    figure: Callable[[], "Figure"] | None = None
+    figure: Callable[[], Figure] | None = None
     """Draws the plot. Plotting libraries load only then."""
-    fit: "Fit | None" = None
-    predictions: "Sequence[Prediction]" = ()
+    fit: Fit | None = None
+    predictions: Sequence[Prediction] = ()
 
 
 def design(problem: Problem) -> Design:
     if not problem.model.states:
-        from oedflow.optimise.runs.design import design_runs
-
         return design_runs(problem)
     if isinstance(problem.estimator, FfbsiEstimator):
-        from oedflow.papers.valenzuela.design import design_by_estimator6
-
         return design_by_estimator6(problem, problem.estimator)
-    from oedflow.optimise.sequence.design import design_sequence
-
     return design_sequence(problem)
 
 
@@ -45,48 +53,35 @@ def with_evidence(problem: Problem, found: Design, fits: bool = True) -> Design:
     """With the response that the report draws and, if `fits` are asked for and apply, a check by simulated fits."""
     if not problem.model.states:
         return found
-    from oedflow.inference.evidence import gather_evidence
-
     return gather_evidence(problem, found, fits)
 
 
 def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
     model = problem.model
     if len(experiments) > 1 and (model.states or model.is_per_experiment.any()):
-        from oedflow.optimise.sequence.design import with_assumed_noise
-        from oedflow.optimise.several import score_several
-
         problem, warnings = with_assumed_noise(problem, experiments[0])
         summary = score_several(problem, experiments)
         return replace(summary, warnings=warnings + summary.warnings)
     if model.states:
-        from oedflow.optimise.sequence.design import score_sequence
-
         return score_sequence(problem, experiments[0])
-    from oedflow.optimise.runs.design import score_runs
-
     return score_runs(problem, joined_runs(model.spec, experiments))
 
 
 def fit(problem: Problem, data: Sequence[Experiment], source: str) -> Answer:
-    from oedflow.inference.fit import fit
 
     problem = problem.after(data)
     if not problem.records:
         raise UserError(f"{source}: 0 measurements of {', '.join(problem.model.outputs)} were found. Fill them in.")
-    return _of_fit(fit(problem))
+    return _of_fit(fit_records(problem))
 
 
 def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Answer:
     """The fit of the model of this `name`, compared with the others'. One that cannot be fitted costs no answer."""
-    from oedflow.inference.fit import fit
-    from oedflow.inference.rivals import compare
-
     assert answer.fit and isinstance(answer.summary, FitSummary)
     fits, warnings = {name: answer.fit}, answer.summary.warnings
     for other, problem in rivals.items():
         try:
-            fits[other] = fit(problem)
+            fits[other] = fit_records(problem)
         except UserError as error:
             warnings.append(f"The rival '{other}' is left out of the comparison. {error}")
             continue
@@ -97,20 +92,16 @@ def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Ans
 
 
 def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: Sequence[Experiment]) -> Answer:
-    from oedflow.inference.validation import validate
-
     records = problem.after(data).records
     for each in tests:
         if repeats(each, records, ordered=bool(problem.model.states)):
             raise UserError(f"{each.name}: it is among the records to fit, so it would test nothing. Name another.")
     answer = fit(problem, data, source)
     assert answer.fit and isinstance(answer.summary, FitSummary)
-    answer.summary.rmse, answer.summary.validation, predictions = validate(answer.fit, tests)
+    answer.summary.rmse, answer.summary.validation, predictions = predict_tests(answer.fit, tests)
     model = answer.fit.model
 
-    def figure() -> "Figure":
-        from oedflow.report.validation_plot import validation_figure
-
+    def figure() -> Figure:
         return validation_figure(model, predictions)
 
     return answer._replace(figure=figure, predictions=predictions)
@@ -120,14 +111,9 @@ def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
     problem = problem.after(data)
     if problem.model.states or problem.model.is_per_experiment.any():
         return _propose_experiment(problem, sum(bool(each.measured.any()) for each in data))
-    from oedflow.sequential.advice import advise
-
     advice = advise(problem)
 
-    def figure() -> "Figure":
-        from oedflow.report.regression_plots import next_figure
-        from oedflow.sequential.sections import next_view
-
+    def figure() -> Figure:
         return next_figure(next_view(advice))
 
     return Answer(
@@ -137,15 +123,12 @@ def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
 
 def _propose_experiment(problem: Problem, given: int) -> Answer:
     """Optimal on average over the estimate's uncertainty, after all the records. So many were `given` as data."""
-    from oedflow.inference.fit import fit
-    from oedflow.sequential.continuation import initial_start, next_problem
-
     problem.template()  # A case that cannot be designed is refused before the fit.
     if not problem.records:
         found = design(problem)
         found.summary.warnings.insert(0, "There are no measurements yet, so this is the design at the nominal values.")
         return Answer(found.summary, found.experiment)
-    fitted = fit(problem)
+    fitted = fit_records(problem)
     following, start = next_problem(problem, fitted, (given or len(problem.records)) - 1)
     found = design(following)
     answer = _of_fit(fitted)
@@ -160,15 +143,10 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
     return answer._replace(design=found.experiment)
 
 
-def _of_fit(fitted: "Fit") -> Answer:
-    def figure() -> "Figure":
+def _of_fit(fitted: Fit) -> Answer:
+    def figure() -> Figure:
         if fitted.model.states:
-            from oedflow.report.dynamic_plots import records_figure
-
             return records_figure(fitted)
-        from oedflow.report.regression_plots import fit_figure
-        from oedflow.sequential.sections import fit_view
-
         return fit_figure(fit_view(fitted))
 
     return Answer(fitted.summary(), figure=figure, fit=fitted)

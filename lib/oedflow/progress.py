@@ -2,11 +2,8 @@
 
 import logging
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
 
 LOG = logging.getLogger("oedflow")
 _SECONDS_BETWEEN_LINES = 10
@@ -18,7 +15,7 @@ class _Lines:
             LOG.info(text.strip())
 
 
-def progress(items: Iterable[Item], what: str) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], what: str) -> Iterable[Item]:
     return tqdm(
         items,
         what,

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 LIBRARY = Path(__file__).parent
-_IMPORT = re.compile(r"^\s*(?:from|import) oedflow((?:\.\w+)*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_IMPORT = re.compile(r"^\s*(?:lazy )?(?:from|import) oedflow((?:\.\w+)*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
 def workflow_folder() -> Path:

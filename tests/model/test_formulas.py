@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from models import model_of
-from oedflow.engine import compiler, tape
+from oedflow.engine import tape
 from oedflow.formulas import syntax
 
 
@@ -101,6 +101,6 @@ def test_an_interruption_while_the_replay_compiles_is_not_taken_for_a_failed_for
         raise KeyboardInterrupt
 
     monkeypatch.setattr(tape._CELL, "value", ctypes.cast(tape._compile_and_replay, ctypes.c_void_p).value)
-    monkeypatch.setattr(compiler, "compile_generic", interrupt)
+    monkeypatch.setattr(tape, "compile_generic", interrupt)
     with pytest.raises(KeyboardInterrupt):
         at(["a*b*x*log(x)"], [0] * 200)

@@ -7,6 +7,7 @@ import click
 
 from oedflow.errors import UserError
 from oedflow.io.examples import example_names, example_path
+lazy from oedflow.io.config.load import load_config
 
 DEFAULT = "starter"
 TARGET = Path("config.yaml")
@@ -26,10 +27,8 @@ def init(example: str) -> None:
 
 def _files_of(source: Path) -> list[Path]:
     """The tables that the config names, and the example's others, such as simulated data: `NAME_*.csv`."""
-    from oedflow.io.config.load import load_config
-
     config = load_config(source)
-    named = [path for name in config.cases for path in config.job(name).files()]
+    named = [*config.job(name).files() for name in config.cases]
     return [*named, *sorted(source.parent.absolute().glob(f"{source.stem}_*.csv"))]
 
 

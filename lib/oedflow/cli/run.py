@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 
 from oedflow.errors import UserError
+lazy from oedflow.io.config.load import load_config
+lazy from oedflow.pipeline.launch import snakemake_command
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -18,9 +20,6 @@ def run(config: Path, options: tuple[str, ...]) -> None:
     It uses all cores, and computes again only what has changed. Further options go to Snakemake, such as
     --cores 4, --dry-run, --config seed=2 or --profile slurm.
     """
-    from oedflow.io.config.load import load_config
-    from oedflow.pipeline.launch import snakemake_command
-
     if str(config).startswith("-"):
         raise UserError(f"The config comes first: oedflow run CONFIG {config} ...")
     command, environment = snakemake_command(config, options)

@@ -6,6 +6,9 @@ import click
 
 from oedflow.errors import UserError
 from oedflow.files import refuse_existing
+lazy from oedflow import api
+lazy from oedflow.formulas.syntax import number
+lazy from oedflow.io.tables.table import write_table
 
 
 @click.command()
@@ -23,9 +26,6 @@ def simulate(config: Path, case: str, design: Path, data: Path, seed: int | None
     if data.suffix.lower() != ".csv":
         raise UserError(f"{data}: the measurements are written as CSV. End the name in .csv.")
     refuse_existing(data)
-    from oedflow import api
-    from oedflow.io.tables.table import write_table
-
     records = api.simulate(config, case, design, seed=seed, **values)
     try:
         write_table(data, records.to_dict("list"))
@@ -35,8 +35,6 @@ def simulate(config: Path, case: str, design: Path, data: Path, seed: int | None
 
 
 def _named_values(option: str, pairs: tuple[str, ...]) -> dict[str, float]:
-    from oedflow.formulas.syntax import number
-
     values: dict[str, float] = {}
     for pair in pairs:
         name, _, text = (part.strip() for part in pair.rpartition("="))

@@ -10,6 +10,10 @@ import click
 
 from oedflow.errors import UserError
 from oedflow.files import refuse_existing, to_json
+lazy from oedflow import api
+lazy from oedflow.io.tables.table import write_table
+lazy from oedflow.report.style import save
+lazy from oedflow.report.terminal import as_text
 
 if TYPE_CHECKING:
     from oedflow.api import Result
@@ -44,8 +48,6 @@ def _on_a_table(table: str, plots: bool) -> Callable[[Callable[..., None]], Call
 @_on_a_table("design", plots=False)
 def score(config: Path, case: str, design: tuple[Path, ...], as_json: bool) -> None:
     """Say how informative the experiments in DESIGN are, whoever chose them."""
-    from oedflow import api
-
     _show(api.score(config, case, design), {}, as_json)
 
 
@@ -59,8 +61,6 @@ def fit(
     _check_plot(plot, no_plot)
     if save:
         refuse_existing(save)
-    from oedflow import api
-
     result = api.fit(config, case, data)
     if save:
         result.save(save)
@@ -76,8 +76,6 @@ def validate(
 ) -> None:
     """Fit the measurements in DATA, which is one file or several, then predict those in TEST."""
     _check_plot(plot, no_plot)
-    from oedflow import api
-
     result, stem = api.validate(config, case, data, test), f"{case}-validation"
     table = _save_table(result.prediction_columns, stem, "predictions")
     _show(result, {"plot": _save_plot(result, None if no_plot else plot or stem), "predictions": table}, as_json)
@@ -88,8 +86,6 @@ def validate(
 def propose(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot: Path | None, no_plot: bool) -> None:
     """Fit the measurements in DATA, which is one file or several, then propose what to measure next."""
     _check_plot(plot, no_plot)
-    from oedflow import api
-
     result = api.next(config, case, data)
     saved = (
         {"design": _save_table(result.design_columns, f"{case}-next", "next experiment")} if result.model.states else {}
@@ -98,8 +94,6 @@ def propose(config: Path, case: str, data: tuple[Path, ...], as_json: bool, plot
 
 
 def _save_table(columns: dict[str, list[Any]] | None, stem: str, what: str) -> str | None:
-    from oedflow.io.tables.table import write_table
-
     try:
         write_table(path := new_file(stem, ".csv"), columns or {})
     except OSError as error:
@@ -126,14 +120,12 @@ def new_file(stem: str, suffix: str) -> Path:
     return path
 
 
-def _save_plot(result: "Result", where: Path | str | None) -> str | None:
+def _save_plot(result: Result, where: Path | str | None) -> str | None:
     """`where` is the user's path, or the stem of a new file. A plot that cannot be saved costs no answer."""
     warnings = result.answer.summary.warnings
     if where is None or result.answer.figure is None:
         warnings += ["There is no fit to plot yet."] * (where is not None)
         return None
-    from oedflow.report.style import save
-
     figure = result.figure()
     try:
         save(figure, [path := where if isinstance(where, Path) else new_file(where, ".png")])
@@ -143,8 +135,6 @@ def _save_plot(result: "Result", where: Path | str | None) -> str | None:
     return str(path)
 
 
-def _show(result: "Result", written: dict[str, str | None], as_json: bool) -> None:
-    from oedflow.report.terminal import as_text
-
+def _show(result: Result, written: dict[str, str | None], as_json: bool) -> None:
     labelled = {_LABELS[key]: path for key, path in written.items() if path}
     click.echo(to_json(result.summary | written) if as_json else as_text(result.answer.summary, labelled))

@@ -8,16 +8,13 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numba
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-Built = TypeVar("Built")
 
-
-def cached(name: str, build: Callable[[Path | None], Built]) -> Built:
+def cached[Built](name: str, build: Callable[[Path | None], Built]) -> Built:
     """Run `build` with numba caching into the entry's folder, or with `None` if that cannot be written."""
     root = Path(os.environ.get("OEDFLOW_CACHE") or user_cache_path("oedflow")).absolute()
     folder, seal = root / name, root / f"{name}.sha256"

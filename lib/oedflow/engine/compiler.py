@@ -20,7 +20,7 @@ from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
 from oedflow.sources import fingerprint
 
-_MODELS: dict[str, "CompiledModel"] = {}
+_MODELS: dict[str, CompiledModel] = {}
 _CONTEXTS = np.array([0.0, 1.0])
 _REPLAYING, _PLAIN = _CONTEXTS.ctypes.data, _CONTEXTS[1:].ctypes.data
 

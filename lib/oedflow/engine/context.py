@@ -81,7 +81,7 @@ def _load_invariant(builder: Any, address: Any) -> Any:
 
 def _words(content: Any) -> list[int]:
     if isinstance(content, tuple):
-        return [word for part in content for word in _words(part)]
+        return [*_words(part) for part in content]
     if isinstance(content, np.ndarray):  # The fields of numba's ArrayModel, with no owner to count references on.
         assert content.flags.c_contiguous
         return [0, 0, content.size, content.itemsize, content.ctypes.data, *content.shape, *content.strides]

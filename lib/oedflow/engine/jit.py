@@ -4,15 +4,13 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from oedflow.engine.cache import cached
 from oedflow.sources import fingerprint
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: they are how a model reports that it failed.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -22,26 +20,26 @@ INTERRUPTIONS: list[BaseException] = []
 """Ctrl-C or an error in Python code that a kernel called. It cannot pass through the kernel, so it waits here."""
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(**_INTERNAL, _nrt=True)(function))
 
 
-def hot(function: Function) -> Function:
+def hot[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that allocates nothing, so that it needs no reference counts, which cost as much as a loop."""
     return cast(Function, numba.njit(**_INTERNAL, _nrt=False)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A hot helper that is merged into the loop that calls it, so that the loop vectorises."""
     return cast(Function, numba.njit(**_INTERNAL, _nrt=False, forceinline=True)(function))
 
 
-def section(function: Function) -> Function:
+def section[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of its one caller. As a helper, a large one would be optimised twice, which takes seconds."""
     return cast(Function, numba.njit(inline="always")(function))
 
 
-def reduction(function: Function) -> Function:
+def reduction[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper whose sums may be reordered, so that they vectorise."""
     return cast(Function, numba.njit(**_INTERNAL | {"fastmath": {"contract", "reassoc", "nsz"}}, _nrt=False)(function))
 
@@ -51,7 +49,7 @@ def entry_name(function: Callable[..., Any]) -> str:
     return f"{function.__name__.strip('_')}-{fingerprint(Path(inspect.getfile(function)))}"
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, once for all models and all jobs. Each argument keeps the type it first had."""
     compiled: list[Callable[..., Any]] = []
 
@@ -84,6 +82,6 @@ def _uniform(argument: Any) -> Any:
     return argument._make(map(_uniform, argument)) if hasattr(argument, "_make") else argument
 
 
-def hot_kernel(function: Function) -> Function:
+def hot_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that allocates nothing."""
     return kernel(function, _nrt=False)

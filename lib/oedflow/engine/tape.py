@@ -18,6 +18,8 @@ from oedflow.arrays import Floats
 from oedflow.engine.jit import INTERRUPTIONS
 from oedflow.engine.lanes import SIGNATURE
 from oedflow.formulas.graph import Graph, Node
+lazy from oedflow.engine.compiler import compile_generic
+lazy from oedflow.engine.replay import replay_lanes
 
 OPERATIONS = (
     *("constant", "variable", "add", "negate", "multiply", "divide"),
@@ -69,9 +71,6 @@ def _compile_and_replay(*arguments: Any) -> int:
     if INTERRUPTIONS:
         return 0
     try:
-        from oedflow.engine.compiler import compile_generic
-        from oedflow.engine.replay import replay_lanes
-
         address = _CELL.value = compile_generic(replay_lanes).address
     except BaseException as interruption:
         INTERRUPTIONS.append(interruption)

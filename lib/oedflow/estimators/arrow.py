@@ -59,7 +59,7 @@ class Arrow:
         return np.concatenate([np.concatenate([corner, blocks[..., :s].mT], axis=2), blocks], axis=1)
 
     @classmethod
-    def of_joint(cls, joint: Floats, own: int) -> "Arrow":
+    def of_joint(cls, joint: Floats, own: int) -> Arrow:
         """The reverse of `joint`."""
         s = joint.shape[1] - own
         through = joint[:, :s, s:] @ matrices.generalised_inverse(joint[:, s:, s:]) @ joint[:, s:, :s]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from oedflow.estimators.settings import AutoEstimator, EstimatorSettings
 from oedflow.estimators.setup import FIT_TOLERANCE, Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.model.model import Model
-
-Found = TypeVar("Found")
 
 ESTIMATORS: list[Estimator] = [
     kalman,
@@ -85,7 +82,7 @@ def true_likelihood(
     return _first_reliable(setups[0].model, settings, lambda estimator: estimator.likelihood(setups, rng))
 
 
-def _first_reliable(
+def _first_reliable[Found](
     model: Model, settings: EstimatorSettings, attempt: Callable[[Estimator], Found]
 ) -> tuple[Estimator, Found]:
     reasons = []

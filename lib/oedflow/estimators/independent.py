@@ -61,7 +61,7 @@ class IndependentErrors:
             parts = [self._evaluate(thetas[chunk], data[chunk] if len(data) > 1 else data) for chunk in chunks]
         return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def without(self, entries: Integers) -> "IndependentErrors":
+    def without(self, entries: Integers) -> IndependentErrors:
         """Leaving out the measurements at these flat indices."""
         rest = copy(self)
         rest.measured = self.measured.copy()
@@ -69,7 +69,7 @@ class IndependentErrors:
         rest.sides = self.sides * rest.measured
         return rest
 
-    def restricted(self, levels: Floats, kept: Floats) -> "IndependentErrors":
+    def restricted(self, levels: Floats, kept: Floats) -> IndependentErrors:
         """At these noise levels, with only so much of each measurement's variance `kept` in its residual."""
         other = copy(self)
         other._levels, other._kept = levels, kept

@@ -56,7 +56,7 @@ class Events(NamedTuple):
     cause: Integers
     input: Integers
 
-    def take(self, indices: Integers) -> "Events":
+    def take(self, indices: Integers) -> Events:
         return Events(*(field[indices] for field in self))  # type: ignore[arg-type]
 
 

@@ -117,7 +117,7 @@ class Scheduler:
         self._events = list_events(model.spec, experiment, substeps, any_inputs)
         self._known: deque[tuple[_Order, Schedule]] = deque(maxlen=_REMEMBERED)
 
-    def with_inputs(self, inputs: Floats) -> "Scheduler":
+    def with_inputs(self, inputs: Floats) -> Scheduler:
         """Without working out the events again, which needs one that was made for `any_inputs`."""
         other = copy(self)
         other._experiment = replace(self._experiment, inputs=inputs)
@@ -172,7 +172,7 @@ def _schedule(model: Model, experiment: Experiment, events: Events, shifts: Floa
         fixed[:, column] = values.get(name, 0.0)
     return Schedule(
         experiment.inputs,
-        [term for j in range(len(model.inputs)) for term in _terms(model, experiment.times, starts, j)],
+        [*_terms(model, experiment.times, starts, j) for j in range(len(model.inputs))],
         driven,
         fixed,
         np.where(starts.cause == Cause.ROW, starts.row, UNMEASURED),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+lazy from scipy.signal import max_len_seq
 
 from oedflow.arrays import Floats
 from oedflow.experiment.space import InputSpace
@@ -46,8 +47,6 @@ def prbs(settings: Floats, steps: int, position: int) -> Floats:
 
 @cache
 def _maximum_length_sequence(registers: int) -> Floats:
-    from scipy.signal import max_len_seq
-
     return np.asarray(max_len_seq(registers)[0], dtype=float)
 
 

@@ -68,7 +68,7 @@ class ModelSpec(Section):
         pairs = zip(self.input_names, values, strict=True)
         return {name: levels[name][round(value)] if name in levels else value for name, value in pairs}
 
-    def with_noise_parameters(self) -> "ModelSpec":
+    def with_noise_parameters(self) -> ModelSpec:
         """With a parameter in place of each noise that is left out."""
         names = {output: self.noise_parameter(output) for output in self.unknown_noises}
         return self.changed(
@@ -76,16 +76,16 @@ class ModelSpec(Section):
             outputs=self.outputs | {output: self.outputs[output].with_spread(name) for output, name in names.items()},
         )
 
-    def reporting(self, text: str | None) -> "ModelSpec":
+    def reporting(self, text: str | None) -> ModelSpec:
         """With this formula of parameters among the derived quantities, under its own text."""
         is_new = text and text not in (*self.parameters, *self.derived)
         return self.changed(derived=self.derived | {text: text}) if text and is_new else self
 
-    def changed(self, **sections: Any) -> "ModelSpec":
+    def changed(self, **sections: Any) -> ModelSpec:
         """Unchecked. `model_copy` would keep what has been worked out from the old sections."""
         return ModelSpec.model_construct(**{key: getattr(self, key) for key in self.model_fields_set} | sections)
 
-    def as_curve(self, output: Output) -> "ModelSpec":
+    def as_curve(self, output: Output) -> ModelSpec:
         """A model without states that has these names and this one output. It need not use every parameter."""
         inputs = {name: Input(levels=entry.levels) for name, entry in self.inputs.items()}
         kept = {key: getattr(self, key) for key in ("parameters", "constants", "tables")}

@@ -59,7 +59,7 @@ class Equations:
         if law not in self._with_derivatives:
             nodes = getattr(self, law)
             gradients = [gradient(self.graph, node, [*self.states, *self.parameters]) for node in nodes]
-            self._with_derivatives[law] = nodes + [node for column in zip(*gradients, strict=True) for node in column]
+            self._with_derivatives[law] = nodes + [*column for column in zip(*gradients, strict=True)]
         return self._with_derivatives[law]
 
     def divides(self, law: str) -> bool:
@@ -90,7 +90,7 @@ class Equations:
     @cached_property
     def inputs_in_matrices(self) -> list[int]:
         """The rows of the inputs on which the dynamics' Jacobian or their noise depends."""
-        slopes = [node for rate in self._rates for node in gradient(self.graph, rate, self.states)]
+        slopes = [*gradient(self.graph, rate, self.states) for rate in self._rates]
         used = set().union(*(self.graph.variables[node] for node in slopes + self.dynamics[len(self.states) :]))
         return [row for row in self.inputs if row in used]
 
@@ -151,7 +151,8 @@ class Equations:
         rates = [graph.variable(self.parameters.stop + i) for i in self.states]
         moving = [*self.states, *[self.channels.row(ELAPSED)] * (ELAPSED in self.channels.names)]
         speeds = [
-            graph.add(*map(graph.multiply, gradient(graph, node, moving), [*rates, graph.one])) for node in arguments
+            graph.add(*map(graph.multiply, gradient(graph, node, moving), [*rates, graph.one], strict=False))
+            for node in arguments
         ]
         errors = rounding_errors(graph, arguments)
         sizes = [errors[s.argument] if s.kind <= Kind.JUMP else graph.zero for s in followed]

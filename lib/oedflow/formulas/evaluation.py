@@ -53,7 +53,7 @@ class Formulas:
     def _compiled(self) -> tuple[Graph, list[Node], list[Node]]:
         graph = graph_of(self.spec, list(self.variables))
         nodes = [graph.of(self.spec.expand(text)) for text in self.texts]
-        return graph, nodes, [slope for node in nodes for slope in gradient(graph, node, range(len(self.variables)))]
+        return graph, nodes, [*gradient(graph, node, range(len(self.variables))) for node in nodes]
 
 
 def graph_of(spec: ModelSpec, variables: list[str]) -> Graph:

@@ -73,7 +73,7 @@ def by_name(inputs: Any) -> Any:
     if not isinstance(entries := as_list(inputs), list):
         return entries
     mappings = [entry if isinstance(entry, dict) else {str(entry): {}} for entry in entries]
-    pairs = [pair for mapping in mappings for pair in mapping.items()]
+    pairs = [*mapping.items() for mapping in mappings]
     if len(dict(pairs)) < len(pairs):
         raise ValueError("a name is listed twice. List each once")
     return dict(pairs)
@@ -117,7 +117,7 @@ class Output(Section):
     def spread(self) -> str | None:
         return self.noise or self.log_noise
 
-    def with_spread(self, text: str) -> "Output":
+    def with_spread(self, text: str) -> Output:
         return Output(**self.model_dump(exclude_unset=True) | {"log_noise" if self.median else "noise": text})
 
     @model_validator(mode="after")

@@ -9,9 +9,9 @@ import operator
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
-Tree: TypeAlias = float | str | tuple[Any, ...]
+type Tree = float | str | tuple[Any, ...]
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 60
@@ -68,7 +68,7 @@ def parse(text: str) -> Tree:
         raise ValueError(
             f"'{text[:80]}' is not a formula. Check its brackets, and write every product with *"
         ) from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise _too_deep() from None
 
 
@@ -120,7 +120,7 @@ def apply(head: str, *operands: Tree) -> Tree:
         return (head, *operands)
     try:
         value = float(function(*operands))
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         value = math.nan
     if not math.isfinite(value):
         shown = ", ".join(f"{operand:g}" for operand in operands)

@@ -115,7 +115,7 @@ def autocorrelations(values: Floats, gaps: Floats | None = None) -> Floats:
     if len(values) < 3 or not values.any():
         return np.empty(0)
     runs = np.zeros(len(values), int) if gaps is None else np.cumsum(np.isinf(gaps))
-    lags = range(1, min(MOST_LAGS, max(np.bincount(runs).max() // 3, 1)) + 1)
+    lags = range(1, min(MOST_LAGS, max(int(np.bincount(runs).max()) // 3, 1)) + 1)
     sums = [np.sum(values[lag:] * values[:-lag] * (runs[lag:] == runs[:-lag])) for lag in lags]
     return np.array(sums) / (values @ values)
 

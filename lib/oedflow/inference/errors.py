@@ -165,9 +165,8 @@ def _profiles(
     if exact.is_monte_carlo or has_jumps:
         return []
     if noise.kept is None:
-        return [
-            Profile(exact, noise.vector, np.ones_like(is_noise), predictor.measured.sum() if is_noise.any() else np.inf)
-        ]
+        count = float(predictor.measured.sum()) if is_noise.any() else np.inf
+        return [Profile(exact, noise.vector, np.ones_like(is_noise), count)]
     restricted = replace(exact, likelihood=predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept))
     of_means = replace(exact, likelihood=widened.filtered) if widened.filtered else restricted
     return [Profile(of_means, widened.vector, ~is_noise), Profile(restricted, noise.vector, is_noise)]

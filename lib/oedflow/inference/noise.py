@@ -60,11 +60,11 @@ def estimate_noise(likelihood: IndependentErrors, layout: Layout, vector: Floats
 
 def filtered_noise(layout: Layout, vector: Floats, information: Arrow, counts: Integers) -> NoiseEstimate:
     """Filtered or censored residuals have no leverages, so the estimate stays, and its errors widen by n / (n − p)."""
-    total = counts.sum()
+    total = int(counts.sum())
     is_noise = layout.model.is_noise[layout.parameter]
-    share = max(total - np.sum(~is_noise), LEAST_FREEDOM) / total
+    share = max(total - int(np.sum(~is_noise)), LEAST_FREEDOM) / total
     widened = Arrow(information.rows * (share if is_noise.any() else 1.0), information.own)
-    return NoiseEstimate(vector, np.ones(len(counts)), counts * share, widened)
+    return NoiseEstimate(vector, np.ones(len(counts)), counts.astype(float) * share, widened)
 
 
 def information_in(likelihood: IndependentErrors, layout: Layout, roots: Floats) -> Arrow:

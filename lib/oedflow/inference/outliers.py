@@ -50,7 +50,7 @@ def wild_measurements(exact: LogLikelihood, quick: Likelihood, vector: Floats, r
     from_median[present] /= np.nanmedian(from_median[present], axis=1, keepdims=True) + 1e-150
     for distance in (from_median, np.abs(residuals)):
         ranking = np.argsort(-np.nan_to_num(distance), axis=None)
-        for count in range(min(_MOST_SUSPECTS, measured.sum() - len(vector)), 0, -1):
+        for count in range(min(_MOST_SUSPECTS, int(measured.sum()) - len(vector)), 0, -1):
             if _all_rejected(exact, quick, outputs, ranking[:count], vector):
                 return np.sort(ranking[:count])
     return np.empty(0, np.int64)

@@ -42,7 +42,7 @@ class Targets(NamedTuple):
         values, gradients = layout.model.quantities(thetas)
         return values[each, self.quantities], gradients[each, self.quantities]
 
-    def take(self, chosen: Integers | Mask) -> "Targets":
+    def take(self, chosen: Integers | Mask) -> Targets:
         return Targets(self.quantities[chosen], self.groups[chosen])
 
 

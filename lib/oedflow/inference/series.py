@@ -51,7 +51,7 @@ class Series:
     def contrasts(self) -> Floats:
         return self.unexplained(self.residuals[:, None])[:, 0]
 
-    def over(self, sds: Floats) -> "Series":
+    def over(self, sds: Floats) -> Series:
         return replace(self, residuals=self.residuals / sds, slopes=self.slopes / sds[:, None])
 
     def unexplained(self, columns: Floats) -> Floats:

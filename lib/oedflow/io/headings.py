@@ -40,11 +40,11 @@ class Headings:
         signals = [*self.spec.input_names, *self.spec.outputs]
         if stated and (found := columns_named(stated, header, signals)):
             return found
-        claimed = {k for other in self.case.columns.values() for k in columns_named(other, header, signals)}
+        claimed = {*columns_named(other, header, signals) for other in self.case.columns.values()}
         found = [k for k in columns_named(name, header, signals) if k not in claimed]
         if found or name != TIME or TIME in self.spec.inputs or stated:
             return found
-        taken = claimed | {k for other in signals for k in columns_named(other, header, signals)}
+        taken = claimed | {*columns_named(other, header, signals) for other in signals}
         return [
             k
             for k, cell in enumerate(header)

@@ -83,7 +83,7 @@ def as_columns(spec: ModelSpec, experiments: Sequence[Experiment]) -> dict[str, 
     return columns
 
 
-def prediction_columns(spec: ModelSpec, predictions: "Sequence[Prediction]") -> dict[str, list[Any]]:
+def prediction_columns(spec: ModelSpec, predictions: Sequence[Prediction]) -> dict[str, list[Any]]:
     columns = as_columns(spec, [each.record for each in predictions])
     for kind, suffix in [("outputs", "predicted"), *[("one_step", "one step ahead")] * (not spec.is_deterministic)]:
         values = np.concatenate([getattr(each, kind) for each in predictions]).T.tolist()

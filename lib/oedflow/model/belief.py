@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import ndtr, ndtri
 
 from oedflow.arrays import Floats
 from oedflow.model.model import Model
@@ -63,8 +64,6 @@ class Belief:
         strata = rng.permuted(np.tile(np.arange(count)[:, None], len(self.mean)), axis=0)
         draws = np.tile(self.mean, (count, 1))
         for j in np.flatnonzero(np.diag(root)):
-            from scipy.special import ndtr, ndtri
-
             low, high = ndtr((self.bounds[j, :, None] - draws[:, j]) / root[j, j])
             deviates = ndtri(low + (high - low) * (strata[:, j] + 0.5) / count)
             draws += np.clip(deviates, -8, 8)[:, None] * root[:, j]

@@ -68,7 +68,7 @@ def describe_output_fault(model: Model, output: int, point: Floats) -> str:
 
 
 def move_failure(
-    model: Model, state: int, sample: int, point: Floats, space: "Workspace | None", slopes: bool
+    model: Model, state: int, sample: int, point: Floats, space: Workspace | None, slopes: bool
 ) -> ModelFailure:
     """Of the move from `point` at `sample`, after which this state, or if `slopes` its derivative, was not valid.
 
@@ -86,7 +86,7 @@ def move_failure(
     return ModelFailure(f"{when}, state '{name}' blows up. {_UNSTABLE}.")
 
 
-def _integration_failure(model: Model, space: "Workspace", when: str, start: Floats) -> ModelFailure:
+def _integration_failure(model: Model, space: Workspace, when: str, start: Floats) -> ModelFailure:
     n, status = len(model.states), Status(space.course.status[0])
     last, rates = space.trial[:n, 0], space.slopes[0, :n, 0]
     if status == Status.JUMP:

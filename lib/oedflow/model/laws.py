@@ -27,7 +27,7 @@ class ObservationLaws(NamedTuple):
     """Of the binomial outputs, from a row's inputs."""
 
     @classmethod
-    def of(cls, spec: ModelSpec) -> "ObservationLaws":
+    def of(cls, spec: ModelSpec) -> ObservationLaws:
         outputs = spec.outputs.values()
         masks = np.array([(each.is_count, each.trials is not None, each.median is not None) for each in outputs]).T
         return cls(*masks, Formulas(spec, [each.trials for each in outputs if each.trials], spec.input_names))  # type: ignore[call-arg]

@@ -18,9 +18,9 @@ from oedflow.formulas.equations import Equations
 from oedflow.formulas.evaluation import Formulas, evaluate
 from oedflow.model.disturbance import SIZE
 from oedflow.model.laws import ObservationLaws
+lazy from oedflow.engine.integration.flows import Flows
 
 if TYPE_CHECKING:
-    from oedflow.engine.integration.flows import Flows
     from oedflow.engine.integration.workspace import Workspace
 
 TOLERANCE = 1e-9
@@ -99,7 +99,7 @@ class Model:
         self._compiled, self._is_plain = compile_model(spec), False
         self.channels = self._compiled.channels
 
-    def at(self, theta: Floats, noise_levels: Floats | None = None) -> "Model":
+    def at(self, theta: Floats, noise_levels: Floats | None = None) -> Model:
         """With other nominal values, and levels for the noise that it leaves out."""
         other = copy(self)
         other.nominal = theta
@@ -107,7 +107,7 @@ class Model:
             other.noise_levels, other.noise_is_estimated = noise_levels, True
         return other
 
-    def disturbed(self, disturbances: Floats | None) -> "Model":
+    def disturbed(self, disturbances: Floats | None) -> Model:
         other = copy(self)
         other.disturbances = disturbances
         return other
@@ -121,7 +121,7 @@ class Model:
     def equations(self) -> Equations:
         return self._compiled.equations
 
-    def plain_if_same(self, evaluate: Callable[["Model"], Iterable[Floats]]) -> "Model":
+    def plain_if_same(self, evaluate: Callable[[Model], Iterable[Floats]]) -> Model:
         """This model in plain floats, if that changes nothing in some finite results, and otherwise as it is.
 
         It is for wild parameter values, which are not worth a replay. It may overflow, so check whatever it finds.
@@ -155,7 +155,7 @@ class Model:
         values = evaluate(self.equations.graph, self.equations.shifts, points)
         return np.stack([values[node] for node in self.equations.shifts], axis=-1)
 
-    def failed_integration(self, columns: int, tolerance: float) -> "Workspace | None":
+    def failed_integration(self, columns: int, tolerance: float) -> Workspace | None:
         """The integrator's memory, if the first lane of its last call with these settings failed."""
         return self._flows.failure(columns, tolerance) if self.is_integrated else None
 
@@ -207,9 +207,7 @@ class Model:
         return self._flows.work if self.is_continuous else 0.0
 
     @cached_property
-    def _flows(self) -> "Flows":
-        from oedflow.engine.integration.flows import Flows  # Only continuous time pays for loading it.
-
+    def _flows(self) -> Flows:
         return Flows(self._compiled)
 
     def _evaluate(

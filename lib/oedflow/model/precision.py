@@ -22,7 +22,7 @@ def imprecise(model: Model, law: str, points: Floats) -> np.ndarray:
     nodes, graph = getattr(equations, law), equations.graph
     inputs = equations.inputs[: len(model.inputs)]
     by_input = zip(*(gradient(graph, node, inputs) for node in nodes), strict=True)
-    rows = equations.with_derivatives(law) + [node for column in by_input for node in column]
+    rows = equations.with_derivatives(law) + [*column for column in by_input]
     parts = np.array_split(points, 1 + points[0].size // _POINTS_AT_ONCE, axis=-1)
     found = np.concatenate([rounding_bounds(graph, rows, part) for part in parts], axis=-1)
     values, bounds = found.reshape(2, -1, len(nodes), *points.shape[1:])

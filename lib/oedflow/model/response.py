@@ -20,7 +20,7 @@ class Response:
     sd_gradient: Floats
 
     @classmethod
-    def of(cls, laws: Floats) -> "Response":
+    def of(cls, laws: Floats) -> Response:
         """From shape (2, batch, rows, outputs, 1 + p)."""
         mean, sd = laws.transpose(0, 1, 4, 3, 2)
         return cls(mean[:, VALUE], sd[:, VALUE], mean[:, 1:], sd[:, 1:])

@@ -14,7 +14,7 @@ def assumed_noise(unknown: Mask, means: Floats, sds: Floats) -> Floats:
     if len(unknown) == 1 or not unknown.any():
         return np.ones(len(unknown))
     valid_means, valid_sds = np.ma.masked_invalid(means), np.ma.masked_invalid(sds)
-    sizes, spreads = np.abs(valid_means).max(axis=1).filled(0), valid_means.std(axis=1).filled(0)
+    sizes, spreads = abs(valid_means).max(axis=1).filled(0), valid_means.std(axis=1).filled(0)
     spreads = np.select([spreads > 1e-12 * sizes, sizes > 0], [spreads, sizes], 1.0)
     shares = np.sqrt((valid_sds**2).mean(axis=1).filled(1)) / spreads
     return np.where(unknown, spreads * np.exp(np.log(shares[~unknown if not unknown.all() else unknown]).mean()), 1.0)

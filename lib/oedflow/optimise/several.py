@@ -29,7 +29,7 @@ def score_several(problem: Problem, experiments: Sequence[Experiment]) -> Apprai
     # Each part's error counts by its share of the whole, which is taken to be its share of the rows.
     samples = sum(map(len, experiments))
     error = math.hypot(*(part.log_det_se * len(each) / samples for part, each in zip(parts, experiments, strict=True)))
-    warnings = tuple(dict.fromkeys(warning for part in parts for warning in part.warnings))
+    warnings = tuple(dict.fromkeys(*part.warnings for part in parts))
     own = replace(parts[0], matrix=layout.arrow(blocks).marginal, log_det_se=error, warnings=warnings)
     in_all = layout.arrow(blocks + previous_information(problem) / len(blocks))
     summary = Appraisal(**vars(layout.precision(layout.nominal, own, samples, in_all)), criterion=problem.goal.name)

@@ -78,7 +78,7 @@ def _rivals(summary: FitSummary) -> Iterator[str]:
             [
                 r.model,
                 str(r.parameters),
-                *map(_number, (r.log_likelihood, r.aicc, r.weight), (".2f", ".2f", ".3f")),
+                *map(_number, (r.log_likelihood, r.aicc, r.weight), (".2f", ".2f", ".3f"), strict=False),
                 ", ".join(r.disturbed),
             ]
             for r in summary.rivals
@@ -167,4 +167,4 @@ def _number(value: float, form: str) -> str:
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *cells in rows:
-        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=False)]).rstrip()

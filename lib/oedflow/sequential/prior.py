@@ -36,7 +36,7 @@ class Prior:
     description: str
 
     @classmethod
-    def of(cls, parameter: Parameter, scale_for_zero: float) -> "Prior":
+    def of(cls, parameter: Parameter, scale_for_zero: float) -> Prior:
         value, bounds = parameter.value, parameter.bounds
         if parameter.sd is not None:
             scale = parameter.sd * math.sqrt(12) / math.pi

@@ -30,7 +30,7 @@ class Observations:
             return array[..., 0, :]
         return array[..., self.outputs, np.arange(len(self.outputs))]
 
-    def planning(self, runs: Floats, outputs: int) -> "Observations":
+    def planning(self, runs: Floats, outputs: int) -> Observations:
         """With more `runs` (batch, runs, inputs), which will measure every output."""
         points = np.concatenate([self.points, np.repeat(runs, outputs, axis=1)], axis=1)
         return Observations(points, np.append(self.outputs, np.tile(np.arange(outputs), runs.shape[1])), self.values)

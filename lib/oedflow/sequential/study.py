@@ -86,7 +86,7 @@ class Simulation:
             *self._lattice[np.argsort(distances, axis=1)[:, :4].T],
             np.tile(self.model.nominal, (len(targets), 1)),
         ]
-        return np.min([setting.loss(setting.project(targets, start), targets) for start in starts], axis=0)
+        return np.array([setting.loss(setting.project(targets, start), targets) for start in starts]).min(axis=0)
 
     def run(self, rule: str) -> Paths:
         count, stated = len(self._noise), self.job.study.variance and self.job.study.length

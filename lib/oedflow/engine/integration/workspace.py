@@ -167,7 +167,7 @@ def new_workspace(
     kept = {
         name: part.reshape(*shape, block.shape[1]) for (name, shape), part in zip(shapes.items(), parts, strict=True)
     }
-    knots = np.array([knot for switch in switches for knot in switch.knots], dtype=float)
+    knots = np.array([*switch.knots for switch in switches], dtype=float)
     offsets = np.cumsum([0, *(len(switch.knots) for switch in switches)])
     kinds = np.array([switch.kind for switch in switches], dtype=np.int64)
     return Workspace(

@@ -159,9 +159,9 @@ def prune(mass: Floats, positions: Floats, size: int, least: float, kept_mass: F
             for c in range(mass.shape[1]):
                 kept_mass[slot, c, lane] = mass[i, c, lane]
             counts[lane] += mass[i, VALUE, lane] > least
-    kept = max(1, counts.max())
+    kept = max(1, int(counts.max()))
     for lane in range(lanes):
         for i in range(counts[lane], kept):
             for c in range(mass.shape[1]):
                 kept_mass[i, c, lane] = 0.0
-    return int(kept)
+    return kept

@@ -84,7 +84,7 @@ class Filters:
         return setup.model.functions(FILTER_TOLERANCE), theta, schedule.drive, schedule.rows, setup.experiment.measured
 
     @property
-    def smaller(self) -> "Filters":
+    def smaller(self) -> Filters:
         return replace(self, size=self.size // SMALL_SHARE)
 
     @property
@@ -128,7 +128,7 @@ class _Trial:
         full = self.matrices[:, 0]
         return _exceeds(relative_traces(full.mean(axis=0), self.corrected - full), max(MOST_BIAS, 4 * error))
 
-    def __add__(self, other: "_Trial") -> "_Trial":
+    def __add__(self, other: _Trial) -> _Trial:
         return _Trial(np.concatenate([self.matrices, other.matrices]), np.r_[self.inverse_sizes, other.inverse_sizes])
 
 
@@ -216,4 +216,4 @@ def _product(pair: list[Filtered], memory: int) -> Floats:
 
 def _exceeds(values: Floats, tolerance: float) -> bool:
     """Whether the mean is beyond the tolerance by more than chance would explain."""
-    return len(values) >= FEWEST_DATA_SETS and abs(values.mean()) > tolerance + 2 * standard_error(values)
+    return len(values) >= FEWEST_DATA_SETS and bool(abs(values.mean()) > tolerance + 2 * standard_error(values))

@@ -71,7 +71,7 @@ class Config(Section):
                         "levels",
                     )
                 models[model] = models[model] | {"inputs": inputs | {factor: inputs[factor] | {"levels": own}}}
-        except (AttributeError, KeyError, TypeError):  # The sections' own checks will say what is wrong.
+        except AttributeError, KeyError, TypeError:  # The sections' own checks will say what is wrong.
             return content
         return content | {"models": models}
 

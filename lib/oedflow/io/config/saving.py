@@ -35,7 +35,7 @@ def relative_to(folder: Path) -> Callable[[Path], str]:
     return lambda path: Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
 
 
-def with_estimates(config: Config, case: str, fit: "Fit", summary: "FitSummary") -> dict[str, Any]:
+def with_estimates(config: Config, case: str, fit: Fit, summary: FitSummary) -> dict[str, Any]:
     """The config's content, in which the case's model has the estimates as its values and their errors as its `sd`."""
     content, name = config.model_dump(exclude_unset=True, exclude_none=True), config.cases[case].model
     model, spec, noise = content["models"][name], config.models[name], fit.estimated_noise()

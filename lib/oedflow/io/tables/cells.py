@@ -9,6 +9,7 @@ from typing import Protocol
 
 from oedflow.errors import UserError
 from oedflow.io.tables.text import SPACES, Rows, splittings
+lazy from oedflow.io.tables.workbook import sheets
 
 MAX_BYTES = 100_000_000
 MAX_TITLE_ROWS = 200
@@ -113,6 +114,4 @@ def _best_header(grid: Grid, names: list[str], matches: Matcher) -> tuple[int, C
 
 
 def _sheets(path: Path) -> Sequence[Grid]:
-    from oedflow.io.tables.workbook import sheets  # openpyxl is slow to import.
-
     return sheets(path)

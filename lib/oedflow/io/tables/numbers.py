@@ -49,7 +49,7 @@ class Notation:
     groups_thousands: bool
 
     @classmethod
-    def shown_by(cls, cells: Iterable[str], usual_mark: str | None) -> "Notation":
+    def shown_by(cls, cells: Iterable[str], usual_mark: str | None) -> Notation:
         marks, groups = set(), False
         for cell in cells:
             if len(readings := _readings(split_limit(cell)[1])) == 1:

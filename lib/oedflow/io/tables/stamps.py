@@ -5,6 +5,8 @@ import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from pandas.tseries.api import guess_datetime_format
 
 from oedflow.arrays import Floats
 from oedflow.formulas.definition import TIME
@@ -62,9 +64,6 @@ def _seconds(cell: str) -> float:
 
 
 def _dates(table: Table, cells: list[str], start: str | None) -> Stamps:
-    import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
-
     with warnings.catch_warnings(action="ignore"):
         readings = [pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")]
         if pd.isna(readings[0][0]):

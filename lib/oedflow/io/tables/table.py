@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from oedflow.io.tables.text import SPACES
 if TYPE_CHECKING:
     import pandas as pd
 
-TableLike: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+type TableLike = "pd.DataFrame | str | PathLike[str]"
 
 MAX_ROWS = 1_000_000
 
@@ -105,7 +105,7 @@ class Table:
         # Unless a cell says otherwise a point is decimal, but semicolons hint at decimal commas.
         usual_mark = None if self.delimiter == ";" and len(self.header) > 1 else "."
         columns = (self.cells[column] for column in self.wanted.numeric.values())
-        return Notation.shown_by({cell for cells in columns if isinstance(cells, list) for cell in cells}, usual_mark)
+        return Notation.shown_by({*cells for cells in columns if isinstance(cells, list)}, usual_mark)
 
 
 Chooser = Callable[[str, list[str]], Wanted]
@@ -141,7 +141,7 @@ def _refuse_too_many(name: str, rows: int) -> None:
         raise UserError(f"{name}: a table may have up to {MAX_ROWS:,} rows. Split it.")
 
 
-def _of_frame(frame: "pd.DataFrame", name: str, required: list[str], matches: Matcher, choose: Chooser) -> Table:
+def _of_frame(frame: pd.DataFrame, name: str, required: list[str], matches: Matcher, choose: Chooser) -> Table:
     """Its rows are numbered as in its CSV. An index counts as a column if it has a name, or holds times."""
     _refuse_too_many(name, len(frame))
     headed = [(str(heading).strip(), column) for heading, column in frame.items()]
@@ -153,7 +153,7 @@ def _of_frame(frame: "pd.DataFrame", name: str, required: list[str], matches: Ma
     if absent := [each for each in required if not matches(each, header)]:
         raise MissingColumn(f"{name}, row 1", absent[0], header)
 
-    def cells(column: "pd.Series") -> list[str] | Floats:
+    def cells(column: pd.Series) -> list[str] | Floats:
         if column.dtype.kind in "iuf":
             return np.array(column.to_numpy(float, na_value=np.nan))
         return ["" if absent else str(value).strip() for value, absent in zip(column, column.isna(), strict=True)]

@@ -69,7 +69,7 @@ class Splitting:
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         """Text has no formulas."""
 
-    def _reader(self, start: int) -> "Reader":
+    def _reader(self, start: int) -> Reader:
         """It ends with a blank line of its own, which only an unclosed quotation mark takes into a row."""
         lines: Iterator[str] = islice(self.lines, start, None)
         if self.delimiter == SPACES:

@@ -56,7 +56,7 @@ def sheets(path: Path) -> list[Sheet]:
                 Sheet(path, sheet, frozenset(_uncalculated(archive.read(parts[sheet.title]), awaits_calculation)))
                 for sheet in reader.wb.worksheets
             ]
-    except (BadZipFile, KeyError, ValueError, SyntaxError):
+    except BadZipFile, KeyError, ValueError, SyntaxError:
         raise UserError(f"{path}: this is not an Excel workbook. Save it again as .xlsx or CSV.") from None
 
 

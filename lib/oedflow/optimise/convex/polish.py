@@ -1,6 +1,7 @@
 """The last digits of a regression design: moving, joining and rounding its points."""
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from oedflow.arrays import Floats
 from oedflow.optimise.convex.atoms import RegionMixture
@@ -12,8 +13,6 @@ _OPTIONS = {"maxiter": 150, "ftol": 1e-15, "gtol": 2e-8, "maxcor": 20, "maxls": 
 
 def polish(mixture: RegionMixture, points: Floats, weights: Floats, free_weights: bool) -> tuple[Floats, Floats]:
     """Move all the points at once, and the weights if they are free, to the nearest optimum."""
-    from scipy.optimize import minimize
-
     region, (n, inputs) = mixture.region, points.shape
     lengths = _lengths(mixture, points)
     scale = lengths * region.is_continuous / np.sqrt(weights)[:, None]

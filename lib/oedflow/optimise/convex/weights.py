@@ -29,7 +29,7 @@ class Tangent:
     shares: Floats
 
     @classmethod
-    def at(cls, mixture: Mixture, information: Floats, sharpest: float = LARGEST_ORDER) -> "Tangent":
+    def at(cls, mixture: Mixture, information: Floats, sharpest: float = LARGEST_ORDER) -> Tangent:
         order, targets = min(mixture.criterion.order, sharpest), mixture.criterion.targets
         values, vectors = np.linalg.eigh(information)
         whitening = (vectors / np.sqrt(np.maximum(values, 1e-16))[:, None]).mT

@@ -37,7 +37,7 @@ def stationary_noise(reflections: ArrayLike, length: int, rng: np.random.Generat
     stages = np.minimum(np.arange(length), len(orders) - 1)
     values: list[float] = []
     for stage, innovation in zip(stages, (innovation_sds[stages] * rng.standard_normal(length)).tolist(), strict=True):
-        values.append(innovation + sum(map(float.__mul__, orders[stage], reversed(values))))
+        values.append(innovation + sum(map(float.__mul__, orders[stage], reversed(values), strict=False)))
     return np.array(values)
 
 

@@ -8,6 +8,8 @@ cycles.
 from functools import cache
 from itertools import islice
 
+lazy import networkx
+
 MAX_CYCLES = 500
 
 
@@ -20,8 +22,6 @@ def prime_cycles(letters: int, order: int) -> list[list[int]] | None:
         return None
     if nodes == 1:
         return [[word] for word in range(letters)]
-
-    import networkx
 
     graph = networkx.DiGraph((word // letters, word % nodes) for word in range(nodes * letters))
     cycles = [

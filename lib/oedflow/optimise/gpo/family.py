@@ -38,7 +38,7 @@ class Family:
         self._names, self._samples = list(inputs), samples
         self._processes: list[Process] = KINDS[kind](inputs, order)
         ends = np.cumsum([process.dimension for process in self._processes]).tolist()
-        self._parts = list(zip(self._processes, map(slice, [0, *ends], ends), strict=False))
+        self._parts = list(zip(self._processes, map(slice, [0, *ends], ends, strict=False), strict=False))
         self.dimension: int = ends[-1]
 
     def project(self, points: Floats) -> Floats:

@@ -21,6 +21,7 @@ from oedflow.optimise.sequence.search import search_sequences
 from oedflow.optimise.settings import SequenceSearch
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Design, SearchRecord
+lazy from oedflow.optimise.sequence.families import search_by_gpo
 
 Steering = Callable[[Experiment, np.random.Generator], Information]
 """The estimate that GPO follows, in place of a rough one of the true information."""
@@ -38,8 +39,6 @@ def design_sequence(stated: Problem, steering: Steering | None = None) -> Design
         problem, chosen, usual, doubts = search_sequences(problem, problem.search)
         record, warnings = SearchRecord("sequence", winner=chosen.name), warnings + doubts
     else:
-        from oedflow.optimise.sequence.families import search_by_gpo
-
         inputs, record = search_by_gpo(problem, search := problem.search, steering)
         if (cautious := more_cautious(problem, inputs)) and cautious.belief.doubts.any():
             problem = replace(problem, belief=cautious.belief)

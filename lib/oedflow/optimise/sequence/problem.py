@@ -150,7 +150,7 @@ class SequenceProblem(Problem):
         for k in np.argsort(-self.criterion.value(totals + ridge), kind="stable"):
             try:
                 return self.nonlinear_information(trials[..., k], self.truth(trials[..., k], "trial", 0.1))
-            except (Unreliable, Discontinuity):
+            except Unreliable, Discontinuity:
                 raise
             except ModelFailure as failure:
                 failures.append(failure)

@@ -15,6 +15,7 @@ from oedflow.optimise.sequence.multilevel import ROUND_OVERHEAD, WARM, optimise,
 from oedflow.optimise.sequence.problem import SequenceProblem
 from oedflow.optimise.settings import SequenceSearch
 from oedflow.progress import LOG
+lazy from oedflow.optimise.sequence.stationary import stationary_candidates
 
 ROUNDS = 8000
 MOST_SECONDS = 14.0
@@ -107,8 +108,6 @@ def _decide(
     candidates.refuse_if_undetermined(problem, best.truth)
     if not is_faithful and _disagree(problem, judged, best):
         LOG.info("linearisation misleads here, so searching on the true information too")
-        from oedflow.optimise.sequence.stationary import stationary_candidates
-
         rivals = stationary_candidates(problem, objective, best, effort)
         if rivals is None:
             return best, usual, [UNCHALLENGED]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import shapiro
 
 from oedflow.estimators.matrices import log_det
 from oedflow.experiment.experiment import Experiment
@@ -23,8 +24,6 @@ def generate_data(job: BaselineJob) -> Experiment:
 
 
 def study_normality(job: BaselineJob, record: Experiment, realisations: int) -> dict[str, Any]:
-    from scipy.stats import shapiro
-
     model, rng = Model(job.model), generator(job.seed, job.name, "normality")
     values = np.array(
         [

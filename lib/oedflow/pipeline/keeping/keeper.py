@@ -92,7 +92,7 @@ def _has_changed(path: Path, now: Origin, index: Mapping[Path, Origin]) -> bool:
 def _read_index() -> dict[Path, Origin]:
     try:
         return {Path(path): Origin(*origin) for path, origin in read_json(_INDEX).items()}
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
 
 

@@ -40,7 +40,7 @@ def restore(path: Path) -> None:
 def _original(path: Path) -> bytes | None:
     try:
         return gzip.decompress(_copy_of(path).read_bytes())
-    except (FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error):
+    except FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error:
         return None
 
 
