@@ -21,8 +21,8 @@ with logged(snakemake):
     design = operations.design(problem)
     write_json(output.search, as_mapping(design.summary))
     design = operations.with_evidence(problem, design)
-    write_table(output.design, as_columns(job.model, [design.experiment]))
-    write_table(output.baseline, as_columns(job.model, [design.baseline]))
+    write_table(output.design, as_columns(job.model, design.experiments))
+    write_table(output.baseline, as_columns(job.model, design.baseline or [design.experiments[0].without_rows()]))
     write_json(output.details, as_mapping(design.details))
     write_json(output.summary, as_mapping(design.summary))
     for warning in design.summary.warnings:

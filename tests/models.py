@@ -179,7 +179,7 @@ def designed(model, case, **options):
     """With the summary as summary.json has it, but for numbers that are not finite."""
     found = operations.design(problem_of(model, case, **options))
     summary = as_mapping(found.summary) | {"information": found.summary.information.tolist()}
-    return Designed(found.experiment.inputs, summary, found.baseline.inputs)
+    return Designed(found.experiments[0].inputs, summary, found.baseline[0].inputs if found.baseline else None)
 
 
 def read_frame(job, columns, role="data"):

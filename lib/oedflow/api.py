@@ -7,9 +7,9 @@ DataFrame, and several are a list. Mistakes raise `UserError`.
 import html
 import json
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -58,7 +58,7 @@ type Tables = "TableLike | Sequence[TableLike]"
 class Result:
     model: ModelSpec
     answer: Answer
-    _view: CaseView | None = None
+    _view: Callable[[], CaseView] | None = None
     _source: tuple[Config, str] | None = None
 
     @cached_property
@@ -68,12 +68,12 @@ class Result:
 
     @cached_property
     def design(self) -> pd.DataFrame | None:
-        """The experiment to make, from `design` and `next`."""
+        """The experiments to make, from `design` and `next`."""
         return None if self.design_columns is None else _frame(self.design_columns)
 
     @cached_property
     def design_columns(self) -> dict[str, list[Any]] | None:
-        return None if self.answer.design is None else as_columns(self.model, [self.answer.design])
+        return as_columns(self.model, self.answer.design) if self.answer.design else None
 
     @property
     def parameters(self) -> pd.DataFrame:
@@ -120,7 +120,8 @@ class Result:
         """The HTML report of a design. A notebook shows it by itself."""
         if self._view is None:
             raise UserError("Only a result of design() has a page. See a fit with .figure().")
-        return render(self._view.job.seed, [self._view])
+        view = self._view()
+        return render(view.job.seed, [view])
 
     def __repr__(self) -> str:
         return "\n".join([str(self.parameters), *(f"Warning: {text}" for text in self.summary["warnings"])])
@@ -143,14 +144,18 @@ def example(name: str) -> Config:
 
 
 def design(config: ConfigLike, case: str, *, evidence: bool = False) -> Result:
-    """Design one case, writing no file. With `evidence`, check a dynamic design by simulated fits."""
+    """Design one case, writing no file. With `evidence`, check it by simulated fits."""
     job = load(config).job(case)
-    if evidence and not job.model.states:
-        raise UserError(f"Simulated fits check only models with states, and '{case}' has none. Drop evidence.")
     problem = _problem(job)
-    found = operations.with_evidence(problem, operations.design(problem), evidence)
-    view = page_case.CaseView(job, found.experiment, _plain(found.summary), _plain(found.details))
-    return Result(job.model, operations.Answer(found.summary, found.experiment), view)
+    found = operations.design(problem)
+    found = operations.with_evidence(problem, found) if evidence else found
+
+    @cache
+    def view() -> CaseView:
+        details = (found if evidence else operations.with_evidence(problem, found, fits=False)).details
+        return page_case.CaseView(job, found.experiments, _plain(found.summary), _plain(details))
+
+    return Result(job.model, operations.Answer(found.summary, found.experiments), view)
 
 
 def score(config: ConfigLike, case: str, design: Tables) -> Result:

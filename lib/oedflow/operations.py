@@ -9,10 +9,14 @@ from oedflow.estimators.settings import FfbsiEstimator
 from oedflow.experiment.experiment import Experiment, joined_runs, repeats
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Design, FitSummary
+lazy from oedflow.discrimination.design import design_to_discriminate, score_discrimination
+lazy from oedflow.discrimination.selection import with_selections
 lazy from oedflow.inference.evidence import gather_evidence
 lazy from oedflow.inference.fit import fit as fit_records
 lazy from oedflow.inference.rivals import compare
 lazy from oedflow.inference.validation import validate as predict_tests
+lazy from oedflow.optimise.precision import smallest_design
+lazy from oedflow.optimise.protocol.design import design_protocols, score_protocols
 lazy from oedflow.optimise.runs.design import design_runs, score_runs
 lazy from oedflow.optimise.sequence.design import design_sequence, score_sequence, with_assumed_noise
 lazy from oedflow.optimise.several import score_several
@@ -33,8 +37,8 @@ if TYPE_CHECKING:
 
 class Answer(NamedTuple):
     summary: Appraisal | FitSummary
-    design: Experiment | None = None
-    """The experiment to make."""
+    design: Sequence[Experiment] = ()
+    """The experiments to make."""
     figure: Callable[[], Figure] | None = None
     """Draws the plot. Plotting libraries load only then."""
     fit: Fit | None = None
@@ -42,22 +46,33 @@ class Answer(NamedTuple):
 
 
 def design(problem: Problem) -> Design:
+    if problem.precision:
+        return smallest_design(problem, lambda sized: design(replace(sized, precision={})))
+    if problem.rivals:
+        return design_to_discriminate(problem)
     if not problem.model.states:
         return design_runs(problem)
+    if problem.protocols:
+        return design_protocols(problem)
     if isinstance(problem.estimator, FfbsiEstimator):
         return design_by_estimator6(problem, problem.estimator)
     return design_sequence(problem)
 
 
 def with_evidence(problem: Problem, found: Design, fits: bool = True) -> Design:
-    """With the response that the report draws and, if `fits` are asked for and apply, a check by simulated fits."""
-    if not problem.model.states:
+    """With the response that the report draws and, if `fits` are asked for, a check by simulated fits."""
+    if not (fits or problem.model.states):
         return found
-    return gather_evidence(problem, found, fits)
+    found = gather_evidence(problem, found, fits)
+    return with_selections(problem, found, fits) if problem.rivals else found
 
 
 def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
     model = problem.model
+    if problem.rivals:
+        return score_discrimination(problem, experiments)
+    if problem.protocols:
+        return score_protocols(problem, experiments)
     if len(experiments) > 1 and (model.states or model.is_per_experiment.any()):
         problem, warnings = with_assumed_noise(problem, experiments[0])
         summary = score_several(problem, experiments)
@@ -109,7 +124,7 @@ def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: S
 
 def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
     problem = problem.after(data)
-    if problem.model.states or problem.model.is_per_experiment.any():
+    if problem.model.states or problem.model.is_per_experiment.any() or problem.rivals:
         return _propose_experiment(problem, sum(bool(each.measured.any()) for each in data))
     advice = advise(problem)
 
@@ -117,7 +132,10 @@ def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
         return next_figure(next_view(advice))
 
     return Answer(
-        advice.summary, Experiment.regular(problem.model.spec, advice.runs), figure if advice.fit else None, advice.fit
+        advice.summary,
+        [Experiment.regular(problem.model.spec, advice.runs)],
+        figure if advice.fit else None,
+        advice.fit,
     )
 
 
@@ -127,7 +145,7 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
     if not problem.records:
         found = design(problem)
         found.summary.warnings.insert(0, "There are no measurements yet, so this is the design at the nominal values.")
-        return Answer(found.summary, found.experiment)
+        return Answer(found.summary, found.experiments)
     fitted = fit_records(problem)
     following, start = next_problem(problem, fitted, (given or len(problem.records)) - 1)
     found = design(following)
@@ -136,11 +154,11 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
     assert isinstance(summary, FitSummary)
     summary.warnings, summary.next_experiment = summary.warnings + found.summary.warnings, found.summary
     if problem.model.states:
-        summary.next_start = start or initial_start(following, found.experiment)
+        summary.next_start = start or initial_start(following, found.experiments[0])
     else:
-        summary.next = [problem.model.spec.named_inputs(run) for run in found.experiment.inputs.tolist()]
-        summary.rule = f"criterion {problem.goal.name}, as a new experiment"
-    return answer._replace(design=found.experiment)
+        summary.next = [problem.model.spec.named_inputs(run) for run in found.experiments[0].inputs.tolist()]
+        summary.rule = f"criterion {problem.goal.name}" + ", as a new experiment" * (not problem.rivals)
+    return answer._replace(design=found.experiments)
 
 
 def _of_fit(fitted: Fit) -> Answer:

@@ -11,6 +11,8 @@ from oedflow.errors import UserError
 from oedflow.estimators.settings import EstimatorSettings
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.experiment import Experiment, repeats
+from oedflow.experiment.protocols import ProtocolSpace
+from oedflow.experiment.requirements import Relation
 from oedflow.goals.settings import CriterionSpec
 from oedflow.model.belief import Belief
 from oedflow.model.model import Model
@@ -24,14 +26,23 @@ class Problem:
     name: str
     seed: int
     model: Model
+    model_name: str
     belief: Belief
     """Its mean is the model's nominal values."""
     constraints: Mapping[str, InputSpec]
     """What each input may do. A case that is only for fits may leave inputs out."""
     template: Callable[[], Experiment]
     """The clock and the given inputs of the experiment to design. It refuses a case that states none."""
+    protocols: Callable[[], ProtocolSpace] | None
+    """If a dynamic case is designed as protocols. Its template is then only a typical experiment."""
+    required: Sequence[Relation]
     goal: CriterionSpec
+    rivals: Mapping[str, Model]
+    """For criterion T."""
+    precision: Mapping[str, float]
+    """The relative standard errors that are wanted."""
     limits: Mapping[str, tuple[float, float]]
+    final: Mapping[str, tuple[float, float]]
     previous: list[Experiment]
     estimator: EstimatorSettings
     search: Search
@@ -42,6 +53,13 @@ class Problem:
 
     def rng(self, *purpose: str) -> np.random.Generator:
         return generator(self.seed, self.name, *purpose)
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits or self.final)
+
+    def with_protocols(self, space: ProtocolSpace) -> Self:
+        return replace(self, protocols=lambda: space, template=space.typical)
 
     def after(self, data: Sequence[Experiment]) -> Self:
         """With these first among the previous experiments. One of those that they repeat, or carry out, counts once."""

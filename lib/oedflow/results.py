@@ -32,6 +32,7 @@ class Robustness:
 class KeptLimits:
     stated: dict[str, tuple[float, float]]
     kept: float
+    final: dict[str, tuple[float, float]] | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,64 @@ class Curves:
     values: list[float]
     held: list[Point]
     means: list[dict[str, list[float]]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    time: float
+    measure: list[str]
+    repeats: int
+    window: list[float] | None = None
+    """If it was chosen: where it may lie, with the others as planned, for the design to keep 95% of its efficiency."""
+    joint_window: list[float] | None = None
+    """The same if all the samples move at once."""
+
+
+@dataclass(frozen=True)
+class Change:
+    time: float
+    value: float | str
+
+
+@dataclass(frozen=True)
+class Group:
+    """The experiments that follow one protocol."""
+
+    experiments: int
+    inputs: dict[str, list[Change]]
+    """Each free input's doses, or its first value and its changes."""
+    samples: list[Sample]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How the precision grows with one `measure` of effort: `samples`, `count` or `experiments`."""
+
+    measure: str
+    needed: int
+    targets: Named
+    sizes: list[int]
+    relative_errors: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Separation:
+    """From one rival, fitted to the model's noise-free outputs."""
+
+    parameters: Named
+    on_bound: list[str]
+    sum_of_squares: float
+    """Of the gaps that are left, in units of the noise."""
+    mean_square: float
+
+
+@dataclass(frozen=True)
+class Selections:
+    """For each model that made simulated data, the share of them on which it was ranked first."""
+
+    simulations: int
+    design: Named
+    baseline: Named | None = None
 
 
 @dataclass(frozen=True)
@@ -203,6 +262,12 @@ class Appraisal(Precision):
     optimum: Support | None = None
     runs: list[DistinctRun] | None = None
     curves: Curves | None = None
+    groups: list[Group] | None = None
+    bound_is_for_these_inputs: bool | None = None
+    """Whether the `efficiency_bound` compares only with other sampling times."""
+    effort: Effort | None = None
+    discrimination: dict[str, Separation] | None = None
+    selections: Selections | None = None
 
 
 @dataclass
@@ -251,6 +316,14 @@ class Band:
 
 
 @dataclass(frozen=True)
+class Prospect:
+    times: Floats
+    signals: list[Band]
+    rivals: dict[str, dict[str, Floats]] | None = None
+    """Each one's outputs, at its closest fit."""
+
+
+@dataclass(frozen=True)
 class Cloud:
     """Estimates from simulated experiments, and their predicted covariance."""
 
@@ -262,17 +335,16 @@ class Cloud:
 class Details:
     """What the report draws: the content of `evidence.json`."""
 
-    response: list[Band] = field(default_factory=list)
-    times: Floats | None = None
-    """Of the response, if it has more rows than the design."""
+    responses: list[Prospect] = field(default_factory=list)
+    """Of each distinct experiment."""
     fits: dict[str, Cloud] = field(default_factory=dict)
 
 
 class Design(NamedTuple):
-    experiment: Experiment
+    experiments: list[Experiment]
     summary: Appraisal
-    baseline: Experiment
-    """The best usual choice. It has no rows if there is none."""
+    baseline: list[Experiment]
+    """The best usual choice, if there is one."""
     details: Details = Details()
 
 

@@ -127,7 +127,7 @@ def test_a_wild_measurement_is_named(text):
 def evidence(text, inputs, simulations=400):
     problem = problem_of(text, f"{{{CASE}, simulations: {simulations}}}")
     experiment = experiment_of(problem.model, inputs)
-    design = Design(experiment, operations.score(problem, [experiment]), experiment.with_inputs(inputs[:0]))
+    design = Design([experiment], operations.score(problem, [experiment]), [])
     return as_mapping(gather_evidence(problem, design, fits=True).summary)
 
 

@@ -50,4 +50,7 @@ class Setup:
 
     def draw_data(self, rng: np.random.Generator, runs: int) -> Floats:
         """Data sets (runs, rows, outputs). No filter reads an entry that is not measured."""
-        return self.simulate(rng, runs).outputs
+        if self.model.states:
+            return self.simulate(rng, runs).outputs
+        law, levels = self.model.observe(self.theta, self.experiment.inputs), self.model.noise_levels
+        return self.model.laws.draw(np.tile(law.mean, (runs, 1, 1)), law.sd * levels, self.experiment.inputs, rng)

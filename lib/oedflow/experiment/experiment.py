@@ -64,6 +64,11 @@ class Experiment:
         return np.zeros(self.measured.shape, int) if self.censored is None else self.censored
 
     @property
+    def usual_interval(self) -> float:
+        """The period, or for an experiment that ends at its last row, the mean time between its rows."""
+        return self.period or float(self.times[-1] - self.start) / len(self) or 1.0
+
+    @property
     def name(self) -> str:
         return "The design" if self.source is None else str(self.source)
 
@@ -78,6 +83,9 @@ class Experiment:
             times = np.r_[times, times[-1] + self.period * np.arange(1, extra + 1)]
             measured = np.pad(measured, ((0, extra), (0, 0)), constant_values=True)
         return replace(self, times=times, inputs=inputs, measured=measured, outputs=None, source=None, censored=None)
+
+    def without_rows(self) -> Self:
+        return self.with_inputs(self.inputs[:0])
 
     def filled(self, spec: ModelSpec) -> Self:
         """The same plan, with unmeasured rows added if it has too few to draw a curve through."""
@@ -109,6 +117,14 @@ class Experiment:
 def row_owners(experiments: Sequence[Experiment]) -> Integers:
     """Each row's experiment, with their rows one after another."""
     return np.repeat(np.arange(len(experiments)), [len(each) for each in experiments])
+
+
+def distinct_plans(experiments: Sequence[Experiment]) -> tuple[list[Experiment], Integers]:
+    """The first of each kind, and each one's kind."""
+    kinds: dict[tuple[float | bytes, ...], int] = {}
+    keys = ((each.start, each.times.tobytes(), each.inputs.tobytes(), each.measured.tobytes()) for each in experiments)
+    which = np.array([kinds.setdefault(key, len(kinds)) for key in keys], dtype=np.int64)
+    return [experiments[k] for k in np.unique(which, return_index=True)[1]], which
 
 
 def joined_runs(spec: ModelSpec, experiments: Sequence[Experiment]) -> Experiment:

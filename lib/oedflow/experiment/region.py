@@ -1,15 +1,12 @@
-"""Where a regression experiment may be run: its factors' ranges and levels, less what `limits` rule out."""
+"""Where a regression experiment may be run: its factors' ranges and levels, less what its rules exclude."""
 
 import math
-from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.experiment.constraints import InputSpec
-from oedflow.model.model import Model
-from oedflow.model.response import shown_curves
 
 MAX_LISTED = 30_000
 """Up to this many combinations of levels are all tried."""
@@ -36,9 +33,9 @@ class Region:
     def __init__(self, inputs: list[InputSpec]) -> None:
         self.levels = {i: np.sort(spec.levels) for i, spec in enumerate(inputs) if spec.levels is not None}
         ends = [spec.range or self.levels[i][[0, -1]] for i, spec in enumerate(inputs)]
-        self.low, self.high = np.array(ends, dtype=float).T
+        self.low, self.high = np.array(ends, dtype=float).reshape(-1, 2).T
         self.width = np.where(self.high > self.low, self.high - self.low, 1.0)
-        self.is_continuous = np.array([spec.levels is None for spec in inputs])
+        self.is_continuous = np.array([spec.levels is None for spec in inputs], dtype=bool)
 
     def violation(self, points: Floats) -> Floats:
         """How far each point (n, inputs) is past the limits; 0 or less is admissible."""
@@ -131,53 +128,6 @@ class Region:
         points = np.where(unit < 1, self.low + unit * self.width, self.high)
         for i, levels in self.levels.items():
             points[:, i] = levels[np.minimum(unit[:, i] * len(levels), len(levels) - 1).astype(int)]
-        return points
-
-
-class LimitedRegion(Region):
-    """Keeps the outputs' means within their limits, for each of the parameter vectors `thetas`."""
-
-    def __init__(
-        self, inputs: list[InputSpec], model: Model, limits: Mapping[str, tuple[float, float]], thetas: Floats
-    ) -> None:
-        super().__init__(inputs)
-        self._model, self._outputs = model, [model.outputs.index(name) for name in limits]
-        self._limits = np.array(list(limits.values())).T[:, :, None]
-        means = self._limited(thetas, self.grid(500))
-        sizes = np.abs(np.where(np.isfinite(means), means, 0.0)).mean(axis=(0, 2))
-        self._sizes = np.maximum(sizes, 1e-300)[:, None]
-        # Both take NaN for the extreme, so a draw at which the model is undefined is kept, and rules that run out.
-        self._thetas = thetas[np.union1d(means.argmin(axis=0), means.argmax(axis=0))]
-
-    def _limited(self, thetas: Floats, points: Floats) -> Floats:
-        return shown_curves(self._model, thetas, points)[:, self._outputs]
-
-    def violation(self, points: Floats) -> Floats:
-        return self.violations(points).max(axis=0)
-
-    def violations(self, points: Floats) -> Floats:
-        """For each limited output and each point. NaN, where the model is undefined, is not admissible."""
-        means = self._limited(self._thetas, points)
-        with np.errstate(invalid="ignore"):
-            return np.maximum(self._limits[0] - means, means - self._limits[1]).max(axis=0) / self._sizes
-
-    def project(self, points: Floats) -> Floats:
-        """Newton's steps along the gradient of the violation, to just inside the boundary."""
-        points = super().project(points)
-        outside = np.arange(len(points))
-        for _ in range(10):
-            excess = self.violation(points[outside])
-            outside, excess = outside[excess > 0], excess[excess > 0]
-            if not len(outside):
-                break
-            here, n = points[outside], points.shape[1]
-            nudges = 1e-6 * self.local_scale(here) * np.where(here < self.low + self.width / 2, 1, -1)
-            nudged = self.violation((here[:, None] + nudges[:, None] * np.eye(n)).reshape(-1, n))
-            with np.errstate(all="ignore"):
-                slope = (nudged.reshape(-1, n) - excess[:, None]) / nudges * self.width
-                slope *= self.is_continuous & np.where(slope > 0, here > self.low, here < self.high)
-                step = slope * self.width * ((excess + 1e-12) / (slope**2).sum(axis=1))[:, None]
-            points[outside] = super().project(here - np.where(np.isfinite(step), step, 0))
         return points
 
 

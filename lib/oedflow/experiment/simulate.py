@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.engine.jit import helper, kernel
+from oedflow.engine.jit import helper, inline, kernel
 from oedflow.engine.lanes import (
     EXTREME,
     HIGHEST,
@@ -66,12 +66,14 @@ def simulate(
     tolerance: float | None = None,
     watched: tuple[int, ...] = (),
     may_fail: bool = False,
+    inputs: Floats | None = None,
 ) -> Runs:
     """Run the model, with no noise at all if there is no `rng`.
 
     `theta` is one vector, or one row per run. A failed run raises ModelFailure, unless it `may_fail`, or only an
     output fails where it is not measured. Noise in a nonlinear differential equation needs a `scheduler` with kicks,
-    and so does any noise if states or outputs are `watched` between the rows.
+    and so does any noise if states or outputs are `watched` between the rows. Runs that may fail and have no noise can
+    each have their own `inputs` (rows, inputs, runs), with a scheduler for any inputs.
     """
     thetas = np.array(np.broadcast_to(theta, (runs, len(model.parameters))) if theta.ndim == 1 else theta)
     noisy = rng is not None and model.has_process_noise
@@ -85,7 +87,8 @@ def simulate(
     stream = np.empty(0, np.uint64) if rng is None else new_stream(rng)
     functions, groups = model.functions(tolerance, bool(watched), watched), scheduler.groups(model.shifts(thetas))
     for schedule, members in groups:
-        steps = _Steps(schedule.drive, schedule.rows, schedule.intervals, schedule.times)
+        own = np.empty((len(schedule), 0, 0)) if inputs is None else schedule.drives(inputs[..., members])
+        steps = _Steps(schedule.drive, own, schedule.rows, schedule.intervals, schedule.times)
         _simulate(functions, steps, thetas, members, stream, states, moments, extremes)
     means, sds = moments
     for k, signal in enumerate(watched):
@@ -126,6 +129,8 @@ def _failure(
 
 class _Steps(NamedTuple):
     drive: Floats
+    own: Floats
+    """Shape (steps, channels, runs): the first channels, if each run has its own."""
     rows: Integers
     intervals: Integers
     times: Floats
@@ -153,11 +158,11 @@ def _simulate(
         for lane in range(lanes):
             for j in range(model.parameters):
                 frame[n + model.channels + j, lane] = thetas[runs[lane], j]
-        fill_rows(frame, n, steps.drive[0])
+        _drive(frame, n, steps.drive[0], steps.own[0], first, lanes)
         call(model.initial, frame, start, lanes)
         _kick(start, stream, kicks, frame, lanes)
         for step, row in enumerate(steps.rows):
-            fill_rows(frame, n, steps.drive[step])
+            _drive(frame, n, steps.drive[step], steps.own[step], first, lanes)
             if row != UNMEASURED:
                 call(model.output, frame, seen, lanes)
                 for lane in range(lanes):
@@ -169,6 +174,14 @@ def _simulate(
             call(model.transition, frame, move, lanes)
             _kick(move, stream, kicks, frame, lanes)
             _widen(found, steps.times[step], steps.times[step + 1], extremes, runs, steps.intervals[step])
+
+
+@inline
+def _drive(frame: Floats, states: int, shared: Floats, own: Floats, first: int, lanes: int) -> None:
+    fill_rows(frame, states, shared)
+    for j in range(len(own)):
+        for lane in range(lanes):
+            frame[states + j, lane] = own[j, first + lane]
 
 
 @helper

@@ -11,6 +11,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.jit import hot, inline, kernel
 from oedflow.experiment.constraints import InputSpec
+from oedflow.experiment.corridor import INSIDE, corridor
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.definition import ModelSpec
 
@@ -18,8 +19,6 @@ CREST = 3.0
 """How many times its root mean square a trial signal may reach, where only power bounds it."""
 _DUST = 1e-9
 """A value this close to an end of its range is that end: a pump at 1e-13 volts is off."""
-_INSIDE = 1 - 1e-12
-"""Keeps a step or a power inside its bound whatever the rounding."""
 
 
 class Bounds(NamedTuple):
@@ -41,6 +40,8 @@ class Bounds(NamedTuple):
     has_times: Mask
     sources: Integers
     """Shape (inputs, rows). The row whose value an input that `has_times` repeats here, or -1 for no dose."""
+    corridors: Floats
+    """Shape (inputs, 2, rows): the least and the largest value in each row."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ class InputSpace:
     @classmethod
     def of(cls, model: ModelSpec, constraints: Mapping[str, InputSpec], template: Experiment) -> Self:
         """An input without constraints is given."""
-        specs = [constraints.get(name) or InputSpec.model_construct(given=Path()) for name in model.inputs]
-        pairs = zip(specs, model.inputs.values(), strict=True)
-        sources = [_sources(spec.at, entry.dose is not None, template.times) for spec, entry in pairs]
-        return cls(
-            list(model.inputs),
-            _bounds(specs, np.array(sources, dtype=np.int64).reshape(len(specs), len(template))),
-            template,
-        )
+        specs = {name: constraints.get(name) or InputSpec.model_construct(given=Path()) for name in model.inputs}
+        clock = template.times
+        sources = [
+            _sources(spec.changes(template.start, clock[-1]), model.inputs[name].dose is not None, clock)
+            for name, spec in specs.items()
+        ]
+        table = np.array(sources, dtype=np.int64).reshape(len(specs), len(template))
+        return cls(list(model.inputs), bounds_of(model, specs, table), template)
 
     @property
     def given(self) -> Floats:
@@ -86,9 +87,7 @@ class InputSpace:
 
     def nearest(self, batch: Floats) -> Floats:
         """Admissible sequences close to these. One that is admissible stays as it is."""
-        repaired = np.repeat(self.given[:, :, None], batch.shape[2], axis=2)
-        _repair_batch(self.bounds, batch, repaired)
-        return repaired
+        return repaired(self.bounds, batch, self.given)
 
     def breaches(self, sequence: Floats) -> list[str]:
         """The chosen inputs that this sequence takes outside their constraints, beyond rounding."""
@@ -102,7 +101,12 @@ def _sources(times: list[float] | None, is_dose: bool, clock: Floats) -> Integer
     return sources if is_dose else np.maximum.accumulate(sources).clip(min=0)
 
 
-def _bounds(specs: list[InputSpec], sources: Integers) -> Bounds:
+def bounds_of(model: ModelSpec, constraints: Mapping[str, InputSpec], sources: Integers) -> Bounds:
+    specs, rows = list(constraints.values()), np.arange(sources.shape[1])
+    corridors = np.empty((len(specs), 2, len(rows)))
+    for j, (name, spec) in enumerate(constraints.items()):
+        shows_first = model.starts_from_inputs or model.delay(name) != 0.0
+        corridors[j] = corridor(name, spec, -(-len(rows) // spec.hold), shows_first)[:, rows // spec.hold]
     levels = np.zeros((len(specs), max((len(spec.levels or [0]) for spec in specs), default=1)))
     ends, usual = np.full((len(specs), 2), [-math.inf, math.inf]), np.zeros((len(specs), 2))
     for j, spec in enumerate(specs):
@@ -123,13 +127,20 @@ def _bounds(specs: list[InputSpec], sources: Integers) -> Bounds:
         np.array([spec.max_step or math.inf for spec in specs]),
         levels,
         np.array([len(spec.levels or ()) for spec in specs], dtype=np.int64),
-        np.array([spec.at is not None for spec in specs], dtype=bool),
+        np.array([spec.has_own_clock for spec in specs], dtype=bool),
         sources,
+        corridors,
     )
 
 
+def repaired(bounds: Bounds, batch: Floats, given: Floats) -> Floats:
+    found = np.repeat(given[:, :, None], batch.shape[2], axis=2)
+    _repair_batch(bounds, batch, found)
+    return found
+
+
 @kernel
-def _repair_batch(bounds: Bounds, batch: Floats, repaired: Floats) -> None:
+def _repair_batch(bounds: Bounds, batch: Floats, found: Floats) -> None:
     samples = len(batch)
     values = np.empty(samples)
     for candidate in range(batch.shape[2]):
@@ -138,7 +149,7 @@ def _repair_batch(bounds: Bounds, batch: Floats, repaired: Floats) -> None:
                 values[t] = batch[t, j, candidate]
             repair(bounds, j, values, np.int64(0), samples)
             for t in range(samples):
-                repaired[t, j, candidate] = values[t]
+                found[t, j, candidate] = values[t]
 
 
 @hot
@@ -150,13 +161,14 @@ def repair(bounds: Bounds, j: int, values: Floats, first: Any, last: int) -> tup
     first, last = (0, samples) if bounds.has_times[j] else (first, last)
     first = t = first // hold * hold
     while t < samples and (t < last or abs(values[t] - values[t - 1]) > reach):
-        value = min(max(values[min(t + hold // 2, samples - 1)], low), high)
-        value = low if value - low < dust else high if high - value < dust else value
+        floor, ceiling = bounds.corridors[j, 0, t], bounds.corridors[j, 1, t]
+        value = min(max(values[min(t + hold // 2, samples - 1)], floor), ceiling)
+        value = floor if value - floor < dust else ceiling if ceiling - value < dust else value
         previous = values[t - 1] if t and reach < math.inf else value
         if len(levels):
             value = _nearest_level(levels, value, previous, reach if t else math.inf)
         elif abs(value - previous) > reach:
-            value = previous + math.copysign(reach * _INSIDE, value - previous)
+            value = min(max(previous + math.copysign(reach * INSIDE, value - previous), floor), ceiling)
         values[t] = value
         for k in range(t + 1, min(t + hold, samples)):
             values[k] = value
@@ -173,7 +185,7 @@ def _nearest_level(levels: Floats, value: float, previous: float, reach: float) 
     best, distance = previous, math.inf
     for index in range(len(levels)):
         level = levels[index]
-        closer = (abs(level - value) < distance) & (abs(level - previous) * _INSIDE <= reach)
+        closer = (abs(level - value) < distance) & (abs(level - previous) * INSIDE <= reach)
         best, distance = (level, abs(level - value)) if closer else (best, distance)
     return best
 
@@ -186,7 +198,7 @@ def _shrink_to_power(values: Floats, power: float, low: float, high: float) -> b
     for t in range(len(values)):
         linear += anchor * (values[t] - anchor)
         quadratic += (values[t] - anchor) ** 2
-    spare = len(values) * (power * _INSIDE - anchor**2)
+    spare = len(values) * (power * INSIDE - anchor**2)
     if quadratic + 2 * linear <= spare:
         return False
     factor = spare / (linear + math.sqrt(linear**2 + quadratic * spare))

@@ -128,6 +128,11 @@ class ModelSpec(Section):
         )
 
     @cached_property
+    def inputs_of_outputs(self) -> set[str]:
+        """Those that act on an output at once."""
+        return self._names_in(entry for entry in self._formulas() if entry[0][0] == "outputs") & self.inputs.keys()
+
+    @cached_property
     def input_names(self) -> list[str]:
         """In a model without states, the clock is one more factor."""
         return [*self.inputs, *[TIME] * (self.uses_clock and not self.states)]

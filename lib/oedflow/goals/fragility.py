@@ -4,9 +4,14 @@ A design for exact values may sit on an edge, such as a sample just after a lag 
 states. It then promises information that no real experiment would collect.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.errors import UserError
 from oedflow.model.belief import GUESS, Belief
 from oedflow.model.model import Model
 
@@ -40,6 +45,25 @@ def shares_kept(values: Floats, offsets: Floats) -> Floats:
 
 def is_fragile(shares: Floats) -> bool:
     return bool(shares.min() < LEAST_SHARE)
+
+
+def surviving[Found](
+    belief: Belief, design_for: Callable[[Belief], Found], kept: Callable[[Found, Floats], Floats]
+) -> Found:
+    """The design for the stated values or, if that is fragile, for as much doubt in them as a design can serve.
+
+    `kept` gives a design's `shares_kept` for some offsets. `design_for` raises UserError where there is no design.
+    """
+    plain, doubts = design_for(belief), belief.guesses
+    for _ in range(NARROWINGS if doubts.any() else 0):
+        if not is_fragile(shares := kept(plain, doubts)):
+            break
+        with suppress(UserError):  # Some of the values may be outside the model's domain.
+            averaged = design_for(replace(belief, doubts=doubts))
+            if (shares := kept(averaged, doubts)).min() >= HOPELESS:
+                return averaged
+        doubts = np.where(shares <= max(shares.min(), HOPELESS), doubts / 2, doubts)
+    return plain
 
 
 def assumed_sds(model: Model, belief: Belief) -> dict[str, float] | None:

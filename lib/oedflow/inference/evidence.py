@@ -8,27 +8,30 @@ from scipy.special import chdtrc, chdtri, digamma
 
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
-from oedflow.errors import ModelFailure
+from oedflow.errors import ModelFailure, UserError
 from oedflow.estimates import Estimate
 from oedflow.estimators import matrices
 from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
-from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import WITH_STATES
-from oedflow.optimise.sequence import candidates
 from oedflow.optimise.sequence.design import with_assumed_noise
 from oedflow.optimise.sequence.envelopes import response
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.optimise.sequence.problem import previous_information
+from oedflow.optimise.several import score_several, total_of
 from oedflow.problem import Problem
 from oedflow.progress import progress
-from oedflow.results import Cloud, Design, Details, ScatterCheck, SimulatedFits
+from oedflow.results import Cloud, Design, Details, Prospect, ScatterCheck, SimulatedFits
+lazy from oedflow.optimise.protocol.design import prepared
 
 SIGNIFICANCE = 0.003
 """As rare as three standard errors."""
 MOST_FAILED = 0.02
 NUMBERS_AT_ONCE = 5_000_000
+MOST_DRAWN = 6
+"""The distinct experiments whose response the report shows."""
 _MOST_AVERAGED = 6
 
 
@@ -67,37 +70,49 @@ class Scatter:
 
 def gather_evidence(stated: Problem, design: Design, fits: bool) -> Design:
     """With the points and curves that the report draws and, if there are to be `fits`, the summary's check by them."""
-    problem = SequenceProblem.of(with_assumed_noise(stated, design.experiment)[0], design.experiment)
-    summary, drawn = design.summary, design.experiment.filled(problem.model.spec)
-    details = Details(response(problem, drawn), None if drawn is design.experiment else drawn.times)
-    if not fits:
+    problem, summary, details, model = stated, design.summary, Details(), stated.model
+    if model.states:
+        problem = prepared(stated)[0] if stated.protocols else with_assumed_noise(stated, design.experiments[0])[0]
+        for experiment in distinct_plans(design.experiments)[0][:MOST_DRAWN]:
+            drawn = experiment.filled(model.spec)
+            details.responses.append(Prospect(drawn.times, response(problem, drawn)))
+    # Without states, a noise of 1 in place of the true one may be vast or nothing.
+    has_noise = model.states or model.noise_is_estimated or not model.spec.unknown_noises
+    if not (fits and has_noise) or problem.rivals:
         return design._replace(details=details)
     checks, warnings = {}, list(summary.warnings)
-    for role, experiment in (("design", design.experiment), ("baseline", design.baseline)):
-        if not (problem.simulations and len(experiment)):
+    for role, experiments in (("design", design.experiments), ("baseline", design.baseline)):
+        if not (problem.simulations and sum(map(len, experiments))):
             continue
         try:
-            own = len(experiment) * summary.information
-            own = own if role == "design" else problem.truth(experiment.inputs, "contest", candidates.FINE).matrix
-            scatter = simulate_fits(problem, experiment, own + problem.previous_information, role)
-        except ModelFailure as failure:
+            own = summary if role == "design" else score_several(replace(problem, limits={}, final={}), experiments)
+            scatter = simulate_fits(problem, experiments, total_of(problem, own) + previous_information(problem), role)
+        except UserError as failure:
             warnings += [f"The design was not checked by simulated fits. {failure}"] * (role == "design")
             continue
         checks[role] = replace(scatter.check(), name=summary.baselines[0].name if role == "baseline" else None)
-        details.fits[role] = Cloud(matrices.generalised_inverse(scatter.information), scatter.estimates)
+        covariance = matrices.generalised_inverse(scatter.information)
+        details.fits[role] = Cloud(covariance, scatter.estimates)
     if "design" in checks and not checks["design"].holds:
         warnings.append(_disagreement(checks["design"]))
     summary = replace(summary, warnings=warnings, evidence=SimulatedFits(problem.simulations, **checks))
     return design._replace(summary=summary, details=details)
 
 
-def simulate_fits(problem: Problem, experiment: Experiment, total: Floats, purpose: str) -> Scatter:
-    """The previous experiments are simulated afresh too, since the `total` information counts them."""
+def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, purpose: str) -> Scatter:
+    """The previous experiments are simulated afresh too, since the `total` information counts them.
+
+    Of several designed experiments, only the parameters that they share are checked.
+    """
     model, count, rng = problem.model, problem.simulations, problem.rng(f"fits of the {purpose}")
-    if reason := matrices.describe_undetermined(total, model.parameters):
+    checked = np.flatnonzero(~(model.is_per_experiment & (len(designed) > 1)))
+    names, total = [model.parameters[k] for k in checked], total[np.ix_(checked, checked)]
+    if reason := matrices.describe_undetermined(total, names):
         raise ModelFailure(f"In it, {reason}.")
-    experiments = [experiment, *problem.previous]
-    setups, layout = [plan(model, each) for each in experiments], Layout(model, experiments)
+    experiments = [*designed, *problem.previous]
+    (distinct, kinds), layout = distinct_plans(experiments), Layout(model, experiments)
+    planned = [plan(model, each) for each in distinct]
+    setups = [planned[kind] for kind in kinds]
     estimator, likelihood = true_likelihood(setups, problem.estimator, rng)
     numbers_per_fit = sum(each.measured.size for each in experiments) * (1 + len(total))
     at_once, found = min(max(8, NUMBERS_AT_ONCE // numbers_per_fit), LANES), []
@@ -107,11 +122,11 @@ def simulate_fits(problem: Problem, experiment: Experiment, total: Floats, purpo
         data = np.concatenate([setup.draw_data(rng, runs) for setup in setups], axis=1)
         surface = LogLikelihood(likelihood, layout, data, estimator.IS_MONTE_CARLO)
         maxima = surface.climb(np.tile(layout.nominal, (runs, 1)), WITH_STATES.tolerance, iterations)
-        found.append(maxima.thetas[np.isfinite(maxima.log_likelihoods)][:, layout.entries[0]])
+        found.append(maxima.thetas[np.isfinite(maxima.log_likelihoods)][:, layout.entries[0, checked]])
     estimates = np.concatenate(found)
     if len(estimates) <= len(total):
         raise ModelFailure(f"Only {len(estimates)} of {count} fits finished.")
-    return Scatter(model.parameters, model.nominal, total, estimates, count - len(estimates))
+    return Scatter(names, model.nominal[checked], total, estimates, count - len(estimates))
 
 
 def _disagreement(check: ScatterCheck) -> str:

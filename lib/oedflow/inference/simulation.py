@@ -65,8 +65,6 @@ def _true_values(layout: Layout, truth: Mapping[str, float]) -> Floats:
 def _measure(model: Model, theta: Floats, experiment: Experiment, rng: np.random.Generator) -> Floats:
     if not model.states:
         regression.total_information(model, theta, experiment)  # Refuses undefined runs.
-        law = model.observe(theta, experiment.inputs)
-        return model.laws.draw(law.mean, law.sd, experiment.inputs, rng)
     try:
         return plan(model, experiment, theta).draw_data(rng, 1)[0]
     except ModelFailure as failure:

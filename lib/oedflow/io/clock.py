@@ -11,7 +11,8 @@ from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.experiment.events import MAX_STEPS
 from oedflow.formulas.definition import TIME, ModelSpec
-from oedflow.io.config.case import FIRST, Case
+from oedflow.io.config.case import Case
+from oedflow.io.config.outline import FIRST
 from oedflow.io.tables.cells import undecorated
 from oedflow.io.tables.stamps import read_stamps
 from oedflow.io.tables.table import Table

@@ -13,14 +13,13 @@ from oedflow.experiment.experiment import Experiment, Source
 from oedflow.formulas.definition import TIME, ModelSpec
 from oedflow.formulas.evaluation import Formulas
 from oedflow.io.clock import Clock, Timing
-from oedflow.io.config.case import EXPERIMENT, MEASURE, Case
+from oedflow.io.config.case import EXPERIMENT, MAX_EXPERIMENTS, MEASURE, Case
 from oedflow.io.headings import Headings
 from oedflow.io.tables.table import Table, TableLike
 
 if TYPE_CHECKING:
     from oedflow.inference.validation import Prediction
 
-MAX_EXPERIMENTS = 10_000
 LARGEST_MEASUREMENT = 1e100
 
 Role = Literal["design", "data", "either"]

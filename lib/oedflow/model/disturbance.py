@@ -27,6 +27,11 @@ def coefficients(gaps: Floats, disturbance: Floats) -> Floats:
     return out
 
 
+def correlations(lags: Floats, disturbance: Floats) -> Floats:
+    """Of the disturbance alone, for lags of any shape."""
+    return coefficients(np.abs(lags).ravel(), disturbance)[0].reshape(lags.shape)
+
+
 def whitened(gaps: Floats, disturbance: Floats, columns: Floats) -> Floats:
     """L⁻¹ times the columns (measurements, k), where L Lᵀ is the errors' covariance."""
     return _applied(gaps, disturbance, columns)[0]

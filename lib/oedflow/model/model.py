@@ -54,6 +54,11 @@ class Law:
         return self.moments[MEAN, ..., 1 + self.states :]
 
     @property
+    def covariance(self) -> Floats:
+        root = self._root(self.moments[SD:, ..., VALUE])
+        return root @ root.mT
+
+    @property
     def dual_mean(self) -> Floats:
         """(..., 1 + parameters, quantities): the value, and then its derivative by each parameter."""
         return self._dual(MEAN)
@@ -61,10 +66,12 @@ class Law:
     @property
     def dual_covariance(self) -> Floats:
         """(..., 1 + parameters, quantities, quantities)"""
-        count = self.moments.shape[-2]
-        root = sum(self._dual(SD + k)[..., None] * np.eye(count, k=-k) for k in range(len(self.moments) - SD))
-        half = root @ root[..., :1, :, :].mT  # type: ignore[index]
+        root = self._root(map(self._dual, range(SD, len(self.moments))))
+        half = root @ root[..., :1, :, :].mT
         return np.concatenate([half[..., :1, :, :], (half + half.mT)[..., 1:, :, :]], axis=-3)
+
+    def _root(self, bands: Iterable[Floats]) -> Floats:
+        return np.asarray(sum(band[..., None] * np.eye(band.shape[-1], k=-k) for k, band in enumerate(bands)))
 
     def _dual(self, moment: int) -> Floats:
         return np.delete(self.moments[moment], np.s_[1 : 1 + self.states], axis=-1).mT

@@ -23,6 +23,8 @@ from oedflow.report.tables import Rows
 from oedflow.report.verdict import claim_rows, tally
 
 TEMPLATES = Path(__file__).parent / "templates"
+MOST_ROWS = 30
+"""Of a protocol's table."""
 PACKAGES = ("oedflow", "numpy", "scipy", "numba", "george", "snakemake")
 
 
@@ -87,8 +89,20 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "times": _times, "named": _named, "estimate": Estimate.from_json}
-    environment.globals |= {"GRID": GRID, "claim_rows": claim_rows, "tally": tally, "rules": _plain_rules()}
+    environment.filters |= {
+        "number": _number,
+        "times": _times,
+        "named": _named,
+        "window": _window,
+        "estimate": Estimate.from_json,
+    }
+    environment.globals |= {
+        "GRID": GRID,
+        "MOST_ROWS": MOST_ROWS,
+        "claim_rows": claim_rows,
+        "tally": tally,
+        "rules": _plain_rules(),
+    }
     return environment
 
 
@@ -104,6 +118,15 @@ def _number(value: float | str | None, form: str = ".3g") -> str:
 
 def _times(ratio: float | None) -> str:
     return "n/a" if ratio is None else _number(ratio, ".2f" if ratio < 100 else ".3g") + "×"
+
+
+def _window(ends: Sequence[float]) -> str:
+    """Rounded inward, to about a hundredth of its width."""
+    low, high = ends
+    if high - low <= 1e-9 * abs(high):
+        return "none"
+    unit = 10.0 ** math.floor(math.log10((high - low) / 20))
+    return f"{math.ceil(low / unit - 1e-9) * unit:.12g} to {math.floor(high / unit + 1e-9) * unit:.12g}"
 
 
 def _named(values: Mapping[str, float]) -> str:

@@ -20,6 +20,7 @@ def as_text(summary: Appraisal | FitSummary, written: Mapping[str, str]) -> str:
         if isinstance(summary, FitSummary)
         else []
     )
+    parts.append(_protocols(summary.next_experiment if isinstance(summary, FitSummary) else None))
     parts.append(f"Warning: {warning}" for warning in summary.warnings)
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
@@ -124,17 +125,40 @@ def _of_design(summary: Appraisal) -> Iterator[str]:
             yield f"Against {baseline.name}: neither determines what the criterion asks for"
         else:
             yield f"Against {baseline.name}: no number of such runs matches it"
+    for name, closest in (summary.discrimination or {}).items():
+        yield f"Squared gaps that '{name}' leaves, in units of the noise: {closest.sum_of_squares:.4g}"
     if summary.limits:
         yield f"Limits kept in {summary.limits.kept:.1%} of simulated runs"
+
+
+def _protocols(summary: Appraisal | None) -> Iterator[str]:
+    """Only what is short enough to read; the design's table has it all."""
+    if summary and (effort := summary.effort):
+        yield f"The wanted precision is first reached with {effort.measure} at {effort.needed}"
+    for group in ((summary and summary.groups) or [])[:_MOST_LABELS]:
+        parts = [
+            f"{name} = " + ", ".join(f"{_level(each.value)}" + f" at {each.time:g}" * (len(own) > 1) for each in own)
+            for name, own in group.inputs.items()
+            if len(own) <= _MOST_LABELS
+        ]
+        if len(group.samples) <= _MOST_LABELS:
+            times = (
+                f"{each.time:.4g}" + f" ×{each.repeats}" * (each.repeats > 1) + f" ({' '.join(each.measure)})"
+                for each in group.samples
+            )
+            parts.append(f"measure at {', '.join(times)}")
+        yield from [f"{group.experiments} × " + "; ".join(parts)] * bool(parts)
+
+
+def _level(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.6g}"
 
 
 def _next_runs(summary: FitSummary) -> Iterator[str]:
     if runs := summary.next:
         aim = f", for criterion {summary.criterion}" * bool(summary.criterion)
         yield f"Next {'run' if len(runs) == 1 else 'runs'} (rule: {summary.rule}{aim})"
-        rows = (
-            [str(n), *(x if isinstance(x, str) else f"{x:.6g}" for x in run.values())] for n, run in enumerate(runs, 1)
-        )
+        rows = ([str(n), *map(_level, run.values())] for n, run in enumerate(runs, 1))
         yield from _aligned([["", *runs[0]], *rows])
 
 

@@ -10,6 +10,7 @@ from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.extended.prediction import Predictor
 from oedflow.estimators.planning import plan
 from oedflow.estimators.setup import Setup
+from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.definition import ModelSpec
 from oedflow.inference.fit import data_of
@@ -28,7 +29,10 @@ def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start 
     """
     errors, model = fit.errors, fit.estimated_model
     stated = replace(problem, model=model, belief=fit.belief())
-    if not (errors.is_plain and problem.next.start == "initial"):
+    if problem.rivals and not model.states:
+        runs = Experiment.regular(model.spec, np.zeros((problem.next.runs, len(model.inputs))))
+        stated = replace(stated, template=lambda: runs)
+    if not (problem.rivals or (errors.is_plain and problem.next.start == "initial")):
         # The records count for what the fit's errors say, and no longer for what a right model would.
         disturbances = np.array([each.disturbance for each in errors.diagnoses])
         if not model.states:
@@ -62,6 +66,10 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
     model = Model(spec).at(theta, old.noise_levels if old.noise_is_estimated else None).disturbed(old.disturbances)
     start = float(ended.times[-1])
     shift, known = start - template.start, joint + previous_information(replace(problem, known=0.0))
+    constraints = {
+        name: _continued(entry, shift, float(record.inputs[-1, old.inputs.index(name)]))
+        for name, entry in problem.constraints.items()
+    }
     continued = replace(
         problem,
         model=model,
@@ -69,12 +77,19 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
         previous=[],
         known=known,
         template=lambda: replace(template, times=template.times + shift, start=start),
-        constraints={
-            name: entry.model_copy(update={"at": [time + shift for time in entry.at]}) if entry.at else entry
-            for name, entry in problem.constraints.items()
-        },
+        constraints=constraints,
     )
+    if problem.protocols:
+        continued = continued.with_protocols(
+            replace(problem.protocols().shifted(shift), spec=spec, constraints=constraints)
+        )
     return continued, _start(continued, "end", start, states, slopes.T, variances)
+
+
+def _continued(entry: InputSpec, shift: float, last: float) -> InputSpec:
+    """On the later clock, and with its `max_step` counted from the record's `last` value."""
+    first = last if entry.max_step and not entry.power else None
+    return entry.model_copy(update={"at": entry.at and [time + shift for time in entry.at], "first": first})
 
 
 def _one_row_on(record: Experiment, spec: ModelSpec, period: float) -> Experiment:

@@ -26,7 +26,8 @@ from oedflow.estimators.extended.filter import (
 )
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.setup import Setup
-from oedflow.experiment.schedule import UNMEASURED, Schedule
+from oedflow.experiment.schedule import UNMEASURED, Schedule, Scheduler
+from oedflow.model.model import Model
 from oedflow.model.response import Response
 
 RELATIVE_STEP = 1e-5
@@ -103,6 +104,25 @@ class Predictor:
 def noise_free_laws(setup: Setup, tolerance: float) -> Floats:
     """Shape (2, rows, outputs, 1 + p)."""
     return Predictor([setup], tolerance)(setup.theta[None, None])[:, 0]
+
+
+def laws_of_inputs(model: Model, scheduler: Scheduler, thetas: Floats, batch: Floats, tolerance: float) -> Floats:
+    """The same for each of `thetas` and of the inputs (rows, inputs, candidates), along two axes after the first."""
+    count, shape, functions = batch.shape[2], (len(batch), len(model.outputs)), model.functions(tolerance)
+    out, state = (
+        np.empty((2, len(thetas) * count, *shape, 1 + thetas.shape[1])),
+        new_filter(functions, thetas[0], False),
+    )
+    for schedule, members in scheduler.groups(model.shifts(thetas)):
+        drive = np.empty((count, len(schedule), functions.channels))
+        drive[..., : schedule.driven] = schedule.drives(batch).transpose(2, 0, 1)
+        drive[..., schedule.driven :] = schedule.fixed
+        sets = (count * members[:, None] + np.arange(count)).ravel()
+        firsts, lengths = sets % count * len(schedule), np.full(len(sets), 1 + schedule.row_steps[-1])
+        runs = _Runs(drive.reshape(-1, drive.shape[2]), np.tile(schedule.rows, count), firsts, lengths, sets, 0 * sets)
+        no_data, exact = np.empty((0, 0, 0)), np.zeros(shape, np.int64)
+        _predict(functions, state, np.empty(LANES, np.int64), runs, thetas[sets // count], no_data, exact, out)
+    return out.reshape(2, len(thetas), count, *out.shape[2:])
 
 
 def approximate_likelihood(setups: Sequence[Setup]) -> IndependentErrors:

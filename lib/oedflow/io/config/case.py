@@ -10,18 +10,22 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator
 from oedflow.errors import suggestion
 from oedflow.estimators.settings import MAX_STORED_NUMBERS, AutoEstimator, EstimatorSettings, FfbsiEstimator
 from oedflow.experiment.constraints import InputSpec
+from oedflow.experiment.requirements import Requirement, relations
+from oedflow.experiment.sampling import MAX_SAMPLES, Times, TimesSpec
 from oedflow.formulas.definition import TIME, ModelSpec
-from oedflow.formulas.syntax import number
-from oedflow.goals.settings import CriterionSpec
+from oedflow.formulas.syntax import names, number
+from oedflow.goals.settings import CriterionSpec, PrecisionSpec
+from oedflow.io.config.outline import FIRST, Outline
 from oedflow.optimise.gpo.settings import GpoSearch
 from oedflow.optimise.settings import Search, SequenceSearch
-from oedflow.schema import Bounds, Count, File, Misplaced, Name, Number, Section, as_list
+from oedflow.schema import Bounds, Count, File, Misplaced, Name, Section, as_list
 from oedflow.sequential.settings import NextRun
 
-MAX_SAMPLES = 100_000
+MAX_EXPERIMENTS = 10_000
 MAX_RIVALS = 20
+MAX_REQUIREMENTS = 50
 EXPERIMENT, MEASURE = "experiment", "measure"
-FIRST, IGNORE = "first", "none"
+IGNORE = "none"
 
 
 def _is_text(value: Any) -> bool:
@@ -52,7 +56,7 @@ class CaseInput(InputSpec):
     def _check_levels(self, levels: list[Any]) -> None:
         if not isinstance(levels[0], str):
             super()._check_levels(levels)
-        elif others := self.model_fields_set - {"levels", "hold", "at"}:
+        elif others := self.model_fields_set - {"levels", "hold", "constant", "at", "every"}:
             raise Misplaced("levels of text have no size. Remove it", min(others))
 
     def in_numbers(self, model: ModelSpec, name: str) -> InputSpec:
@@ -70,7 +74,9 @@ def _start(value: Any) -> Any:
 class Case(Section):
     model: str
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
-    times: list[Number] | None = Field(default=None, min_length=1, max_length=MAX_SAMPLES)
+    times: Times | None = None
+    experiments: Annotated[Count, Field(le=MAX_EXPERIMENTS)] = 1
+    groups: Count | None = None
     inputs: dict[Name, CaseInput] = {}
     columns: dict[Name, Annotated[str, Field(min_length=1)]] = {}
     start: Annotated[float | str, BeforeValidator(_start)] | None = None
@@ -78,6 +84,9 @@ class Case(Section):
     search: Search = SequenceSearch()
     estimator: EstimatorSettings = AutoEstimator()
     limits: dict[Name, Bounds] = {}
+    final: dict[Name, Bounds] = {}
+    require: Annotated[list[Requirement], BeforeValidator(as_list), Field(max_length=MAX_REQUIREMENTS)] = []
+    precision: PrecisionSpec | None = None
     previous: Annotated[list[File], BeforeValidator(as_list)] = []
     next: NextRun = NextRun()
     rivals: Annotated[list[str], BeforeValidator(as_list), Field(max_length=MAX_RIVALS)] = []
@@ -91,7 +100,9 @@ class Case(Section):
 
     @property
     def rows(self) -> int:
-        return self.samples or len(self.times or ())
+        """About how many one experiment has."""
+        entries = [*own for own in self.times.values()] if isinstance(self.times, dict) else self.times or []
+        return self.samples or sum(each.size if isinstance(each, TimesSpec) else 1 for each in entries)
 
     @property
     def is_only_for_fits(self) -> bool:
@@ -101,7 +112,7 @@ class Case(Section):
     def why_not_designed(self, model: ModelSpec) -> str | None:
         """A key below the case, and what is wrong with it."""
         if self.times is None and model.is_continuous and model.sample_time is None:
-            return "times: a design needs them, since the model has no sample_time. List when to measure"
+            return "times: a design needs them, as the model has no sample_time. List them, or give {count, range}"
         if self.times is None and self.samples is None:
             return "samples: this is required for a design. Add it"
         missing = [name for name in model.input_names if name not in self.inputs]
@@ -118,8 +129,9 @@ class Case(Section):
             raise Misplaced("this input of the model is missing. Give its levels or range", "inputs", missing[0])
         if self.samples and self.times:
             raise Misplaced("it takes the place of 'samples'. Keep one of the two", "times")
-        if self.times and not model.is_continuous:
-            raise Misplaced("only states with a 'rate' use it. Give 'samples'", "times")
+        if self.times and not model.states:
+            raise Misplaced("only a model with states uses it. Give 'samples'", "times")
+        _check_known(self.times if isinstance(self.times, dict) else (), list(model.outputs), "output", "times")
         _check_known(self.columns, [*model.input_names, *model.outputs, TIME, EXPERIMENT, MEASURE], "column", "columns")
         if not (model.states or model.uses_clock) and (
             self.start is not None or (TIME in self.columns and not model.defines(TIME))
@@ -131,14 +143,49 @@ class Case(Section):
             labels = model.inputs[name].levels if name in model.inputs else None
             if labels and not entry.given:
                 _check_known(entry.levels or ["range"], labels, "level", "inputs", name, "levels")
-        _check_known(self.limits, [*model.states, *model.outputs], "state or output", "limits")
+        for key in ("limits", "final"):
+            _check_known(getattr(self, key), [*model.states, *model.outputs], "state or output", key)
+        self._check_required(model)
         self._check_criterion(model)
+        self._check_precision(model)
+        if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
+            raise Misplaced(f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations")
         if model.states:
             self._check_dynamic(model)
         else:
             self._check_regression(model)
 
+    def _check_required(self, model: ModelSpec) -> None:
+        for k, text in enumerate(self.require):
+            for relation in relations(text):
+                try:
+                    used = names(model.expand(relation.excess))
+                except ValueError as error:
+                    raise Misplaced(str(error), "require", k) from None
+                if others := used - set(model.input_names):
+                    remedy = "Use only inputs and constants, and bound a state or an output under 'limits'"
+                    raise Misplaced(f"'{min(others)}' is no input. {remedy}", "require", k)
+                if not used:
+                    raise Misplaced("it has no input in it. Name the inputs that it restricts", "require", k)
+
+    def _check_precision(self, model: ModelSpec) -> None:
+        if self.precision is None:
+            return
+        if self.criterion.name == "T":
+            raise Misplaced("criterion T does not aim at the parameters. Remove one of the two", "precision")
+        if isinstance(self.precision, dict):
+            known = [*model.parameters, *model.reporting(self.criterion.c).derived]
+            _check_known(self.precision, known, "parameter or derived quantity", "precision")
+        for name, entry in model.parameters.items():
+            is_named = isinstance(self.precision, dict) and name in self.precision
+            if entry.per and is_named and self.experiments > 1:
+                raise Misplaced("more experiments do not sharpen each one's own value. Remove it", "precision", name)
+            if entry.value == 0 and (is_named or not (entry.per or isinstance(self.precision, dict))):
+                raise Misplaced(f"'{name}' is 0, so it has no relative error. Name only the others", "precision")
+
     def _check_criterion(self, model: ModelSpec) -> None:
+        if self.criterion.name == "T" and not self.rivals:
+            raise Misplaced("T tells the model from its 'rivals'. List them", "criterion")
         interesting = self.criterion.Ds or []
         _check_known(interesting, list(model.parameters), "parameter", "criterion", "Ds")
         if len(set(interesting)) < len(interesting):
@@ -151,8 +198,10 @@ class Case(Section):
 
     def _check_regression(self, model: ModelSpec) -> None:
         reason = "it applies only to a model with states. Remove it"
-        if unused := self.model_fields_set & {"search", "estimator", "simulations"}:
+        if unused := self.model_fields_set & {"search", "estimator", "final"}:
             raise Misplaced(reason, min(unused))
+        if unused := self.model_fields_set & {"experiments", "groups"}:
+            raise Misplaced("without states, each run is an experiment. Count them by 'samples'", min(unused))
         for name, entry in self.inputs.items():
             if unused := entry.model_fields_set - {"levels", "range"}:
                 raise Misplaced(reason, "inputs", name, min(unused))
@@ -173,9 +222,11 @@ class Case(Section):
                 f"'{late[0]}' acts after its row, so the last states do not say all that is to come. Remove this key",
                 *("next", "from"),
             )
-        self._check_times(model)
-        if 0 < self.simulations < (fewest := 10 + len(model.parameters)):
-            raise Misplaced(f"a scatter needs {fewest} fits or more. Raise it, or give 0 for none", "simulations")
+        if self.next.start == "end" and self.criterion.name == "T":
+            raise Misplaced("criterion T starts every model afresh. Remove this key", "next", "from")
+        if self.groups and self.experiments == 1:
+            raise Misplaced("it caps the distinct protocols among several 'experiments'. Add those", "groups")
+        Outline(self, model).check()
         if self.estimator.method == "kalman" and not model.is_linear_gaussian:
             raise Misplaced(
                 "kalman needs a model that is linear in its states, with Gaussian noise that does not depend on "
@@ -190,25 +241,13 @@ class Case(Section):
             raise Misplaced("it is for noisy states, and outputs that are no counts. Use 'auto'", "estimator", "method")
         if isinstance(self.search, GpoSearch):
             self.search.check_against(self.inputs, self.rows)
+            for name, entry in self.inputs.items():
+                for key in sorted(entry.model_fields_set & {"constant", "every", "first", "last"}):
+                    raise Misplaced("a random input cannot keep it. Use 'search: sequence'", "inputs", name, key)
             if self.limits:
                 raise Misplaced("a random input cannot keep them. Remove them, or use 'search: sequence'", "limits")
         if isinstance(self.estimator, FfbsiEstimator):
             self._check_ffbsi(model, self.estimator)
-
-    def _check_times(self, model: ModelSpec) -> None:
-        start = min(self.times) if self.times and self.start == FIRST else self.numeric_start * model.is_continuous
-        end = max(self.times) if self.times else start + (model.sample_time or 1) * ((self.samples or math.inf) - 1)
-        if self.times and min(self.times) < start:
-            raise Misplaced(f"the experiment starts at {start:g}, after the first of these. Lower 'start'", "times")
-        for name, entry in self.inputs.items():
-            if entry.at and not (start <= min(entry.at) and max(entry.at) <= end * (1 + 1e-12)):
-                raise Misplaced(
-                    f"the experiment runs from {start:g} to {end:g}. Keep these within that", "inputs", name, "at"
-                )
-            if entry.at and not (model.is_continuous or all(time.is_integer() for time in entry.at)):
-                raise Misplaced("in discrete time these count samples. Give whole numbers", "inputs", name, "at")
-            if model.inputs[name].dose and (unused := entry.model_fields_set & {"hold", "max_step"}):
-                raise Misplaced("a dose is not held. List its times under 'at'", "inputs", name, min(unused))
 
     def _check_ffbsi(self, model: ModelSpec, estimator: FfbsiEstimator) -> None:
         if silent := [name for name in model.states if not model.has_noise(name)]:
@@ -229,7 +268,7 @@ class Case(Section):
             )
 
 
-def _check_known(names: Any, known: list[str], kind: str, *keys: str) -> None:
-    for name in names:
+def _check_known(given: Any, known: list[str], kind: str, *keys: str) -> None:
+    for name in given:
         if name not in known:
             raise Misplaced(f"the model has no such {kind}. {suggestion(name, known)}", *keys, name)

@@ -26,6 +26,8 @@ class Job(Section):
     seed: int
     model: ModelSpec
     case: Case
+    rivals: dict[str, ModelSpec] = {}
+    """Only if the design is to tell them from the model."""
 
     def files(self) -> list[Path]:
         """The user's tables that the case names."""
@@ -115,6 +117,8 @@ class Config(Section):
                 raise Misplaced(f"'{name}' must have the same outputs: {', '.join(own.outputs)}. Rename or add them")
             for output in (key for key, law in outputs.items() if law.is_count != own.outputs[key].is_count):
                 raise Misplaced(f"only one of the models counts '{output}', so their likelihoods do not compare")
+            if case.criterion.name == "T":
+                _check_comparable(own, self.models[name], name)
 
     def rival_jobs(self, name: str) -> dict[str, Job]:
         """Cases that read the same tables, and only fit."""
@@ -135,7 +139,30 @@ class Config(Section):
         if name not in self.cases:
             raise UserError(f"The config has no case '{name}'. {suggestion(name, self.cases)}")
         case = self.cases[name]
-        return Job(name=name, seed=self.seed, model=self.models[case.model], case=case)
+        rivals = {"rivals": {key: self.models[key] for key in case.rivals}} if case.criterion.name == "T" else {}
+        return Job(name=name, seed=self.seed, model=self.models[case.model], case=case, **rivals)
+
+
+def _check_comparable(own: ModelSpec, rival: ModelSpec, name: str) -> None:
+    """Criterion T runs both models on the same rows, and compares their means."""
+    if not (own.is_deterministic and rival.is_deterministic):
+        raise Misplaced("criterion T compares means, so no model may have noise on its states. Move it to the outputs")
+    if any(entry.per for spec in (own, rival) for entry in spec.parameters.values()):
+        raise Misplaced("criterion T takes no parameter 'per: experiment'. Remove that key")
+    if (bool(own.states), own.is_continuous) != (bool(rival.states), rival.is_continuous):
+        raise Misplaced(f"for criterion T, '{name}' needs the same kind of states as the model: rates, 'next' or none")
+    for key in sorted(set(rival.input_names) - set(own.input_names)):
+        raise Misplaced(f"'{name}' has an input '{key}' that the model lacks. Add it to the model's inputs")
+    for key, entry in rival.inputs.items():
+        if (not entry.dose, entry.between, entry.levels) != (
+            not (same := own.inputs[key]).dose,
+            same.between,
+            same.levels,
+        ):
+            raise Misplaced(f"'{name}' reads '{key}' in another way. Give both the same 'dose', 'between' and 'levels'")
+    for key, law in rival.outputs.items():
+        if (not law.median, law.trials) != (not own.outputs[key].median, own.outputs[key].trials):
+            raise Misplaced(f"for criterion T, '{key}' needs the same law in '{name}' as in the model")
 
 
 @contextmanager

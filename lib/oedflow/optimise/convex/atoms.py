@@ -28,7 +28,7 @@ class Mixture:
         """Of that even spread. Where they are singular, no weights can tell the parameters apart."""
         values, vectors = np.linalg.eigh(self.correlations)
         self._basis = (vectors / scale[:, :, None] / np.sqrt(np.maximum(values, 1e-14))[:, None]).mT
-        self.earlier = self._basis @ earlier @ self._basis.mT
+        self.earlier = self.whitened_matrices(earlier)
         self.base = self.earlier + RIDGE * np.eye(even.shape[1])
         targets = self._basis @ np.array([criterion.targets for criterion in criteria])
         if criteria[0].order == 0:  # Only their span matters.
@@ -39,6 +39,13 @@ class Mixture:
         """From the parameters' own coordinates."""
         with np.errstate(invalid="ignore"):
             return (self._basis @ roots.reshape(*roots.shape[:2], -1)).reshape(roots.shape)
+
+    def whitened_matrices(self, matrices: Floats) -> Floats:
+        return self._basis @ matrices @ self._basis.mT
+
+    def pulled_back(self, gradient: Floats) -> Floats:
+        """A gradient by whitened matrices, as one by those in the parameters' own coordinates."""
+        return self._basis.mT @ gradient @ self._basis
 
     def information(self, roots: Floats, weights: Floats) -> Floats:
         return self.base + gram(roots * np.sqrt(weights))

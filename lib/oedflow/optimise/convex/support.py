@@ -26,8 +26,12 @@ class OptimalWeights:
     """The share of that bound which the previous runs supply."""
 
     def least_efficiency(self, value: float) -> float:
-        """No design reaches `value` with fewer than this many times the new runs."""
-        return (math.exp(value - self.upper_bound) - self.earlier_share) / (1 - self.earlier_share)
+        return least_efficiency(value, self.upper_bound, self.earlier_share)
+
+
+def least_efficiency(value: float, upper_bound: float, earlier_share: float) -> float:
+    """No design reaches `value` with fewer than this many times the new runs."""
+    return (math.exp(value - upper_bound) - earlier_share) / (1 - earlier_share)
 
 
 def optimal_design(mixture: RegionMixture) -> OptimalWeights:

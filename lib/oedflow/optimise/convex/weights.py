@@ -47,6 +47,11 @@ class Tangent:
         turned = (scaled @ roots.reshape(*roots.shape[:2], -1)).reshape(-1, roots.shape[-1])
         return np.einsum("in,in->n", turned, turned)
 
+    @property
+    def gradient(self) -> Floats:
+        """Of the value by each draw's matrix."""
+        return self.axes.mT * self.shares[:, None] @ self.axes / len(self.axes)
+
     def upper_bound(self, mixture: Mixture, largest_sensitivity: float) -> tuple[float, float]:
         """No design is better than this, by concavity and homogeneity (the equivalence theorem).
 

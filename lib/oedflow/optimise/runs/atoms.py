@@ -9,7 +9,8 @@ from oedflow.arrays import Floats
 from oedflow.errors import UserError
 from oedflow.estimators import regression
 from oedflow.estimators.independent import information_roots
-from oedflow.experiment.region import LimitedRegion, Region
+from oedflow.experiment.region import Region
+from oedflow.experiment.rules import RestrictedRegion, limit_rules, required_rules
 from oedflow.goals.criteria import Criterion, build_criterion
 from oedflow.model.faults import describe_output_fault, describe_point
 from oedflow.model.precision import imprecise
@@ -106,16 +107,25 @@ def region_of(problem: Problem, thetas: Floats | None = None) -> Region:
     model, inputs = problem.model, problem.every_constraint()
     if not inputs:
         raise UserError(f"cases.{problem.name}: the model has no inputs, so there is nothing to design.")
-    if not problem.limits:
-        return Region(inputs)
+    whole = Region(inputs)
+    if not (problem.limits or problem.required):
+        return whole
+    rules = [*required_rules(model.spec, whole.grid(500), problem.required)]
+    if rules:
+        _refuse_if_empty(problem, RestrictedRegion(inputs, rules), "meets it", "Change it, or widen the inputs.")
     if thetas is None:
         belief, rng = problem.belief, problem.rng("limits")
         thetas = np.vstack([model.nominal, belief.limit_draws(0 if belief.is_exact else LIMIT_DRAWS, rng)])
-    region = LimitedRegion(inputs, model, problem.limits, thetas)
+    region = RestrictedRegion(inputs, [*rules, *limit_rules(whole, model, problem.limits, thetas)])
+    if problem.limits:
+        remedy = f"Widen the limits or the inputs.{problem.belief.caveat}"
+        _refuse_if_empty(problem, region, "keeps this output within its limits", remedy, len(rules))
+    return region
+
+
+def _refuse_if_empty(problem: Problem, region: RestrictedRegion, fault: str, remedy: str, first: int = 0) -> None:
+    """The rule that is named is the farthest from being met, from the `first` on."""
     if not len(region.candidates(2000)):
         closest = np.nan_to_num(region.violations(region.grid(2000)), nan=np.inf).min(axis=1)
-        raise UserError(
-            f"cases.{problem.name}.limits.{list(problem.limits)[closest.argmax()]}: no run keeps this output "
-            f"within its limits, along with the others. Widen the limits or the inputs.{problem.belief.caveat}"
-        )
-    return region
+        key = region.rules[first + closest[first:].argmax()].key
+        raise UserError(f"cases.{problem.name}.{key}: no run {fault}, along with the others. {remedy}")

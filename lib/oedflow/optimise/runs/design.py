@@ -1,7 +1,6 @@
 """Starting designs for models without states, and the score of anyone's design."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -57,7 +56,7 @@ def design_runs(problem: Problem) -> Design:
     )
     summary = _summary(problem, found, runs, even)
     summary.runs, summary.curves = response(model, found.mixture.region, found.runs)
-    return Design(runs, summary, even)
+    return Design([runs], summary, [even])
 
 
 def best_runs(problem: Problem, samples: int, purpose: str) -> ChosenRuns:
@@ -67,19 +66,12 @@ def best_runs(problem: Problem, samples: int, purpose: str) -> ChosenRuns:
         mixture, optimum = _solved(problem, samples, belief)
         return ChosenRuns(exact_design(mixture, optimum, samples, problem.rng(purpose)), mixture, optimum, belief)
 
+    def kept(found: ChosenRuns, offsets: Floats) -> Floats:
+        is_singular = found.belief.doubts.any() and _value(found.mixture, found.runs) == -np.inf
+        return 0 * offsets if is_singular else Outlook(problem, found.mixture).kept(found.runs, offsets)
+
     _refuse_undefined(problem.model, problem.previous)
-    plain = design_for(problem.belief)
-    outlook, doubts = Outlook(problem, plain.mixture), plain.belief.guesses
-    for _ in range(fragility.NARROWINGS):
-        if not fragility.is_fragile(shares := outlook.kept(plain.runs, doubts)):
-            break
-        with suppress(UserError):  # Some of the values may be outside the model's domain.
-            averaged = design_for(replace(plain.belief, doubts=doubts))
-            shares = outlook.kept(averaged.runs, doubts)
-            if shares.min() >= fragility.HOPELESS and _value(averaged.mixture, averaged.runs) > -np.inf:
-                return averaged
-        doubts = np.where(shares <= max(shares.min(), fragility.HOPELESS), doubts / 2, doubts)
-    return plain
+    return fragility.surviving(problem.belief, design_for, kept)
 
 
 def score_runs(problem: Problem, design: Experiment) -> Appraisal:
@@ -97,7 +89,7 @@ def score_runs(problem: Problem, design: Experiment) -> Appraisal:
     )
     if (outside := ~found.mixture.region.contains(design.inputs)).any():
         summary.warnings.append(
-            f"The case's inputs or limits do not allow {outside.sum()} of the runs, first in "
+            f"The case's inputs, limits or requirements do not allow {outside.sum()} of the runs, first in "
             f"{design.place(int(outside.argmax()))}, so the efficiency may exceed 1."
         )
     return summary

@@ -52,8 +52,7 @@ def design_sequence(stated: Problem, steering: Steering | None = None) -> Design
         summary.warnings.append(
             f"A usual signal ({best.name}) is more informative than this input. The default search is never worse."
         )
-    baseline = ranked[0].inputs if ranked else chosen.inputs[:0]
-    return Design(template.with_inputs(chosen.inputs), summary, template.with_inputs(baseline))
+    return Design([template.with_inputs(chosen.inputs)], summary, [template.with_inputs(u.inputs) for u in ranked[:1]])
 
 
 def score_sequence(stated: Problem, experiment: Experiment) -> Appraisal:
@@ -77,12 +76,16 @@ def with_assumed_noise(problem: Problem, template: Experiment) -> tuple[Problem,
     model, unknown = problem.model, problem.model.spec.unknown_noises
     if not unknown or model.noise_is_estimated:
         return problem, []
-    if matters := unknown if not model.is_deterministic else [name for name in unknown if name in problem.limits]:
+    if (
+        matters := unknown
+        if not model.is_deterministic
+        else [name for name in unknown if name in {*problem.limits, *problem.final}]
+    ):
         raise UserError(
             f"cases.{problem.name}: the design depends on the noise of '{matters[0]}', which the model does not state. "
             "State it, or let 'oedflow next' estimate it from a record."
         )
-    if model.states:
+    if model.states and len(model.outputs) > 1:
         trials = np.moveaxis(SequenceProblem.of(problem, template).trial_inputs, 2, 0)
         runs = [simulate(model, model.nominal, template.with_inputs(inputs), may_fail=True) for inputs in trials]
         means, sds = (np.vstack([getattr(run, part)[0] for run in runs]).T for part in ("output_means", "output_sds"))

@@ -52,11 +52,12 @@ def envelopes(
     watched: tuple[int, ...],
     thetas: Floats,
     rng: np.random.Generator | None = None,
+    inputs: Floats | None = None,
 ) -> Iterator[Floats]:
     """The lowest and highest value of each watched signal, from each sample until the next, and at the very end.
 
     Each batch of runs has shape (2, runs, samples + 1, watched). A run that fails is NaN throughout. An output counts
-    as measured at the samples, and as its mean between them.
+    as measured at the samples, and as its mean between them. `inputs` are as for `simulate`.
     """
     extended, is_continuous = (
         experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * model.spec.is_held])),
@@ -66,9 +67,12 @@ def envelopes(
     if is_continuous and rng is not None and model.has_process_noise:
         substeps, overshoot = _noise_between_samples(model, experiment, watched)
     options: dict[str, Any] = {"watched": watched, "tolerance": PEAK_TOLERANCE} if is_continuous else {}
-    options |= {"scheduler": Scheduler(model, extended, substeps), "may_fail": True}
+    options |= {"scheduler": Scheduler(model, extended, substeps, inputs is not None), "may_fail": True}
     at_once = max(64, NUMBERS_AT_ONCE // (len(experiment) * len(signal_names(model))) // 64 * 64)
     for first in range(0, len(thetas), at_once):
+        if inputs is not None:
+            own = inputs[..., first : first + at_once]
+            options["inputs"] = np.concatenate([own, own[-1:] * np.reshape(model.spec.is_held, (-1, 1))])
         runs = simulate(model, thetas[first : first + at_once], extended, rng, **options)
         runs.outputs[:, -1] = runs.outputs[:, -2]
         everything = signals(runs)
@@ -83,7 +87,7 @@ def envelopes(
 
 def _noise_between_samples(model: Model, experiment: Experiment, watched: tuple[int, ...]) -> tuple[Substeps, Floats]:
     """Substeps that resolve the noisy states' decay, and how far each signal's noise peaks beyond what they show."""
-    theta, interval, scheduler = model.nominal, experiment.period or 1.0, Scheduler(model, experiment, UNDIVIDED)
+    theta, interval, scheduler = model.nominal, experiment.usual_interval, Scheduler(model, experiment, UNDIVIDED)
     states = simulate(model, theta, experiment, scheduler=scheduler, may_fail=True).states[0]
     drive, names = scheduler.at(theta).row_drive.copy(), model.channels.names
     drive[:, np.isin(names, [DURATION, KICK])], drive[:, np.isin(names, model.channels.of_shifts)] = 1.0, 0.0

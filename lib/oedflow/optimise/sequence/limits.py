@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Mask
 from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
@@ -35,9 +35,10 @@ SOFT_PENALTY, FIRM_PENALTY = 300.0, 3000.0
 ATTEMPTS = 8
 WIDEST = 3.0
 """In tolerated sds. Without it a run could end in chaos for free, and claim the information of that."""
+OUTWARD = np.reshape([-1.0, 1.0], (2, 1, 1, 1))
+"""A factor on low and high values, after which a larger one is worse on both sides."""
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _ROUNDING = 1e-9
-_OUTWARD = np.reshape([-1.0, 1.0], (2, 1, 1, 1))
 _MOST_WIDENING = 1.4
 _SETTLED = 0.05
 
@@ -56,6 +57,8 @@ class Check:
     overshoot: Floats
     """How far the noise-free run goes past the limit."""
     extremes: Floats
+    is_final: Mask
+    """Whether it is the limit on the final value that runs come closest to, or break the most."""
 
     @property
     def holds(self) -> bool:
@@ -72,13 +75,19 @@ class Check:
         if name in problem.model.outputs and problem.model.spec.outputs[name].median:
             extreme = math.exp(extreme)
         beyond = f"above {{:g}}, up to {extreme:.4g}" if side else f"below {{:g}}, down to {extreme:.4g}"
-        return f"'{name}' goes {beyond.format(problem.limits[name][side])}"
+        verb, ends = ("ends", problem.final) if self.is_final[row, side] else ("goes", problem.limits)
+        return f"'{name}' {verb} {beyond.format(ends[name][side])}"
+
+    def key(self, problem: Problem) -> str:
+        """Of the limit that is broken most often."""
+        is_final = self.is_final.flat[self.rates.argmax()] or self.worst(problem) not in problem.limits
+        return f"{'final' if is_final else 'limits'}.{self.worst(problem)}"
 
 
-def stated_limits(problem: Problem) -> Floats:
+def stated_limits(problem: Problem, final: bool = False) -> Floats:
     """Shape (signals, 2), on the outputs' working scale."""
-    model, n = problem.model, len(problem.model.states)
-    ends = np.array([problem.limits.get(name, (-math.inf, math.inf)) for name in signal_names(model)])
+    model, n, stated = problem.model, len(problem.model.states), problem.final if final else problem.limits
+    ends = np.array([stated.get(name, (-math.inf, math.inf)) for name in signal_names(model)])
     return np.vstack([ends[:n], model.laws.to_working_scale(ends[n:].T).T])
 
 
@@ -108,25 +117,35 @@ def watching(
     return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
 
 
+def outward_limits(problem: Problem, rows: int) -> tuple[tuple[int, ...], Floats]:
+    """The signals to watch, and their limits (2, 1, rows + 1, watched) on `envelopes` that are turned OUTWARD."""
+    stated = np.array([stated_limits(problem), stated_limits(problem, final=True)])
+    watched = tuple(np.flatnonzero(np.isfinite(stated).any(axis=(0, 2))).tolist()) or (0,)
+    always, final = OUTWARD[..., 0] * stated[:, list(watched)].mT[:, :, None]
+    return watched, np.concatenate([np.repeat(always, rows, axis=1), np.minimum(always, final)], axis=1)[:, None]
+
+
 def check(problem: Problem, experiment: Experiment, rng: np.random.Generator, runs: int = RUNS) -> Check:
-    model, stated = problem.model, stated_limits(problem)
-    watched = tuple(np.flatnonzero(np.isfinite(stated).any(axis=1)).tolist()) or (0,)
+    model, (watched, limits) = problem.model, outward_limits(problem, len(experiment))
+    has_final = limits[:, 0, -1] < limits[:, 0, 0]
     is_random = not (problem.belief.is_exact and model.is_deterministic) or max(watched) >= len(model.states)
     thetas = problem.belief.limit_draws(runs if is_random else 1, rng)
-    # Everything is turned outward, so that on both sides a larger value is worse. Shapes are (2, runs, ..., watched).
-    nominal = _OUTWARD * next(envelopes(model, experiment, watched, model.nominal[None]))
-    limits = _OUTWARD * stated[list(watched)].T[:, None, None] + _ROUNDING * np.abs(nominal).max(axis=(0, 1, 2))
+    # Shapes are (2, runs, ..., watched).
+    nominal = OUTWARD * next(envelopes(model, experiment, watched, model.nominal[None]))
+    limits = limits + _ROUNDING * np.abs(nominal).max(axis=(0, 1, 2))
     room, peaks, shares = np.maximum(limits - nominal, 1e-100), [], []
     for batch in envelopes(model, experiment, watched, thetas, rng):
-        batch *= _OUTWARD
-        peaks.append(batch.max(axis=2))
+        batch *= OUTWARD
+        peaks.append(np.stack([batch.max(axis=2), batch[:, :, -1]], axis=2))
         shares.append(((batch - nominal) / room).max(axis=2))
     peak, share = np.concatenate(peaks, axis=1), np.concatenate(shares, axis=1).clip(0, 1e9)
     finished = ~np.isnan(share).any(axis=(0, 2))
     if not finished.any():
-        return Check(watched, 1.0, 1.0, *np.zeros((4, len(watched), 2)))
+        return Check(watched, 1.0, 1.0, *np.zeros((5, len(watched), 2)))
     peak, share = peak[:, finished], share[:, finished]
-    excess = peak - limits[:, 0]
+    excesses = peak - limits[:, :, [0, -1]]
+    excess, (highest, last) = excesses.max(axis=2), excesses.max(axis=1).swapaxes(0, 1)
+    is_final = has_final & (last > highest)
     level = 1 - AIMED_RATE / max(1, int(np.sum(np.quantile(share, 1 - AIMED_RATE, axis=1) > 0.8)))
     return Check(
         watched,
@@ -135,12 +154,13 @@ def check(problem: Problem, experiment: Experiment, rng: np.random.Generator, ru
         rates=(excess > 0).sum(axis=1).T / len(finished),
         usage=np.quantile(share, level, axis=1).T,
         overshoot=(nominal - limits).max(axis=(1, 2)).clip(min=0).T,
-        extremes=(_OUTWARD[:, 0, 0] * peak.max(axis=1)).T,
+        extremes=(OUTWARD[:, 0, 0] * np.where(is_final, peak[:, :, 1].max(axis=1), peak[:, :, 0].max(axis=1))).T,
+        is_final=is_final.T,
     )
 
 
 def report(problem: Problem, result: Check, summary: Appraisal) -> None:
-    summary.limits = KeptLimits(dict(problem.limits), 1 - result.rate)
+    summary.limits = KeptLimits(dict(problem.limits), 1 - result.rate, dict(problem.final) or None)
     if result.rate > PROMISED_RATE:
         summary.warnings.append(f"This input breaks a limit in {result.rate:.1%} of runs: {result.fault(problem)}.")
 
@@ -182,9 +202,9 @@ def bring_within(
     return min(attempts, key=lambda entry: entry.result.rate)
 
 
-def refusal(problem: SequenceProblem, result: Check) -> str:
+def refusal(problem: Problem, result: Check) -> str:
     return (
-        f"cases.{problem.name}.limits.{result.worst(problem)}: no input was found that keeps this limit in "
+        f"cases.{problem.name}.{result.key(problem)}: no input was found that keeps this limit in "
         f"{1 - PROMISED_RATE:.0%} of runs. With the best one, {result.fault(problem)}, in {result.rate:.1%} of them. "
         "Widen the limit, or change the inputs' bounds, the initial state or the parameters' sd."
         f"{problem.belief.caveat}"

@@ -50,7 +50,7 @@ def run_study(job: DriftJob) -> dict[str, Any]:
         intervals.append([plain.T[: len(truth.parameters)], [ours[each] for each in truth.parameters]])
         if number < study.designs:
             designs = [
-                design_sequence(next_problem(problem, each, 0)[0]).experiment
+                design_sequence(next_problem(problem, each, 0)[0]).experiments[0]
                 for each in (_taken_as_white(learnt), learnt)
             ]
             inputs.append([each.inputs[:, 0] for each in designs])

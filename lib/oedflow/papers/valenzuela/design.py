@@ -22,6 +22,6 @@ def design_by_estimator6(problem: Problem, settings: FfbsiEstimator) -> Design:
         return Information(len(experiment) * estimator6(problem.model, experiment, settings, rng), settings.method)
 
     found, rng = design_sequence(problem, estimate), problem.rng("estimator6")
-    values = [log_det(estimator6(problem.model, found.experiment, settings, rng)) for _ in range(FRESH_REPEATS)]
+    values = [log_det(estimator6(problem.model, found.experiments[0], settings, rng)) for _ in range(FRESH_REPEATS)]
     found.summary.estimator6 = Estimate.of(values)
     return found

@@ -1,0 +1,95 @@
+"""Without noise on the states, each measurement adds its own information, and one run gives that of all."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from oedflow.arrays import Floats, Integers
+from oedflow.estimators.extended.prediction import laws_of_inputs
+from oedflow.estimators.independent import information_roots
+from oedflow.experiment.events import UNDIVIDED
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.schedule import Scheduler
+from oedflow.model.model import Model
+from oedflow.model.response import Response
+
+TOLERANCE = 1e-7
+_REMEMBERED = 4
+
+
+class Forecast(Protocol):
+    """For a batch of inputs on the same rows. A *pick* is a row × outputs + an output, and may be repeated.
+
+    Information has shape (sets or options, candidates, parameter draws, p, p), and is NaN where the model fails.
+    """
+
+    def totals(self, picks: Integers) -> Floats:
+        """Of each set of picks (sets, picks)."""
+
+    def gains(self, picks: Integers, options: Integers, repeats: int = 1) -> Floats:
+        """What each of the options (options, picks), taken so many times, adds to these picks."""
+
+    def first(self) -> Forecast:
+        """For the first candidate alone."""
+
+
+@dataclass(frozen=True)
+class Additive:
+    roots: Floats
+    """Shape (candidates, draws, picks, columns, p). A pick's information is Fᵀ F."""
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def totals(self, picks: Integers) -> Floats:
+        if len(picks) == 1:
+            flat = self.roots[:, :, picks[0]].reshape(*self.roots.shape[:2], -1, self.roots.shape[-1])
+            return (flat.mT @ flat)[None]
+        (sets, _), atoms = picks.shape, self._atoms.reshape(len(self._atoms), -1)
+        places = (picks + len(atoms) * np.arange(sets)[:, None]).ravel()
+        counts, is_known = np.bincount(places, minlength=sets * len(atoms)).reshape(sets, -1), np.isfinite(atoms)
+        found = counts @ np.where(is_known, atoms, 0.0)
+        if not is_known.all():
+            found[1.0 * counts @ ~is_known > 0] = np.nan
+        return np.asarray(found.reshape(sets, *self._atoms.shape[1:]))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def gains(self, picks: Integers, options: Integers, repeats: int = 1) -> Floats:
+        return repeats * sum((self._atoms[each] for each in options.T[1:]), self._atoms[options[:, 0]])
+
+    def first(self) -> Additive:
+        return Additive(self.roots[:1])
+
+    @cached_property
+    @np.errstate(invalid="ignore", over="ignore")
+    def _atoms(self) -> Floats:
+        return np.einsum("cdnri,cdnrj->ncdij", self.roots, self.roots, order="C")
+
+
+@dataclass(frozen=True)
+class Responder:
+    """A model's noise-free outputs for batches of inputs. It remembers the schedules of the latest rows."""
+
+    model: Model
+    _schedulers: dict[bytes, Scheduler] = field(default_factory=dict)
+
+    def __call__(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
+        """Its batch has the candidates of each of `thetas` one after another."""
+        key = experiment.times.tobytes()
+        known = self._schedulers.pop(key, None)
+        self._schedulers[key] = known or Scheduler(self.model, experiment, UNDIVIDED, any_inputs=True)
+        if len(self._schedulers) > _REMEMBERED:
+            del self._schedulers[next(iter(self._schedulers))]
+        laws = laws_of_inputs(self.model, self._schedulers[key], thetas, batch, TOLERANCE)
+        return Response.of(laws.reshape(2, -1, *laws.shape[3:]))
+
+    def forecast(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Additive:
+        roots = information_roots(self(thetas, experiment, batch), self.model.spec.output_noise_varies)
+        return of_roots(roots, len(thetas), len(self.model.outputs))
+
+
+def of_roots(roots: Floats, draws: int, outputs: int) -> Additive:
+    """From the shape that `information_roots` gives."""
+    _, p, columns, rows = roots.shape
+    shaped = roots.reshape(draws, -1, p, columns // outputs, outputs, rows).transpose(1, 0, 5, 4, 3, 2)
+    return Additive(shaped.reshape(-1, draws, rows * outputs, columns // outputs, p))

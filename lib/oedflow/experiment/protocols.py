@@ -1,0 +1,202 @@
+"""A *protocol* says how to make one experiment: its settings, and when to take which samples. A design has several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from oedflow.arrays import Floats, Integers, Mask
+from oedflow.experiment.constraints import InputSpec
+from oedflow.experiment.controls import Controls, Profile
+from oedflow.experiment.experiment import Experiment, Source
+from oedflow.experiment.requirements import Relation
+from oedflow.experiment.sampling import SLACK
+from oedflow.formulas.definition import ModelSpec
+
+
+class Series(NamedTuple):
+    """So many sampling times to be chosen."""
+
+    size: int
+    windows: Floats
+    """Shape (windows, 2), ascending. A tick of a clock has no width."""
+    gap: float
+    options: Mask
+    """Shape (options, outputs): what a sample may measure."""
+
+    def window_of(self, times: Floats) -> Floats:
+        """For each time, the last window that has opened by then."""
+        return self.windows[(np.searchsorted(self.windows[:, 0], times, side="right") - 1).clip(min=0)]
+
+    def admits(self, times: Floats) -> Mask:
+        low, high = self.window_of(times).T
+        return np.asarray((low <= times) & (times <= high))
+
+    def nearest(self, times: Floats) -> Floats:
+        """For ascending times, admissible ones close to them."""
+        (lows, highs), slack, found = self.windows.T, SLACK * self.gap, times.clip(*self.windows.flat[[0, -1]])
+        for k in range(len(found)):
+            earliest = max(found[k], found[k - 1] + self.gap) if k else found[k]
+            window = min(int(np.searchsorted(highs, earliest - slack)), len(highs) - 1)
+            found[k] = min(max(earliest, lows[window]), highs[window])
+        for k in range(len(found) - 1 if self.gap else 0)[::-1]:
+            if found[k] > (latest := found[k + 1] - self.gap) + slack:
+                window = max(int(np.searchsorted(lows, latest + slack, side="right")) - 1, 0)
+                found[k] = min(max(latest, lows[window]), highs[window])
+        return found
+
+
+class Samples(NamedTuple):
+    """The chosen ones of an experiment. A replicate is one more entry."""
+
+    times: Floats
+    measured: Mask
+    series: Integers
+
+    def take(self, which: Integers | Mask) -> Samples:
+        return Samples(self.times[which], self.measured[which], self.series[which])
+
+    def distinct(self) -> tuple[Integers, Integers]:
+        """The first of each kind, in the order of their times, and each sample's kind."""
+        keys = np.column_stack([self.times, self.series, self.measured @ 2.0 ** np.arange(self.measured.shape[1])])
+        order = np.lexsort(keys.T[::-1])
+        is_first = np.r_[True, np.diff(keys[order], axis=0).any(axis=1)][: len(order)]
+        return order[is_first], (np.cumsum(is_first) - 1)[np.argsort(order)]
+
+
+class Protocol(NamedTuple):
+    settings: Floats
+    samples: Samples
+    copies: int = 1
+    """How many experiments follow it."""
+
+
+@dataclass(frozen=True)
+class ProtocolSpace:
+    """What a case leaves to be chosen. A *pick* is a measurement, as its row × outputs + its output."""
+
+    spec: ModelSpec
+    constraints: Mapping[str, InputSpec]
+    profiles: Mapping[str, Profile]
+    required: Sequence[Relation]
+    start: float
+    period: float
+    """For how long an experiment goes on after its last row."""
+    listed: Floats
+    listed_outputs: Mask
+    """The times that the case fixes, ascending, and what is measured at each."""
+    series: Sequence[Series]
+    experiments: int
+    groups: int
+
+    @cached_property
+    def controls(self) -> Controls:
+        return Controls(self.spec, self.constraints, self.profiles, self.required)
+
+    @cached_property
+    def end(self) -> float:
+        return float(max([*self.listed[-1:], *(each.windows[-1, 1] for each in self.series)]))
+
+    @cached_property
+    def skeleton(self) -> Floats:
+        """The times of the rows that every experiment has."""
+        return np.unique(np.concatenate([[self.start], self.listed, *(each.knots for each in self.profiles.values())]))
+
+    @cached_property
+    def jumps(self) -> Floats:
+        """The times at which an output may jump: doses, and changes of an input that one of them reads."""
+        direct = self.spec.inputs_of_outputs
+        jumping = [name for name, each in self.spec.inputs.items() if each.dose or name in direct]
+        return np.unique([self.start, *(time for name in jumping for time in self.profiles[name].knots)])
+
+    @property
+    def measurements(self) -> int:
+        """In one experiment."""
+        return int(self.listed_outputs.sum() + sum(each.size * each.options[0].sum() for each in self.series))
+
+    def rows(self, *times: Floats) -> Floats:
+        return np.unique(np.concatenate([self.skeleton, *times]))
+
+    def picks(self, rows: Floats, samples: Samples, times: Floats | None = None) -> Integers:
+        """All that an experiment measures, with shape (sets, picks), for each set of `times` or the samples' own."""
+        sets, outputs = samples.times[None] if times is None else times, len(self.spec.outputs)
+        (fixed, their_outputs), (chosen, own_outputs) = self._listed_picks, np.nonzero(samples.measured)
+        found = np.empty((len(sets), len(fixed) + len(chosen)), np.int64)
+        found[:, : len(fixed)] = np.searchsorted(rows, fixed) * outputs + their_outputs
+        found[:, len(fixed) :] = np.searchsorted(rows, sets[:, chosen]) * outputs + own_outputs
+        return found
+
+    def on_rows(self, rows: Floats, settings: Floats) -> Experiment:
+        """Measuring everything."""
+        measured = np.ones((len(rows), len(self.spec.outputs)), bool)
+        return Experiment(rows, self.controls.inputs(rows, settings[None])[..., 0], measured, self.start, self.period)
+
+    def experiment(self, protocol: Protocol, to_the_end: bool) -> Experiment:
+        """It stops at its last measurement, or goes on `to_the_end`. In discrete time each sample has a row."""
+        every = np.empty(0) if self.spec.is_continuous else np.arange(self.end + 1)
+        rows, outputs = self.rows(protocol.samples.times, every, np.array([self.end])), len(self.spec.outputs)
+        counts = np.bincount(self.picks(rows, protocol.samples)[0], minlength=len(rows) * outputs).reshape(-1, outputs)
+        repeats = counts.max(axis=1).clip(min=1)
+        repeats[len(rows) if to_the_end else np.flatnonzero(counts.any(axis=1))[-1] + 1 :] = 0
+        owners = np.repeat(np.arange(len(rows)), repeats)
+        measured = counts[owners] > (np.arange(len(owners)) - np.searchsorted(owners, owners))[:, None]
+        return replace(self.on_rows(rows[owners], protocol.settings), measured=measured)
+
+    def labelled(self, design: Sequence[Protocol], to_the_end: bool) -> list[Experiment]:
+        """Every experiment, numbered if there are several."""
+        found = [*[self.experiment(each, to_the_end)] * each.copies for each in design]
+        sources = (Source("The design", np.arange(len(each)), str(k)) for k, each in enumerate(found, 1))
+        return [replace(each, source=own) for each, own in zip(found, sources, strict=True)] if found[1:] else found
+
+    def spread(self, shares: Sequence[Floats]) -> Samples:
+        """Samples at these ascending shares of each series' open time, which take its options in turn."""
+        times = [np.empty(0)]
+        for series, own in zip(self.series, shares, strict=True):
+            widths = np.diff(series.windows)[:, 0]
+            if widths.any():
+                ends = np.cumsum(widths) / widths.sum()
+                which = np.searchsorted(ends, own).clip(max=len(ends) - 1)
+                wanted = series.windows[which, 1] - (ends[which] - own) * widths.sum()
+            else:
+                wanted = series.windows[np.rint(own * (len(widths) - 1)).astype(int), 0]
+            times.append(series.nearest(wanted))
+        options = [each.options[np.arange(each.size) % len(each.options)] for each in self.series]
+        series_of = np.repeat(np.arange(len(self.series)), [each.size for each in self.series])
+        return Samples(np.concatenate(times), np.concatenate([self.listed_outputs[:0], *options]), series_of)
+
+    @cached_property
+    def even_samples(self) -> Samples:
+        """As people space them: from end to end, but not at the start."""
+        late = [each.windows[0, 0] <= self.start or each.size == 1 for each in self.series]
+        pairs = zip(self.series, late, strict=True)
+        return self.spread([np.linspace(0, 1, each.size + skip)[int(skip) :] for each, skip in pairs])
+
+    def typical(self) -> Experiment:
+        """With zeros for the free inputs."""
+        experiment = self.experiment(Protocol(np.zeros(self.controls.size), self.even_samples), to_the_end=True)
+        return replace(experiment, period=experiment.usual_interval)
+
+    def shifted(self, by: float) -> Self:
+        return replace(
+            self,
+            start=self.start + by,
+            listed=self.listed + by,
+            profiles={name: each._replace(knots=each.knots + by) for name, each in self.profiles.items()},
+            series=[each._replace(windows=each.windows + by) for each in self.series],
+        )
+
+    def shortened(self, samples: int) -> Self:
+        """Ending with so many of the listed times."""
+        profiles, end = {}, self.listed[samples - 1]
+        for name, (knots, given) in self.profiles.items():
+            kept = max(1, int(np.searchsorted(knots, end, side="right")))
+            profiles[name] = Profile(knots[:kept], None if given is None else given[:kept])
+        listed, outputs = self.listed[:samples], self.listed_outputs[:samples]
+        return replace(self, listed=listed, listed_outputs=outputs, profiles=profiles)
+
+    @cached_property
+    def _listed_picks(self) -> tuple[Floats, Integers]:
+        rows, outputs = np.nonzero(self.listed_outputs)
+        return self.listed[rows], outputs

@@ -1,0 +1,112 @@
+"""What the search over protocols maximises."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from oedflow.arrays import Floats, Mask
+from oedflow.errors import UserError
+from oedflow.estimators.arrow import shared_part
+from oedflow.estimators.forecast.additive import Forecast, Responder
+from oedflow.estimators.forecast.correlated import Correlated, Filtered
+from oedflow.estimators.matrices import square_root
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
+from oedflow.experiment.sampling import MAX_CORRELATED
+from oedflow.goals.criteria import Criterion
+from oedflow.optimise.convex.atoms import Mixture
+from oedflow.optimise.sequence.problem import SequenceProblem
+
+NUMBERS_AT_ONCE = 4_000_000
+_FEW_DRAWS = 4
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A criterion, averaged over draws, of a base plus the experiments' information. Those are (..., draws, p, p)."""
+
+    space: ProtocolSpace
+    draws: Floats
+    forecaster: Callable[[Floats, Experiment, Floats], Forecast]
+    """From the draws, the rows, and a batch of their inputs."""
+    criteria: Sequence[Criterion]
+    base: Floats
+    is_own: Mask
+    """The parameters that each of several experiments has for itself."""
+    is_correlated: bool = False
+
+    @classmethod
+    def of(cls, problem: SequenceProblem, space: ProtocolSpace, thetas: Floats) -> Self:
+        model, known = problem.model, problem.objective(thetas, precise=True)
+        is_correlated = not model.is_deterministic or model.disturbances is not None
+        forecaster: Callable[[Floats, Experiment, Floats], Forecast] = Responder(model).forecast
+        if is_correlated and space.measurements <= MAX_CORRELATED:
+            forecaster = partial(Correlated.of, model)
+        elif is_correlated and not space.series:
+            forecaster = partial(Filtered, model)
+        elif is_correlated:
+            raise UserError(
+                f"cases.{problem.name}.times: under a disturbance, times are chosen for up to {MAX_CORRELATED} "
+                "measurements in an experiment. Lower the count, or list the times."
+            )
+        base, is_own = known.base + problem.previous_nonlinear_information, model.is_per_experiment
+        if space.experiments > 1 and problem.criterion.targets[is_own].any():
+            raise UserError(
+                f"cases.{problem.name}.criterion: it rests on a parameter that each experiment has for itself, so "
+                "they cannot be designed together. Design one experiment, or change the criterion."
+            )
+        return cls(space, thetas, forecaster, known.criteria, base, is_own & (space.experiments > 1), is_correlated)
+
+    @property
+    def adds_up(self) -> bool:
+        return not (self.is_correlated or self.is_own.any())
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return replace(self.criteria[0], targets=np.array([each.targets for each in self.criteria]))
+
+    @cached_property
+    def rough(self) -> Self:
+        """With a few of the draws."""
+        return replace(self, **{key: getattr(self, key)[:_FEW_DRAWS] for key in ("draws", "criteria", "base")})
+
+    def forecast(self, rows: Floats, settings: Floats) -> Forecast:
+        """For a batch of settings."""
+        batch = self.space.controls.inputs(rows, settings)
+        measured = np.ones((len(rows), len(self.space.spec.outputs)), bool)
+        return self.forecaster(self.draws, Experiment(rows, batch[..., 0], measured, self.space.start, 0.0), batch)
+
+    def most_at_once(self, rows: Floats) -> int:
+        """How many settings one forecast should take."""
+        picks, p = len(rows) * len(self.space.spec.outputs), self.base.shape[1]
+        return max(
+            1, NUMBERS_AT_ONCE // (len(self.draws) * picks * (1 + p) * (p + self.is_correlated * min(picks, 100)))
+        )
+
+    def shared(self, information: Floats) -> Floats:
+        return shared_part(information, self.is_own)
+
+    def informations(self, settings: Floats, samples: Samples) -> Floats:
+        """Of one experiment, for each of a batch of settings."""
+        rows = self.space.rows(samples.times)
+        picks, size = self.space.picks(rows, samples), self.most_at_once(rows)
+        parts = [self.forecast(rows, settings[k : k + size]).totals(picks)[0] for k in range(0, len(settings), size)]
+        return self.shared(np.concatenate(parts))
+
+    def information(self, protocol: Protocol) -> Floats:
+        """Of one of its experiments."""
+        return self.informations(protocol.settings[None], protocol.samples)[0]
+
+    def total(self, design: Sequence[Protocol]) -> Floats:
+        """With the base."""
+        return sum((each.copies * self.information(each) for each in design), self.base)
+
+    def value(self, total: Floats) -> Floats:
+        return self.criterion.value(total).mean(axis=-1)
+
+    def mixture(self, total: Floats) -> Mixture:
+        """In the coordinates that whiten this information."""
+        return Mixture(self.criteria, square_root(total - self.base)[..., None], self.base)

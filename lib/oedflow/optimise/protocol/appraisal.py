@@ -1,0 +1,122 @@
+"""The summary of a design of protocols."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oedflow.arrays import Floats
+from oedflow.estimators import matrices
+from oedflow.estimators.arrow import shared_part
+from oedflow.estimators.choice import estimate_information
+from oedflow.experiment.protocols import Protocol, ProtocolSpace
+from oedflow.goals import fragility
+from oedflow.goals.robustness import equivalent_lengths, geometric_mean, moved_one_at_a_time, robustness
+from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.solve import Solution
+from oedflow.optimise.protocol.windows import windows
+from oedflow.optimise.sequence.appraisal import FRESH_DRAWS
+from oedflow.optimise.sequence.candidates import FINE
+from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.results import Appraisal, Baseline, Change, Group, Sample
+
+
+def true_information(problem: SequenceProblem, space: ProtocolSpace, design: Sequence[Protocol]) -> Floats:
+    """At the nominal values. Estimates for different designs share their random numbers."""
+    model, total = problem.model, np.zeros((len(problem.model.parameters),) * 2)
+    for each in design:
+        experiment = space.experiment(each, to_the_end=False)
+        found = estimate_information(model, experiment, problem.estimator, problem.rng("contest"), error=FINE).matrix
+        total += each.copies * shared_part(found, model.is_per_experiment & (space.experiments > 1))
+    return total
+
+
+def compare(
+    problem: SequenceProblem,
+    space: ProtocolSpace,
+    design: list[Protocol],
+    usual: dict[str, list[Protocol]],
+    summary: Appraisal,
+) -> list[str]:
+    """Fill in the summary's baselines and robustness. Returns their names, the best first."""
+    model, belief = problem.model, problem.belief
+    moved = moved_one_at_a_time(model, np.linalg.norm(belief.root, axis=1))
+    fresh = (
+        belief.draws(FRESH_DRAWS * belief.is_averaged, problem.rng("fresh draws")) if belief.is_averaged else moved[:0]
+    )
+    aim = Aim.of(problem, space, np.vstack([model.nominal, moved, fresh]))
+    own, gains = aim.total(design) - aim.base, {}
+    truth = own[0] if model.is_deterministic else true_information(problem, space, design)
+    for name, rival in usual.items():
+        theirs = aim.total(rival) - aim.base
+        ratios, their_truth = equivalent_lengths(aim.criterion, aim.base, own, theirs), theirs[0]
+        if not model.is_deterministic:  # The linearisation says only how the gain changes with the parameters.
+            their_truth = true_information(problem, space, rival)
+            true = equivalent_lengths(
+                problem.criterion, problem.previous_information[None], truth[None], their_truth[None]
+            )[0]
+            ratios = np.r_[
+                true, ratios[1:] * (true / ratios[0] if 0 < true < np.inf and 0 < ratios[0] < np.inf else 1.0)
+            ]
+        shared, average = (
+            np.ix_(~aim.is_own, ~aim.is_own),
+            geometric_mean(ratios[-len(fresh) :]) if len(fresh) else None,
+        )
+        log_det = matrices.log_det(np.nan_to_num(their_truth)[shared] / summary.samples)
+        summary.baselines.append(Baseline(name, log_det, float(ratios[0]), average_efficiency=average))
+        gains[name] = ratios[1 : 1 + len(moved)]
+    summary.baselines.sort(key=lambda each: np.nan_to_num(each.efficiency, nan=np.inf, posinf=1e300))
+    for best in summary.baselines[:1]:
+        summary.robustness = robustness(model, moved, gains[best.name], best.name)
+    return [each.name for each in summary.baselines]
+
+
+def kept(problem: SequenceProblem, space: ProtocolSpace, design: list[Protocol], offsets: Floats) -> Floats:
+    """For each parameter, the least share of the information that is left when it is off by so much."""
+    if not offsets.any():
+        return np.ones_like(offsets)
+    region, thetas, rounded = space.controls.region, fragility.nearby(problem.model, offsets), []
+    for each in design:
+        settings = np.where(
+            region.is_continuous, fragility.rounded(each.settings, region.low, region.high), each.settings
+        )
+        since = space.jumps[np.searchsorted(space.jumps, each.samples.times, side="right") - 1]
+        times = since + fragility.rounded(each.samples.times - since, 0 * since, space.end - since)
+        times = times if space.spec.is_continuous else each.samples.times
+        rounded.append(each._replace(settings=settings, samples=each.samples._replace(times=times)))
+    aim = Aim.of(problem, space, thetas)
+    values = aim.criterion.value(np.concatenate([aim.total(design)[:1], aim.total(rounded)[1:]]))
+    return fragility.shares_kept(values, offsets)
+
+
+def in_order(design: Sequence[Protocol]) -> list[Protocol]:
+    return sorted(design, key=lambda each: [*each.settings, *np.sort(each.samples.times)])
+
+
+def groups(solution: Solution) -> list[Group]:
+    """The protocols as someone would follow them."""
+    (design, search), space = solution, solution.search.aim.space
+    outputs, found = np.array(list(space.spec.outputs)), []
+    for protocol, own in zip(design, windows(search.aim, design, search.grid), strict=True):
+        (firsts, kinds), chosen = protocol.samples.distinct(), protocol.samples
+        samples = [
+            Sample(float(chosen.times[k]), outputs[chosen.measured[k]].tolist(), int(np.sum(kinds == kind)), *own[kind])
+            for kind, k in enumerate(firsts)
+        ]
+        for time, measured in zip(space.listed.tolist(), space.listed_outputs, strict=True):
+            sample = Sample(time, outputs[measured].tolist(), 1)
+            if samples and replace(samples[-1], repeats=1) == sample:
+                sample = replace(sample, repeats=samples.pop().repeats + 1)
+            samples.append(sample)
+        changes = {
+            name: _changes(space, name, protocol.settings[place]) for name, place in space.controls.places.items()
+        }
+        found.append(Group(protocol.copies, changes, sorted(samples, key=lambda each: each.time)))
+    return found
+
+
+def _changes(space: ProtocolSpace, name: str, values: Floats) -> list[Change]:
+    entry, knots = space.spec.inputs[name], space.profiles[name].knots
+    is_shown = np.diff(values, prepend=np.nan) != 0 if entry.between == "held" and not entry.dose else knots == knots
+    pairs = zip(knots[is_shown].tolist(), values[is_shown].tolist(), strict=True)
+    return [Change(time, entry.levels[round(value)] if entry.levels else value + 0.0) for time, value in pairs]

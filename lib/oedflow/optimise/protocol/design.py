@@ -1,0 +1,123 @@
+"""The design of a case as protocols, and the score of experiments that someone else chose for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oedflow.errors import UserError
+from oedflow.estimators import matrices
+from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.protocols import ProtocolSpace
+from oedflow.goals import fragility
+from oedflow.goals.robustness import equivalent_lengths
+from oedflow.model.belief import Belief
+from oedflow.optimise.protocol import appraisal
+from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.bound import efficiency_bound
+from oedflow.optimise.protocol.breaches import breaches
+from oedflow.optimise.protocol.solve import Solution, solve
+from oedflow.optimise.protocol.usual import usual_designs
+from oedflow.optimise.sequence.design import with_assumed_noise
+from oedflow.optimise.sequence.problem import DRAWS, SequenceProblem
+from oedflow.optimise.several import score_several, total_of
+from oedflow.problem import Problem
+from oedflow.results import Appraisal, Baseline, Design, SearchRecord
+
+CORRELATED_DRAWS = 8
+
+
+def prepared(stated: Problem) -> tuple[SequenceProblem, ProtocolSpace, list[str]]:
+    """With any noise that has to be assumed, and a warning of that. Criterion I averages over the whole experiment."""
+    assert stated.protocols
+    space, template = stated.protocols(), stated.template().filled(stated.model.spec)
+    stated, warnings = with_assumed_noise(stated, template)
+    return SequenceProblem.of(stated, template), space, warnings
+
+
+def design_protocols(stated: Problem) -> Design:
+    problem, space, warnings = prepared(stated)
+    problem, solution = _best(problem, space)
+    design, search, model = solution.design, solution.search, problem.model
+    usual = usual_designs(search, design)
+    if not model.is_deterministic:  # The linearisation proposes, and the true information decides.
+
+        def truth(name: str) -> float:
+            total = appraisal.true_information(problem, space, usual.get(name, design)) + problem.previous_information
+            return float(problem.criterion.value(total)) - 0.02 * bool(name)
+
+        if not problem.belief.is_averaged and (winner := max(["", *usual], key=truth)):
+            solution = Solution(design := usual[winner], search)
+            warnings.append(f"The linearisation that steers the search misjudges this model, and {winner} beat it.")
+    experiments = space.labelled(design, lasts_to_the_end(problem, space))
+    summary = score_several(problem, experiments)
+    _refuse_if_undetermined(problem, summary)
+    ranked = appraisal.compare(problem, space, design, usual, summary)
+    summary.search, summary.groups = SearchRecord("protocols"), appraisal.groups(solution)
+    summary.efficiency_bound, summary.bound_is_for_these_inputs = efficiency_bound(search, design) or (None, None)
+    summary.assumed_sd = fragility.assumed_sds(model, problem.belief)
+    shares = appraisal.kept(problem, space, design, problem.belief.guesses)
+    summary.warnings += fragility.warnings(model, problem.belief, shares) + warnings
+    return Design(experiments, summary, space.labelled(usual[ranked[0]], to_the_end=False) if ranked else [])
+
+
+def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appraisal:
+    """Beside the design that the case would get, if it allows one."""
+    problem, space, warnings = prepared(stated)
+    summary = score_several(problem, as_protocols(space, experiments))
+    summary.warnings += warnings + breaches(space, experiments)
+    if (len(experiments) > 1) != (space.experiments > 1) and problem.model.is_per_experiment.any():
+        return summary
+    problem, solution = _best(problem, space)
+    best = appraisal.true_information(problem, space, solution.design)
+    gain = equivalent_lengths(
+        problem.criterion, problem.previous_information[None], total_of(problem, summary)[None], best[None]
+    )
+    shared = np.ix_(*[~solution.search.aim.is_own] * 2)
+    samples = sum(
+        each.copies * int(space.experiment(each, False).measured.any(axis=1).sum()) for each in solution.design
+    )
+    summary.baselines = [Baseline("the case's own design", matrices.log_det(best[shared] / samples), float(gain[0]))]
+    return summary
+
+
+def as_protocols(space: ProtocolSpace, experiments: Sequence[Experiment]) -> list[Experiment]:
+    """They end as the case's own do, whatever the spacing of their rows."""
+    return [replace(each, period=space.period) for each in experiments]
+
+
+def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProblem, Solution]:
+    """With the problem as it was solved, which may allow for more doubt than was stated."""
+    solved: list[Solution] = []
+
+    def design_for(belief: Belief) -> tuple[SequenceProblem, Solution]:
+        own, is_correlated = (
+            replace(problem, belief=belief),
+            not model.is_deterministic or model.disturbances is not None,
+        )
+        count = CORRELATED_DRAWS if is_correlated else DRAWS
+        thetas = belief.draws(count, own.rng("draws")) if belief.is_averaged else model.nominal[None]
+        solved.append(solve(own, Aim.of(own, space, thetas), solved[0] if solved else None))
+        return own, solved[-1]._replace(design=appraisal.in_order(solved[-1].design))
+
+    model = problem.model
+    return fragility.surviving(
+        problem.belief, design_for, lambda found, offsets: appraisal.kept(found[0], space, found[1].design, offsets)
+    )
+
+
+def lasts_to_the_end(problem: Problem, space: ProtocolSpace) -> bool:
+    """Whether anything is asked of an experiment after its last sample."""
+    return problem.has_limits or any(each.last is not None for each in space.constraints.values())
+
+
+def _refuse_if_undetermined(problem: SequenceProblem, summary: Appraisal) -> None:
+    total = total_of(problem, summary) + problem.previous_information
+    if problem.criterion.value(total) == -np.inf:
+        names = list(summary.parameters)[: len(summary.information)]
+        which = np.isin(problem.model.parameters, names)
+        reason = matrices.describe_undetermined(total[np.ix_(which, which)], names)
+        raise UserError(
+            f"cases.{problem.name}: with the best design found, {reason}. Make a parameter a constant, "
+            "measure another output, or allow more samples, experiments or inputs."
+        )
