@@ -105,3 +105,100 @@ outputs:
   y: {mean: b1*x1 + b2*x2 + b3*x3 + b12*x1*x2 + b13*x1*x3 + b23*x2*x3, noise: 0.1}
 """
 SHARES = "inputs: {x1: {range: [0, 1]}, x2: {range: [0, 1]}, x3: {range: [0, 1]}}"
+
+VARIED = {
+    "Epidemic counts, two outbreaks": (
+        """
+        parameters: {beta: 0.9, gamma: 0.25, seen: 0.4}
+        inputs: [seeded]
+        states:
+          S: {rate: -beta*S*I/1000, initial: 1000 - seeded}
+          I: {rate: beta*S*I/1000 - gamma*I, initial: seeded}
+        outputs:
+          cases: {counts: seen*I}
+        """,
+        "{experiments: 2, times: {count: 4, range: [0, 40], gap: 1}, inputs: {seeded: {range: [1, 50], constant: true}}}",
+    ),
+    "Saturable infusion, with `sd`": (
+        """
+        parameters:
+          Vm: {value: 12, sd: 2}
+          Km: {value: 3, sd: 0.6, bounds: [0.5, 10]}
+          V: 10
+          k12: {value: 0.4, sd: 0.08}
+          k21: 0.15
+        inputs: {drip: {dose: blood, duration: 1}}
+        states:
+          blood: {rate: -Vm*blood/(Km*V + blood) - k12*blood + k21*tissue}
+          tissue: {rate: k12*blood - k21*tissue}
+        outputs:
+          conc: {mean: blood/V, noise: 0.05 + 0.1*blood/V}
+        """,
+        "{experiments: 3, times: {count: 4, range: [0, 48]}, inputs: {drip: {levels: [20, 100, 400], at: [0]}}}",
+    ),
+    "Stiffening spring": (
+        """
+        parameters: {k: {value: 9, sd: 0}, c: 0.25, cubic: {value: 2, sd: 0}, offset: 0.1}
+        inputs: [pull]
+        states:
+          x: {rate: v, initial: pull}
+          v: {rate: -k*x - c*v - cubic*x^3}
+        outputs:
+          y: {mean: x + offset, noise: 0.02}
+        """,
+        "{times: {count: 5, range: [0, 20]}, inputs: {pull: {range: [0.1, 1.5], constant: true}}}",
+    ),
+    "Fed batch, with a limit": (
+        """
+        parameters: {mu: 0.4, Ks: 0.8, Y: 0.5, death: 0.02}
+        inputs: [feed]
+        states:
+          X: {rate: mu*S/(Ks + S)*X - death*X - feed*X, initial: 0.5}
+          S: {rate: feed*(20 - S) - mu*S/(Ks + S)*X/Y, initial: 2}
+        outputs:
+          biomass: {mean: X, noise: 0.1}
+          sugar: {mean: S, noise: 0.2}
+        """,
+        """
+        times: {biomass: {count: 3, range: [1, 24]}, sugar: {count: 4, range: [1, 24], gap: 1}}
+        inputs: {feed: {range: [0, 0.25], every: 4}}
+        limits: {S: [-inf, 6]}
+        """,
+    ),
+    "Inhibited enzyme, five wells": (
+        """
+        parameters: {V: 1.2, K: 4, Ki: 0.7, Kp: 9, decay: 0.01}
+        inputs: [substrate, inhibitor]
+        define: {left: substrate - P}
+        states:
+          P: {rate: V*exp(-decay*time)*left/(K*(1 + inhibitor/Ki + P/Kp) + left)}
+        outputs:
+          product: {mean: P, noise: 0.1}
+        """,
+        """
+        experiments: 5
+        criterion: A
+        times: {count: 2, range: [0, 90]}
+        inputs: {substrate: {range: [1, 40], constant: true}, inhibitor: {range: [0, 10], constant: true}}
+        """,
+    ),
+    "Pinene, two of five outputs": (
+        """
+        parameters: {k1: 5.9e-5, k2: 3.0e-5, k3: 2.0e-5, k4: 2.7e-4, k5: 4.0e-5}
+        states:
+          a: {rate: -(k1 + k2)*a, initial: 100}
+          b: {rate: k1*a}
+          c: {rate: k2*a - (k3 + k4)*c + k5*e}
+          d: {rate: k3*c}
+          e: {rate: k4*c - k5*e}
+        outputs:
+          ya: {mean: a, noise: 1}
+          yb: {mean: b, noise: 1}
+          yc: {mean: c, noise: 0.5}
+          yd: {mean: d, noise: 0.5}
+          ye: {mean: e, noise: 1}
+        """,
+        "times: {count: 4, range: [0, 40000], gap: 1000, outputs: 2}",
+    ),
+}
+"""Cases that the search's settings were not chosen on."""

@@ -10,7 +10,7 @@ from oedflow.discrimination.gaps import Rivalry, Weighted
 from oedflow.discrimination.search import separating_protocols, separating_runs
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.goals import fragility
-from oedflow.goals.robustness import geometric_mean, moved_one_at_a_time, robustness
+from oedflow.goals.robustness import add_baseline, by_gain, moved_one_at_a_time
 from oedflow.model.belief import Belief
 from oedflow.optimise.protocol.appraisal import groups
 from oedflow.optimise.protocol.bound import efficiency_bound
@@ -20,7 +20,7 @@ from oedflow.optimise.runs.design import RIVAL, evenly_spaced
 from oedflow.optimise.runs.outlook import response
 from oedflow.optimise.several import score_several
 from oedflow.problem import Problem
-from oedflow.results import Appraisal, Baseline, Design, SearchRecord, Separation, Support
+from oedflow.results import Appraisal, Design, SearchRecord, Separation, Support
 
 DRAWS = 16
 _NEWTON_STEPS = 8
@@ -53,10 +53,10 @@ def design_to_discriminate(stated: Problem) -> Design:
     rivalry.refuse_mimicry(pairs, squares[0], data, "on the best design found")
     summary, usual = _summary(rivalry, found.experiments), found.usual()
     found.describe(summary)
-    ranked = _compare(rivalry, found.belief, found.experiments, usual, summary)
+    _compare(rivalry, found.belief, found.experiments, usual, summary)
     summary.assumed_sd = fragility.assumed_sds(model, found.belief)
     summary.warnings += fragility.warnings(model, found.belief, kept(found, found.belief.guesses)) + warnings
-    return Design(found.experiments, summary, usual[ranked[0]] if ranked else [])
+    return Design(found.experiments, summary, usual[summary.baselines[0].name] if usual else [])
 
 
 def score_discrimination(stated: Problem, experiments: Sequence[Experiment]) -> Appraisal:
@@ -164,24 +164,18 @@ def _compare(
     experiments: list[Experiment],
     usual: dict[str, list[Experiment]],
     summary: Appraisal,
-) -> list[str]:
-    """Fill in the summary's baselines and robustness. Returns their names, the best first."""
-    problem, model, gains = rivalry.problem, rivalry.model, {}
+) -> None:
+    """Fill in the summary's baselines, the best first, and its robustness."""
+    problem, model = rivalry.problem, rivalry.model
     moved = moved_one_at_a_time(model, np.linalg.norm(belief.root, axis=1))
     fresh = belief.draws(2 * DRAWS, problem.rng("fresh draws")) if belief.is_averaged else moved[:0]
     thetas = np.vstack([model.nominal, moved, fresh])
     with np.errstate(all="ignore"):
         target = np.log(_squares(rivalry, thetas, _data(experiments))[1]).mean(axis=1)
-    for name, theirs in usual.items():
-        ratios = _equivalent_lengths(rivalry, thetas, target, _data(theirs))
-        other = score_several(replace(problem, limits={}, final={}), theirs)
-        average = geometric_mean(ratios[-len(fresh) :]) if len(fresh) else None
-        summary.baselines.append(Baseline(name, other.log_det, float(ratios[0]), average_efficiency=average))
-        gains[name] = ratios[1 : 1 + len(moved)]
-    summary.baselines.sort(key=lambda each: np.nan_to_num(each.efficiency, nan=np.inf, posinf=1e300))
-    for best in summary.baselines[:1]:
-        summary.robustness = robustness(model, moved, gains[best.name], best.name)
-    return [each.name for each in summary.baselines]
+    gains = {name: _equivalent_lengths(rivalry, thetas, target, _data(theirs)) for name, theirs in usual.items()}
+    for name in by_gain(gains):
+        log_det = score_several(replace(problem, limits={}, final={}), usual[name]).log_det
+        add_baseline(summary, model, name, log_det, gains[name], moved)
 
 
 @np.errstate(all="ignore")

@@ -1,11 +1,13 @@
 """A design's gain over a rival, and how it holds when one nominal value at a time is wrong."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.goals.criteria import Criterion
 from oedflow.model.model import Model
-from oedflow.results import Robustness
+from oedflow.results import Appraisal, Baseline, Robustness
 
 WRONG_BY = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 """How far each parameter is moved to test the gain, in its sd."""
@@ -44,6 +46,19 @@ def equivalent_lengths(criterion: Criterion, earlier: Floats, design: Floats, ri
 def geometric_mean(gains: Floats) -> float:
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(np.exp(np.log(gains).mean()))
+
+
+def by_gain(gains: Mapping[str, Floats]) -> list[str]:
+    """The rivals, the best first by the gain over each at the nominal values, which come first."""
+    return sorted(gains, key=lambda name: np.nan_to_num(gains[name][0], nan=np.inf, posinf=1e300))
+
+
+def add_baseline(summary: Appraisal, model: Model, name: str, log_det: float, gains: Floats, moved: Floats) -> None:
+    """From the gains at the nominal values, at those `moved`, and at any draws. The first also gives the robustness."""
+    at_moved, at_draws = np.split(gains[1:], [len(moved)])
+    average = geometric_mean(at_draws) if len(at_draws) else None
+    summary.baselines.append(Baseline(name, log_det, float(gains[0]), average_efficiency=average))
+    summary.robustness = summary.robustness or robustness(model, moved, at_moved, name)
 
 
 def robustness(model: Model, thetas: Floats, gains: Floats, rival: str) -> Robustness:

@@ -1,7 +1,7 @@
 """What the search over protocols maximises."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -22,6 +22,7 @@ from oedflow.optimise.sequence.problem import SequenceProblem
 
 NUMBERS_AT_ONCE = 4_000_000
 _FEW_DRAWS = 4
+_REMEMBERED = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Aim:
     is_own: Mask
     """The parameters that each of several experiments has for itself."""
     is_correlated: bool = False
+    _known: dict[tuple[bytes, ...], Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: SequenceProblem, space: ProtocolSpace, thetas: Floats) -> Self:
@@ -98,7 +100,12 @@ class Aim:
 
     def information(self, protocol: Protocol) -> Floats:
         """Of one of its experiments."""
-        return self.informations(protocol.settings[None], protocol.samples)[0]
+        key = tuple(each.tobytes() for each in (self.draws, protocol.settings, *protocol.samples))
+        if key not in self._known:
+            if len(self._known) > _REMEMBERED:
+                self._known.clear()
+            self._known[key] = self.informations(protocol.settings[None], protocol.samples)[0]
+        return self._known[key]
 
     def total(self, design: Sequence[Protocol]) -> Floats:
         """With the base."""

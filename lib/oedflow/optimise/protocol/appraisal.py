@@ -1,32 +1,34 @@
 """The summary of a design of protocols."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from oedflow.arrays import Floats
+from oedflow.errors import ModelFailure
 from oedflow.estimators import matrices
 from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.choice import estimate_information
 from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.goals import fragility
-from oedflow.goals.robustness import equivalent_lengths, geometric_mean, moved_one_at_a_time, robustness
+from oedflow.goals.robustness import add_baseline, by_gain, equivalent_lengths, moved_one_at_a_time
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.solve import Solution
 from oedflow.optimise.protocol.windows import windows
 from oedflow.optimise.sequence.appraisal import FRESH_DRAWS
-from oedflow.optimise.sequence.candidates import FINE
-from oedflow.optimise.sequence.problem import SequenceProblem
-from oedflow.results import Appraisal, Baseline, Change, Group, Sample
+from oedflow.optimise.sequence.problem import ROUGH, SequenceProblem
+from oedflow.optimise.several import total_of
+from oedflow.results import Appraisal, Change, Group, Sample
 
 
 def true_information(problem: SequenceProblem, space: ProtocolSpace, design: Sequence[Protocol]) -> Floats:
-    """At the nominal values. Estimates for different designs share their random numbers."""
+    """At the nominal values, and if it takes Monte Carlo, only roughly."""
     model, total = problem.model, np.zeros((len(problem.model.parameters),) * 2)
     for each in design:
         experiment = space.experiment(each, to_the_end=False)
-        found = estimate_information(model, experiment, problem.estimator, problem.rng("contest"), error=FINE).matrix
+        found = estimate_information(model, experiment, problem.estimator, problem.rng("contest"), error=ROUGH).matrix
         total += each.copies * shared_part(found, model.is_per_experiment & (space.experiments > 1))
     return total
 
@@ -37,38 +39,28 @@ def compare(
     design: list[Protocol],
     usual: dict[str, list[Protocol]],
     summary: Appraisal,
-) -> list[str]:
-    """Fill in the summary's baselines and robustness. Returns their names, the best first."""
+) -> None:
+    """Fill in the summary's baselines, the best first, and its robustness.
+
+    With noise on the states, the gain over the best is the true one, and the linearisation gives the others from that.
+    """
     model, belief = problem.model, problem.belief
     moved = moved_one_at_a_time(model, np.linalg.norm(belief.root, axis=1))
-    fresh = (
-        belief.draws(FRESH_DRAWS * belief.is_averaged, problem.rng("fresh draws")) if belief.is_averaged else moved[:0]
-    )
+    fresh = belief.draws(FRESH_DRAWS, problem.rng("fresh draws")) if belief.is_averaged else moved[:0]
     aim = Aim.of(problem, space, np.vstack([model.nominal, moved, fresh]))
-    own, gains = aim.total(design) - aim.base, {}
-    truth = own[0] if model.is_deterministic else true_information(problem, space, design)
-    for name, rival in usual.items():
-        theirs = aim.total(rival) - aim.base
-        ratios, their_truth = equivalent_lengths(aim.criterion, aim.base, own, theirs), theirs[0]
-        if not model.is_deterministic:  # The linearisation says only how the gain changes with the parameters.
-            their_truth = true_information(problem, space, rival)
-            true = equivalent_lengths(
-                problem.criterion, problem.previous_information[None], truth[None], their_truth[None]
-            )[0]
-            ratios = np.r_[
-                true, ratios[1:] * (true / ratios[0] if 0 < true < np.inf and 0 < ratios[0] < np.inf else 1.0)
-            ]
-        shared, average = (
-            np.ix_(~aim.is_own, ~aim.is_own),
-            geometric_mean(ratios[-len(fresh) :]) if len(fresh) else None,
-        )
-        log_det = matrices.log_det(np.nan_to_num(their_truth)[shared] / summary.samples)
-        summary.baselines.append(Baseline(name, log_det, float(ratios[0]), average_efficiency=average))
-        gains[name] = ratios[1 : 1 + len(moved)]
-    summary.baselines.sort(key=lambda each: np.nan_to_num(each.efficiency, nan=np.inf, posinf=1e300))
-    for best in summary.baselines[:1]:
-        summary.robustness = robustness(model, moved, gains[best.name], best.name)
-    return [each.name for each in summary.baselines]
+    own, totals = aim.total(design) - aim.base, {name: aim.total(each) - aim.base for name, each in usual.items()}
+    gains = {name: equivalent_lengths(aim.criterion, aim.base, own, theirs) for name, theirs in totals.items()}
+    ranked, correction = by_gain(gains), 1.0
+    if ranked and not model.is_deterministic:
+        with suppress(ModelFailure):
+            truths = total_of(problem, summary)[None], true_information(problem, space, usual[ranked[0]])[None]
+            ratio = (
+                equivalent_lengths(problem.criterion, problem.previous_information[None], *truths) / gains[ranked[0]][0]
+            )
+            correction = float(ratio[0]) if 0 < ratio[0] < np.inf else 1.0
+    for name in ranked:
+        log_det = matrices.log_det(np.nan_to_num(totals[name][0])[np.ix_(~aim.is_own, ~aim.is_own)] / summary.samples)
+        add_baseline(summary, model, name, log_det, correction * gains[name], moved)
 
 
 def kept(problem: SequenceProblem, space: ProtocolSpace, design: list[Protocol], offsets: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from oedflow.errors import UserError
 from oedflow.estimators import matrices
 from oedflow.experiment.experiment import Experiment
-from oedflow.experiment.protocols import ProtocolSpace
+from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.goals import fragility
 from oedflow.goals.robustness import equivalent_lengths
 from oedflow.model.belief import Belief
@@ -19,7 +19,7 @@ from oedflow.optimise.protocol.breaches import breaches
 from oedflow.optimise.protocol.solve import Solution, solve
 from oedflow.optimise.protocol.usual import usual_designs
 from oedflow.optimise.sequence.design import with_assumed_noise
-from oedflow.optimise.sequence.problem import DRAWS, SequenceProblem
+from oedflow.optimise.sequence.problem import DRAWS, ROUGH, SequenceProblem
 from oedflow.optimise.several import score_several, total_of
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Baseline, Design, SearchRecord
@@ -38,27 +38,26 @@ def prepared(stated: Problem) -> tuple[SequenceProblem, ProtocolSpace, list[str]
 def design_protocols(stated: Problem) -> Design:
     problem, space, warnings = prepared(stated)
     problem, solution = _best(problem, space)
-    design, search, model = solution.design, solution.search, problem.model
-    usual = usual_designs(search, design)
-    if not model.is_deterministic:  # The linearisation proposes, and the true information decides.
+    search, model, usual = solution.search, problem.model, usual_designs(solution.search, solution.design)
 
-        def truth(name: str) -> float:
-            total = appraisal.true_information(problem, space, usual.get(name, design)) + problem.previous_information
-            return float(problem.criterion.value(total)) - 0.02 * bool(name)
+    def appraised(design: list[Protocol]) -> tuple[list[Protocol], list[Experiment], Appraisal]:
+        experiments = space.labelled(design, lasts_to_the_end(problem, space))
+        _refuse_if_undetermined(problem, summary := score_several(problem, experiments))
+        appraisal.compare(problem, space, design, usual, summary)
+        return design, experiments, summary
 
-        if not problem.belief.is_averaged and (winner := max(["", *usual], key=truth)):
-            solution = Solution(design := usual[winner], search)
-            warnings.append(f"The linearisation that steers the search misjudges this model, and {winner} beat it.")
-    experiments = space.labelled(design, lasts_to_the_end(problem, space))
-    summary = score_several(problem, experiments)
-    _refuse_if_undetermined(problem, summary)
-    ranked = appraisal.compare(problem, space, design, usual, summary)
-    summary.search, summary.groups = SearchRecord("protocols"), appraisal.groups(solution)
+    design, experiments, summary = appraised(solution.design)
+    for best in summary.baselines[:1]:  # The linearisation proposes, and the true information decides.
+        if not model.is_deterministic and (best.average_efficiency or best.efficiency) < 1 - ROUGH:
+            design, experiments, summary = appraised(usual[best.name])
+            warnings.append(f"The linearisation that steers the search misjudges this model, and {best.name} beat it.")
+    summary.search, summary.groups = SearchRecord("protocols"), appraisal.groups(Solution(design, search))
     summary.efficiency_bound, summary.bound_is_for_these_inputs = efficiency_bound(search, design) or (None, None)
     summary.assumed_sd = fragility.assumed_sds(model, problem.belief)
     shares = appraisal.kept(problem, space, design, problem.belief.guesses)
     summary.warnings += fragility.warnings(model, problem.belief, shares) + warnings
-    return Design(experiments, summary, space.labelled(usual[ranked[0]], to_the_end=False) if ranked else [])
+    baseline = space.labelled(usual[summary.baselines[0].name], lasts_to_the_end(problem, space)) if usual else []
+    return Design(experiments, summary, baseline)
 
 
 def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appraisal:

@@ -12,16 +12,15 @@ from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.grid import Options
 from oedflow.optimise.protocol.guard import Guard
 
-GAIN = 1e-7
+GAIN = 1e-6
 """The least change of the criterion that counts."""
-_BULK_GAIN = 1e-4
 _SWEEPS = 30
 _TRIED_LEVELS = 8
 _COMBINED = 24
 
 
 def exchange_times(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats, rng: np.random.Generator) -> Protocol:
-    """Fedorov's exchange: take each sample out in turn, and put the best candidate in. Replicates first move in bulk."""
+    """Fedorov's exchange: take each sample out in turn, and put the best one in. Replicates first move in bulk."""
     space, samples = aim.space, protocol.samples.take(np.arange(len(protocol.samples.times)))
     if not space.series:
         return protocol
@@ -31,8 +30,8 @@ def exchange_times(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats, rng
     def worth(information: Floats) -> Floats:
         return aim.value(rest + protocol.copies * aim.shared(information[:, 0]))
 
-    value, bulk = worth(forecast.totals(space.picks(rows, samples)))[0], np.bincount(samples.distinct()[1]).max()
-    for _ in range(_SWEEPS + 4 * int(bulk).bit_length()):
+    value, bulk = worth(forecast.totals(space.picks(rows, samples)))[0], int(np.bincount(samples.distinct()[1]).max())
+    for _ in range(_SWEEPS + 4 * bulk.bit_length()):
         before, (firsts, kinds) = value, samples.distinct()
         for kind in rng.permutation(len(firsts)):
             moved, series = np.flatnonzero(kinds == kind)[:bulk], int(samples.series[firsts[kind]])
@@ -49,7 +48,7 @@ def exchange_times(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats, rng
             if values.max() > value + GAIN:
                 best, value = free[values.argmax()], -np.inf if is_lost else values.max()
                 samples.times[moved], samples.measured[moved] = own.times[best], own.measured[best]
-        if value <= before + (GAIN if bulk == 1 else _BULK_GAIN):
+        if value <= before + GAIN * (10 if bulk == 1 else 300):
             if bulk == 1:
                 break
             bulk = max(bulk // 3, 1)

@@ -1,4 +1,4 @@
-"""What people do now: space their samples evenly or logarithmically, and vary their settings in a factorial."""
+"""What people do now: even or logarithmic spacing of samples, a factorial of the constants, and steps or a PRBS."""
 
 import numpy as np
 
@@ -6,10 +6,12 @@ from oedflow.arrays import Floats, Integers
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
 from oedflow.experiment.region import Region
+from oedflow.experiment.signals import SHAPE_SETTINGS, SIGNALS
 from oedflow.optimise.protocol.search import Search
 from oedflow.optimise.runs.design import farthest_points
 
 _DECADES = (1, 2, 3)
+_FEWEST_STEPS, _TUNED = 6, 64
 _MOST_POINTS, _MOST_PROTOCOLS = 2000, 32
 
 
@@ -32,11 +34,35 @@ def usual_designs(search: Search, design: list[Protocol]) -> dict[str, list[Prot
         for runs in (_factorials(search) if space.controls.has_choice else ())
         for samples in spacings
     ]
-    if factorials:
-        found["factorial" if min(space.experiments, space.groups) > 1 else "the best constant inputs"] = best(
-            factorials
-        )
+    is_several = min(space.experiments, space.groups) > 1
+    if factorials and (is_several or not np.array_equal(factorials[0][0].settings, design[0].settings)):
+        found["factorial" if is_several else "the best constant inputs"] = best(factorials)
+    if max((place.stop - place.start for place in space.controls.places.values()), default=0) >= _FEWEST_STEPS:
+        for name in ("steps", "PRBS"):
+            if (settings := _best_of(search, _signals(search, name))) is not None:
+                found[name] = best([[Protocol(settings, samples, space.experiments)] for samples in spacings])
     return found
+
+
+def _best_of(search: Search, settings: Floats) -> Floats | None:
+    """Of those that are admissible, for every experiment alike."""
+    aim = search.aim.rough
+    if not len(settings := settings[search.guard.admits(settings)]):
+        return None
+    values = aim.value(aim.base + aim.space.experiments * aim.informations(settings, aim.space.even_samples))
+    return np.asarray(settings[values.argmax()])
+
+
+def _signals(search: Search, name: str) -> Floats:
+    """Of any timing, half of them over the inputs' whole ranges."""
+    controls, rng = search.aim.space.controls, search.rng
+    settings = np.empty((_TUNED, controls.size))
+    for position, (key, place) in enumerate(controls.places.items()):
+        (low, high), ends = controls.usual(key), np.sort(rng.random((2, _TUNED)), axis=0)
+        ends[:, ::2] = [[0], [1]]
+        unit = SIGNALS[name](rng.random((SHAPE_SETTINGS, _TUNED)), place.stop - place.start, position)
+        settings[:, place] = (low + (high - low) * (ends[0] + (ends[1] - ends[0]) * unit)).T
+    return controls.nearest(settings)
 
 
 def _logarithmic(space: ProtocolSpace, decades: int) -> Samples:
@@ -56,9 +82,7 @@ def _factorials(search: Search) -> list[tuple[Floats, Integers]]:
         if not len(settings := settings[search.guard.admits(settings)]):
             continue
         if distinct == 1:
-            aim = search.aim.rough
-            values = aim.value(aim.base + space.experiments * aim.informations(settings, space.even_samples))
-            settings = settings[[values.argmax()]]
+            settings = np.array([_best_of(search, settings)])
         elif len(settings) > distinct:
             if levels == 5 and found:
                 continue
