@@ -15,7 +15,7 @@ ERROR = 0.01
 def run():
     model, rng = model_of(QUADRATIC), np.random.default_rng(0)
     experiment = experiment_of(model, white(1000))
-    peer = run_peer("particles_smoother.py", ["particles==0.4"])
+    peer = run_peer("particles_smoother.py", ["particles==0.4"], python="3.12")
     ours = seconds(lambda: estimator6(model, experiment, FfbsiEstimator(method="ffbsi"), rng), repeats=21)
     yield Row("Algorithms 1 and 2", ours, "particles, rejection", peer["reject"], 12)
     yield Row("Algorithms 1 and 2", ours, "particles, MCMC smoother", peer["mcmc"], 2)

@@ -61,7 +61,7 @@ def starting_design(name):
         log_det = np.linalg.slogdet(np.average(matrices, axis=0, weights=result["weights"]))[1]
         return np.exp((log_det - summary["log_det"]) / len(model.parameters))
 
-    fastest = min(run_peer("pydex_design.py", PYDEX, name), key=lambda result: result["seconds"])
+    fastest = min(run_peer("pydex_design.py", PYDEX, name, python="3.14"), key=lambda result: result["seconds"])
     note = f"theirs, on {len(fastest['points'])} candidates, is {efficiency(fastest):.1%} as efficient"
     peer = f"pydex with {fastest['solver']}"
     return Row(f"Starting design, {name}", ours, peer, fastest["seconds"], 5, note, efficiency(fastest) <= 1)

@@ -46,20 +46,25 @@ def seconds(function, repeats=5, warm_up=True):
     return statistics.median(times)
 
 
-def peer_python(*requirements):
+def peer_python(requirements, version):
     """The interpreter of an environment that holds `requirements` alone. It is made on first use."""
-    name = hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:12]
-    folder = user_cache_path("oedflow-peers") / name
+    name = hashlib.sha256(" ".join([version, *requirements]).encode()).hexdigest()[:12]
+    folder, uv = user_cache_path("oedflow-peers") / name, Path(sys.executable).with_name("uv")
     python, installed = folder / "bin/python", folder / "installed"
     if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", version, folder], check=True)
+        subprocess.run(
+            [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *requirements], check=True
+        )
         installed.touch()
     return python
 
 
-def run_peer(script, requirements, *arguments):
-    """Run `peers/SCRIPT` in its own environment, on our core, and return the JSON on its last line."""
-    command = [peer_python(*requirements), PEERS / script, *map(str, arguments)]
+def run_peer(script, requirements, *arguments, python=sys.executable):
+    """Run `peers/SCRIPT` in its own environment, on our core, and return the JSON on its last line.
+
+    A peer that does not install on our Python names the version that it needs.
+    """
+    command = [peer_python(requirements, python), PEERS / script, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])

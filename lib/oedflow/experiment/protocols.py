@@ -117,7 +117,7 @@ class ProtocolSpace:
         return int(self.listed_outputs.sum() + sum(each.size * each.options[0].sum() for each in self.series))
 
     def rows(self, *times: Floats) -> Floats:
-        return np.unique(np.concatenate([self.skeleton, *times]))
+        return np.unique(np.concatenate([self.skeleton, *times])) if any(map(len, times)) else self.skeleton
 
     def picks(self, rows: Floats, samples: Samples, times: Floats | None = None) -> Integers:
         """All that an experiment measures, with shape (sets, picks), for each set of `times` or the samples' own."""

@@ -106,13 +106,12 @@ def noise_free_laws(setup: Setup, tolerance: float) -> Floats:
     return Predictor([setup], tolerance)(setup.theta[None, None])[:, 0]
 
 
-def laws_of_inputs(model: Model, scheduler: Scheduler, thetas: Floats, batch: Floats, tolerance: float) -> Floats:
+def laws_of_inputs(
+    model: Model, functions: Functions, state: Filter, scheduler: Scheduler, thetas: Floats, batch: Floats
+) -> Floats:
     """The same for each of `thetas` and of the inputs (rows, inputs, candidates), along two axes after the first."""
-    count, shape, functions = batch.shape[2], (len(batch), len(model.outputs)), model.functions(tolerance)
-    out, state = (
-        np.empty((2, len(thetas) * count, *shape, 1 + thetas.shape[1])),
-        new_filter(functions, thetas[0], False),
-    )
+    count, shape = batch.shape[2], (len(batch), len(model.outputs))
+    out = np.empty((2, len(thetas) * count, *shape, 1 + thetas.shape[1]))
     for schedule, members in scheduler.groups(model.shifts(thetas)):
         drive = np.empty((count, len(schedule), functions.channels))
         drive[..., : schedule.driven] = schedule.drives(batch).transpose(2, 0, 1)

@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
+from oedflow.engine.lanes import Functions
+from oedflow.estimators.extended.filter import Filter, new_filter
 from oedflow.estimators.extended.prediction import laws_of_inputs
 from oedflow.estimators.independent import information_roots
 from oedflow.experiment.events import UNDIVIDED
@@ -80,12 +82,16 @@ class Responder:
         self._schedulers[key] = known or Scheduler(self.model, experiment, UNDIVIDED, any_inputs=True)
         if len(self._schedulers) > _REMEMBERED:
             del self._schedulers[next(iter(self._schedulers))]
-        laws = laws_of_inputs(self.model, self._schedulers[key], thetas, batch, TOLERANCE)
+        laws = laws_of_inputs(self.model, *self._memory, self._schedulers[key], thetas, batch)
         return Response.of(laws.reshape(2, -1, *laws.shape[3:]))
 
     def forecast(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Additive:
         roots = information_roots(self(thetas, experiment, batch), self.model.spec.output_noise_varies)
         return of_roots(roots, len(thetas), len(self.model.outputs))
+
+    @cached_property
+    def _memory(self) -> tuple[Functions, Filter]:
+        return (functions := self.model.functions(TOLERANCE)), new_filter(functions, self.model.nominal, noisy=False)
 
 
 def of_roots(roots: Floats, draws: int, outputs: int) -> Additive:

@@ -12,6 +12,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol, Samples
 from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.breeding import bred
 from oedflow.optimise.protocol.exchange import exchange_settings, exchange_times
 from oedflow.optimise.protocol.grid import Options, candidate_times
 from oedflow.optimise.protocol.guard import Guard
@@ -55,9 +56,11 @@ class Search:
     def best(self, effort: float, starts: Sequence[list[Protocol]] = ()) -> Found:
         """Beside its own starts, it improves these."""
         found, space = [self.improved(each) for each in starts], self.aim.space
-        agreeing = math.ceil(effort * (AGREEING + (space.controls.size > 2 or space.experiments > 1)))
+        agreeing = math.ceil(
+            effort * (AGREEING + (space.experiments > 1 or bool(space.series and space.controls.has_choice)))
+        )
         for start in range(math.ceil(effort * STARTS)):
-            found.append(self._regrouped(self.improved(self._built(start))))
+            found.append(self._regrouped(self.improved(self._bred(self._built(start)))))
             values = np.array([each.value for each in found])
             if values.max() > -np.inf and np.sum(values > values.max() - SAME) >= agreeing:
                 break
@@ -108,6 +111,13 @@ class Search:
             design.append(self._newcomer(total, copies, rank))
             total = total + copies * np.nan_to_num(self.aim.information(design[-1]))
         return design
+
+    def _bred(self, design: list[Protocol]) -> list[Protocol]:
+        """If it is one protocol with several settings: with the best that can be bred for its samples."""
+        if len(design) > 1 or self.aim.space.controls.size <= 2:
+            return design
+        pool = np.vstack([design[0].settings, self.pool])
+        return [design[0]._replace(settings=bred(self.aim.rough, self.guard, pool, design[0].samples, self.rng))]
 
     def _newcomer(self, rest: Floats, copies: int, rank: int) -> Protocol:
         settings = self.pool[np.argsort(-self._screened(rest, copies), kind="stable")[min(rank, len(self.pool) - 1)]]
