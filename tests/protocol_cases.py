@@ -117,7 +117,11 @@ VARIED = {
         outputs:
           cases: {counts: seen*I}
         """,
-        "{experiments: 2, times: {count: 4, range: [0, 40], gap: 1}, inputs: {seeded: {range: [1, 50], constant: true}}}",
+        """
+        experiments: 2
+        times: {count: 4, range: [0, 40], gap: 1}
+        inputs: {seeded: {range: [1, 50], constant: true}}
+        """,
     ),
     "Saturable infusion, with `sd`": (
         """

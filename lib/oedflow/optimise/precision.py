@@ -14,7 +14,6 @@ from oedflow.results import Design, Effort
 
 SEQUENCE_RESOLUTION = 0.01
 """Two searches for an input sequence differ by more than this share of its length would make."""
-_CURVE = 6
 
 
 def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> Design:
@@ -43,7 +42,7 @@ def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> De
         size, width = min(max(math.ceil(guess), low + 1), high - 1), high - low
         low, high = (low, size) if shortfall(size) <= 1 else (size, high)
         is_stalled = not is_stalled and high - low > width / 2 and (bool(low) or size < guess)
-    for size in np.geomspace(max(high // 2, 1), most, 0 if is_sequence else _CURVE).round().astype(int).tolist():
+    for size in () if is_sequence else (round(math.sqrt(high * most)), max(high // 2, 1)):  # For the curve.
         shortfall(size)
     sizes = sorted(designs)
     curves = dict(zip(targets, np.array([errors[size] for size in sizes]).T.tolist(), strict=True))

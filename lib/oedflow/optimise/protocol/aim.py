@@ -72,8 +72,11 @@ class Aim:
 
     @cached_property
     def rough(self) -> Self:
-        """With a few of the draws."""
-        return replace(self, **{key: getattr(self, key)[:_FEW_DRAWS] for key in ("draws", "criteria", "base")})
+        return self.with_draws(_FEW_DRAWS)
+
+    def with_draws(self, count: int) -> Self:
+        """With only the first so many."""
+        return replace(self, draws=self.draws[:count], criteria=self.criteria[:count], base=self.base[:count])
 
     def forecast(self, rows: Floats, settings: Floats) -> Forecast:
         """For a batch of settings."""

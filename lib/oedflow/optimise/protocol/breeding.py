@@ -1,7 +1,7 @@
 """Improving many settings side by side, by random changes.
 
-Profiles have many local optima, which differ in where a pulse or a switch lies. One forecast rates a hundred settings in
-the time of a few, so this sorts the optima out before any is polished.
+Profiles have many local optima, which differ in where a pulse or a switch lies. One forecast rates a hundred settings
+in the time of a few, so this sorts the optima out before any is polished.
 """
 
 import numpy as np

@@ -23,6 +23,7 @@ RIDGE = 1e-10
 POOL = 128
 STARTS, AGREEING = 8, 2
 """At effort 1 it starts so many times at most, and stops once so many starts have reached the best value."""
+FIRST_DRAWS = 6
 SAME = 1e-4
 _CYCLES = 8
 _PROMISING = 0.03
@@ -47,24 +48,27 @@ class Search:
 
     @classmethod
     def of(cls, aim: Aim, guard: Guard, pool: Floats, rng: np.random.Generator) -> Self:
-        grid = candidate_times(replace(aim, draws=aim.draws[:1]) if aim.is_correlated else aim.rough, pool[:8])
+        grid = candidate_times(aim.with_draws(1) if aim.is_correlated else aim.rough, pool[:8])
         sizes = np.diagonal(aim.rough.informations(pool[:16], aim.space.even_samples), axis1=-2, axis2=-1)
         typical = np.ma.median(np.ma.masked_less_equal(np.ma.masked_invalid(sizes), 0), axis=(0, 1)).filled(1.0)
         ridged = replace(aim, base=aim.base + RIDGE * aim.space.experiments * np.diag(typical))
         return cls(ridged, guard, pool[: max(16, 4 * aim.rough.most_at_once(grid))], grid, rng)
 
     def best(self, effort: float, starts: Sequence[list[Protocol]] = ()) -> Found:
-        """Beside its own starts, it improves these."""
-        found, space = [self.improved(each) for each in starts], self.aim.space
-        agreeing = math.ceil(
-            effort * (AGREEING + (space.experiments > 1 or bool(space.series and space.controls.has_choice)))
-        )
+        """Beside its own starts, it improves these. Its own are made for a few of the draws, and then judged by all."""
+        aim, space, found = self.aim, self.aim.space, list[Found]()
+        is_hard = space.experiments > 1 or bool(space.series and space.controls.has_choice)
+        quick = replace(self, aim=aim.with_draws(math.ceil(max(effort, 1) * FIRST_DRAWS)))
         for start in range(math.ceil(effort * STARTS)):
-            found.append(self._regrouped(self.improved(self._bred(self._built(start)))))
+            found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
-            if values.max() > -np.inf and np.sum(values > values.max() - SAME) >= agreeing:
+            if values.max() > -np.inf and np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard):
                 break
-        return max(found, key=lambda each: each.value)
+        if found and len(quick.aim.draws) < len(aim.draws):
+            distinct = {round(each.value, 3): self.judged(each.design) for each in found}.values()
+            found = [self.improved(each.design) for each in sorted(distinct, key=lambda each: -each.value)[:2]]
+            found = [self._regrouped(max(found, key=lambda each: each.value))]
+        return max([*map(self.improved, starts), *found], key=lambda each: each.value)
 
     def improved(self, design: Sequence[Protocol], tolerance: float = ROUGHLY, rest: Floats | None = None) -> Found:
         """Until neither a leap nor a small step gains anything. `rest` is any information beside the design's."""
@@ -95,9 +99,9 @@ class Search:
     def finished(self, design: list[Protocol]) -> Found:
         """To the last digits that matter, and without those that do not."""
         found = self.improved(design, FULLY)
-        for digits in (4, 6, 8):
+        for digits in (5, 7, 9):
             short = self.judged([self._rounded(each, digits) for each in found.design])
-            if short.value > found.value - 1e-9:
+            if short.value > found.value - ROUGHLY:
                 return short
         return found
 
