@@ -13,11 +13,14 @@ MINIATURE = {"samples": 24, "search": {"effort": 0.02}, "estimator": {"error": 0
 @pytest.mark.parametrize(("name", "case"), CASES)
 def test_an_example_is_designed_within_its_constraints(name, case):
     content, job = api.example(name).model_dump(exclude_unset=True), api.example(name).job(case)
-    if job.model.states:
+    if job.case.times:
+        content["cases"][case] |= {"search": {"effort": 0.1}, "simulations": 20, "precision": None}
+        content["cases"][case]["experiments"] = min(job.case.experiments, 2)
+    elif job.model.states:
         content["cases"][case] |= MINIATURE
-    result = api.design(content, case, evidence=bool(job.model.states))
+    result = api.design(content, case, evidence=True)
     for column, spec in job.case.inputs.items():
-        values = result.design[column].to_numpy()
+        values = result.design[column][result.design.time.isin(spec.at) if spec.at else slice(None)].to_numpy()
         assert spec.levels is None or set(values) <= set(spec.levels)
         assert spec.range is None or spec.range[0] <= values.min() <= values.max() <= spec.range[1]
         assert np.mean(values**2) <= (spec.power or np.inf)

@@ -141,7 +141,8 @@ def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
 
 def _propose_experiment(problem: Problem, given: int) -> Answer:
     """Optimal on average over the estimate's uncertainty, after all the records. So many were `given` as data."""
-    problem.template()  # A case that cannot be designed is refused before the fit.
+    if problem.model.states or not problem.rivals:
+        problem.template()  # A case that cannot be designed is refused before the fit.
     if not problem.records:
         found = design(problem)
         found.summary.warnings.insert(0, "There are no measurements yet, so this is the design at the nominal values.")

@@ -10,12 +10,14 @@ from oedflow.io.examples import example_names
 from oedflow.report.tables import as_markdown
 
 MINUTE = 60
-HEADER = ["Example", "Samples", "D-efficiency", "Best usual signal", "Limits kept", "Time"]
+HEADER = ["Example", "Samples", "Efficiency", "Best usual choice", "Limits kept", "Time"]
 
 
 def compile_for(name):
     content = api.example(name).model_dump(exclude_unset=True)
-    if content["models"][content["cases"][name]["model"]].get("states"):
+    if "times" in content["cases"][name]:
+        content["cases"][name] |= {"search": {"effort": 0.01}, "precision": None}
+    elif content["models"][content["cases"][name]["model"]].get("states"):
         content["cases"][name] |= {"samples": 24, "search": {"effort": 0.01}, "estimator": {"error": 0.05}}
     api.design(content, name)
 

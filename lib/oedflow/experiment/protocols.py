@@ -26,6 +26,10 @@ class Series(NamedTuple):
     options: Mask
     """Shape (options, outputs): what a sample may measure."""
 
+    @property
+    def is_on_clock(self) -> bool:
+        return not np.diff(self.windows).any()
+
     def window_of(self, times: Floats) -> Floats:
         """For each time, the last window that has opened by then."""
         return self.windows[(np.searchsorted(self.windows[:, 0], times, side="right") - 1).clip(min=0)]

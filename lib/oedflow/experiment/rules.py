@@ -94,14 +94,24 @@ def limit_rules(
         yield Rule(f"limits.{name}", partial(_excess_of_output, model, extremes, j, low, high, size))
 
 
-def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relation]) -> Iterator[Rule]:
-    """On the model's inputs, of which `typical` (points, inputs) are some."""
+def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relation]) -> list[Rule]:
+    """On the model's inputs, of which `typical` (points, inputs) are some. Two opposite inequalities are an equality."""
+    rules: list[Rule] = []
     for relation in relations:
         formula = Formulas(spec, [relation.excess], spec.input_names)
         values = np.abs(formula(typical))
         size = float(np.mean(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
         excess = partial(_excess_of_formula, formula, size or 1.0)
-        yield Rule(f"require: '{relation.text}'", excess, ROUNDING, relation.is_equality)
+        opposites = [
+            k
+            for k, each in enumerate(rules)
+            if size and np.allclose(each.excess(typical), -excess(typical), 0, ROUNDING)
+        ]
+        for k in opposites:
+            rules[k] = rules[k]._replace(is_equality=True)
+        if not opposites:
+            rules.append(Rule(f"require: '{relation.text}'", excess, ROUNDING, relation.is_equality))
+    return rules
 
 
 @np.errstate(invalid="ignore")

@@ -11,8 +11,6 @@ from oedflow.schema import Count, Interval, Misplaced, Name, Number, Positive, S
 
 MAX_SAMPLES = 100_000
 MAX_CHOSEN = 1000
-MAX_CORRELATED = 100
-"""Measurements in an experiment whose times are chosen, if its states are noisy."""
 MAX_TICKS = 10_000
 """Candidate times on a clock."""
 SLACK = 1e-9
@@ -79,8 +77,8 @@ def _is_spec(content: Any) -> bool:
     """An output may be named `count` too, but its times are a list or a mapping."""
     if not isinstance(content, dict):
         return isinstance(content, TimesSpec)
-    scalars = {key for key, value in content.items() if not isinstance(value, list | dict)}
-    return content.keys() == {"range"} or not scalars.isdisjoint(TimesSpec.model_fields)
+    has_scalar = not all(isinstance(value, list | dict) for value in content.values())
+    return content.keys() == {"range"} or (has_scalar and not content.keys().isdisjoint(TimesSpec.model_fields))
 
 
 def _entry(content: Any) -> Any:

@@ -173,7 +173,8 @@ def _simulate(
                         outputs[SD, runs[lane], row, j] = seen[VALUE, SD, j, lane]
             call(model.transition, frame, move, lanes)
             _kick(move, stream, kicks, frame, lanes)
-            _widen(found, steps.times[step], steps.times[step + 1], extremes, runs, steps.intervals[step])
+            if steps.times[step + 1] > steps.times[0]:  # An experiment begins after the doses at its start.
+                _widen(found, steps.times[step], steps.times[step + 1], extremes, runs, steps.intervals[step])
 
 
 @inline

@@ -76,9 +76,7 @@ def gather_evidence(stated: Problem, design: Design, fits: bool) -> Design:
         for experiment in distinct_plans(design.experiments)[0][:MOST_DRAWN]:
             drawn = experiment.filled(model.spec)
             details.responses.append(Prospect(drawn.times, response(problem, drawn)))
-    # Without states, a noise of 1 in place of the true one may be vast or nothing.
-    has_noise = model.states or model.noise_is_estimated or not model.spec.unknown_noises
-    if not (fits and has_noise) or problem.rivals:
+    if not fits or problem.rivals:
         return design._replace(details=details)
     checks, warnings = {}, list(summary.warnings)
     for role, experiments in (("design", design.experiments), ("baseline", design.baseline)):
@@ -91,10 +89,10 @@ def gather_evidence(stated: Problem, design: Design, fits: bool) -> Design:
             warnings += [f"The design was not checked by simulated fits. {failure}"] * (role == "design")
             continue
         checks[role] = replace(scatter.check(), name=summary.baselines[0].name if role == "baseline" else None)
-        covariance = matrices.generalised_inverse(scatter.information)
-        details.fits[role] = Cloud(covariance, scatter.estimates)
+        details.fits[role] = Cloud(matrices.generalised_inverse(scatter.information), scatter.estimates)
     if "design" in checks and not checks["design"].holds:
-        warnings.append(_disagreement(checks["design"]))
+        is_assumed = bool(model.spec.unknown_noises) and not model.noise_is_estimated
+        warnings.append(_disagreement(checks["design"], is_assumed))
     summary = replace(summary, warnings=warnings, evidence=SimulatedFits(problem.simulations, **checks))
     return design._replace(summary=summary, details=details)
 
@@ -129,11 +127,12 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
     return Scatter(names, model.nominal[checked], total, estimates, count - len(estimates))
 
 
-def _disagreement(check: ScatterCheck) -> str:
+def _disagreement(check: ScatterCheck, is_noise_assumed: bool) -> str:
     narrowest, widest = check.spread_range
     failed = f", and {check.failed} fits failed" if check.failed else ""
     return (
-        f"The predicted errors do not hold: simulated fits scatter {check.spread_ratio.value:.3g} times as "
-        f"widely overall, and {narrowest:.3g} to {widest:.3g} times depending on the direction; "
+        f"The predicted errors do not hold{' at the assumed noise' * is_noise_assumed}: simulated fits scatter "
+        f"{check.spread_ratio.value:.3g} times as widely overall, and {narrowest:.3g} to {widest:.3g} times depending "
+        "on the direction; "
         f"{check.coverage:.0%} of them lie in the predicted 95% ellipse{failed}. Trust the simulated errors."
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from oedflow.experiment.sampling import MAX_CHOSEN, MAX_CORRELATED, MAX_SAMPLES, TimesSpec, ticks
+from oedflow.experiment.sampling import MAX_CHOSEN, MAX_SAMPLES, TimesSpec, ticks
 from oedflow.formulas.definition import ModelSpec
 from oedflow.schema import Misplaced
 
@@ -190,14 +190,6 @@ class Outline:
                 f"with '{reason}', up to {MAX_SETTINGS:,} values are chosen for one experiment, and these are "
                 f"{self._settings:,}. Let them change less often, by 'every' or 'hold'",
                 "inputs",
-            )
-        count = sum((entry.count or 0) * (entry.outputs or len(outputs)) for outputs, entry in self.chosen)
-        count += sum(len(outputs) for _, outputs in self.listed)
-        if self.chosen and not self.model.is_deterministic and count > MAX_CORRELATED:
-            raise Misplaced(
-                f"with noise on the states, times are chosen for up to {MAX_CORRELATED} measurements in an "
-                f"experiment, and these are {count:,}. Lower the count, or list the times",
-                "times",
             )
         if case.experiments * (case.rows + self._settings) > MAX_ROWS:
             raise Misplaced(f"the design would have over {MAX_ROWS:,} rows. Lower this", "experiments")

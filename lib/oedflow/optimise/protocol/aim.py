@@ -15,7 +15,6 @@ from oedflow.estimators.forecast.correlated import Correlated, Filtered
 from oedflow.estimators.matrices import square_root
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
-from oedflow.experiment.sampling import MAX_CORRELATED
 from oedflow.goals.criteria import Criterion
 from oedflow.optimise.convex.atoms import Mixture
 from oedflow.optimise.sequence.problem import SequenceProblem
@@ -23,6 +22,10 @@ from oedflow.optimise.sequence.problem import SequenceProblem
 NUMBERS_AT_ONCE = 4_000_000
 _FEW_DRAWS = 4
 _REMEMBERED = 100
+MAX_CORRELATED = 100
+"""Measurements in an experiment whose times are chosen, if their errors are correlated."""
+MAX_JOINT = 600
+"""The rows times the outputs whose joint law is held."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,8 @@ class Aim:
         model, known = problem.model, problem.objective(thetas, precise=True)
         is_correlated = not model.is_deterministic or model.disturbances is not None
         forecaster: Callable[[Floats, Experiment, Floats], Forecast] = Responder(model).forecast
-        if is_correlated and space.measurements <= MAX_CORRELATED:
-            forecaster = partial(Correlated.of, model)
-        elif is_correlated and not space.series:
-            forecaster = partial(Filtered, model)
-        elif is_correlated:
-            raise UserError(
-                f"cases.{problem.name}.times: under a disturbance, times are chosen for up to {MAX_CORRELATED} "
-                "measurements in an experiment. Lower the count, or list the times."
-            )
+        if is_correlated:
+            forecaster = partial(_correlated_forecast(problem, space), model)
         base, is_own = known.base + problem.previous_nonlinear_information, model.is_per_experiment
         if space.experiments > 1 and problem.criterion.targets[is_own].any():
             raise UserError(
@@ -87,9 +83,7 @@ class Aim:
     def most_at_once(self, rows: Floats) -> int:
         """How many settings one forecast should take."""
         picks, p = len(rows) * len(self.space.spec.outputs), self.base.shape[1]
-        return max(
-            1, NUMBERS_AT_ONCE // (len(self.draws) * picks * (1 + p) * (p + self.is_correlated * min(picks, 100)))
-        )
+        return max(1, NUMBERS_AT_ONCE // (len(self.draws) * picks * (1 + p) * (p + self.is_correlated * picks)))
 
     def shared(self, information: Floats) -> Floats:
         return shared_part(information, self.is_own)
@@ -120,3 +114,16 @@ class Aim:
     def mixture(self, total: Floats) -> Mixture:
         """In the coordinates that whiten this information."""
         return Mixture(self.criteria, square_root(total - self.base)[..., None], self.base)
+
+
+def _correlated_forecast(problem: SequenceProblem, space: ProtocolSpace) -> Callable[..., Forecast]:
+    size = len(space.rows(*(each.windows.ravel() for each in space.series))) * len(space.spec.outputs)
+    if not space.series:
+        return Correlated.of if max(size, space.measurements) <= MAX_CORRELATED else Filtered
+    if space.measurements > MAX_CORRELATED or size > MAX_JOINT:
+        raise UserError(
+            f"cases.{problem.name}.times: where errors are correlated, times are chosen for up to {MAX_CORRELATED} "
+            f"measurements, and the ticks and the inputs' changes, times the outputs, may number {MAX_JOINT}. "
+            f"These are {space.measurements:,} and {size:,}. Lower the count, lengthen 'every', or list the times."
+        )
+    return Correlated.of

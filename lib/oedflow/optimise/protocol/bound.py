@@ -137,7 +137,7 @@ def _climbed(pool: Rater, own: Floats, gradient: Floats) -> Floats:
 def _cell_width(series: Series) -> float:
     """A whole number of cells make up the gap. It is 0 on a clock, and where the gap is too short to count."""
     span = float(np.ptp(series.windows))
-    if not np.diff(series.windows).any() or series.gap * _CELLS < span:
+    if series.is_on_clock or series.gap * _CELLS < span:
         return 0.0
     return series.gap / (series.gap * _CELLS // span)
 
@@ -160,7 +160,7 @@ def _spaced(series: Series, times: Floats, ratings: Floats) -> Integers:
         places = np.r_[np.floor(cells + SLACK), np.floor(cells - SLACK)] * width  # An edge belongs to both its cells.
         order = np.argsort(places, kind="stable")
         options, times = np.tile(options, 2)[order], places[order]
-    elif np.diff(series.windows).any():
+    elif not series.is_on_clock:
         return np.full(series.size, ratings.argmax())
     before = np.searchsorted(times, times - series.gap * (1 - 100 * SLACK), side="right")
     sums = [ratings[options]]

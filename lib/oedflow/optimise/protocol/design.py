@@ -67,7 +67,11 @@ def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appra
     summary.warnings += warnings + breaches(space, experiments)
     if (len(experiments) > 1) != (space.experiments > 1) and problem.model.is_per_experiment.any():
         return summary
-    problem, solution = _best(problem, space)
+    try:
+        problem, solution = _best(problem, space)
+    except UserError as error:
+        summary.warnings.append(f"The case has no design of its own to compare with. {error}")
+        return summary
     best = appraisal.true_information(problem, space, solution.design)
     gain = equivalent_lengths(
         problem.criterion, problem.previous_information[None], total_of(problem, summary)[None], best[None]

@@ -6,7 +6,7 @@ The `rest` is all the information beside that of the protocol's own experiments.
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.experiment.protocols import Protocol
+from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
 from oedflow.experiment.sampling import SLACK
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.grid import Options
@@ -48,11 +48,33 @@ def exchange_times(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats, rng
             if values.max() > value + GAIN:
                 best, value = free[values.argmax()], -np.inf if is_lost else values.max()
                 samples.times[moved], samples.measured[moved] = own.times[best], own.measured[best]
+        if len(slid := _slid(space, samples)):
+            values = worth(forecast.totals(space.picks(rows, samples, slid)))
+            if values.max() > value + GAIN:
+                value, samples.times[:] = values.max(), slid[values.argmax()]
         if value <= before + GAIN * (10 if bulk == 1 else 300):
             if bulk == 1:
                 break
             bulk = max(bulk // 3, 1)
     return protocol._replace(samples=samples)
+
+
+def _slid(space: ProtocolSpace, samples: Samples) -> Floats:
+    """Other times, in which a row of samples that a gap holds together on a clock has moved by one tick."""
+    found = [np.empty((0, len(samples.times)))]
+    for k, series in enumerate(space.series):
+        if not (series.gap and series.is_on_clock):
+            continue
+        own, ticks, reach = np.flatnonzero(samples.series == k), series.windows[:, 0], series.gap * (1 - 100 * SLACK)
+        own = own[np.argsort(samples.times[own])]
+        places = np.searchsorted(ticks, samples.times[own])
+        is_held = ticks[places[1:] - 1] - ticks[places[:-1]] < reach
+        rows = np.cumsum(np.r_[0, ~is_held]) == np.arange(1 + np.sum(~is_held))[:, None]
+        moved = ticks.take(np.vstack([places + rows, places - rows]), mode="clip")
+        moved = moved[(np.diff(moved) >= reach).all(axis=1)]
+        found.append(np.tile(samples.times, (len(moved), 1)))
+        found[-1][:, own] = moved
+    return np.vstack(found)
 
 
 def _clear_of(taken: Floats, gap: float, times: Floats) -> Integers:

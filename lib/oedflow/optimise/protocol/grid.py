@@ -41,7 +41,7 @@ def candidate_times(aim: Aim, settings: Floats) -> Floats:
     """Rows that resolve the information of a batch of settings, with all that every experiment has."""
     space, rows = aim.space, _first_guess(aim.space)
     most = _MOST_CORRELATED // len(space.spec.outputs) if aim.is_correlated else _MOST
-    for _ in range(_ROUNDS if any(np.diff(each.windows).any() for each in space.series) else 0):
+    for _ in range(_ROUNDS if not all(each.is_on_clock for each in space.series) else 0):
         outputs = len(space.spec.outputs)
         alone = aim.forecast(rows, settings).gains(np.empty(0, int), np.arange(len(rows) * outputs)[:, None])
         sizes = np.nan_to_num(np.diagonal(alone, axis1=-2, axis2=-1), posinf=0).reshape(len(rows), outputs, -1)

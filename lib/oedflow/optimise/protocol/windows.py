@@ -65,14 +65,13 @@ def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[Cu
     forecast, found = aim.forecast(rows, protocol.settings[None]), []
     for kind, k in enumerate(firsts):
         series, picks = space.series[samples.series[k]], space.picks(rows, samples.take(kinds != kind))
-        is_on_clock = not np.diff(series.windows).any()
-        low, high = series.windows.flat[[0, -1]] if is_on_clock else series.window_of(samples.times[k])
+        low, high = series.windows.flat[[0, -1]] if series.is_on_clock else series.window_of(samples.times[k])
         own = np.flatnonzero((low <= rows) & (rows <= high))
         options = own[:, None] * outputs + np.flatnonzero(samples.measured[k])
         information = forecast.totals(picks) + forecast.gains(picks[0], options, int(np.sum(kinds == kind)))
         values = aim.value(rest + protocol.copies * aim.shared(information[:, 0]))
         losses = values[np.searchsorted(rows[own], samples.times[k])] - values
-        found.append(Curve(float(samples.times[k]), rows[own], losses, is_on_clock))
+        found.append(Curve(float(samples.times[k]), rows[own], losses, series.is_on_clock))
     return found
 
 

@@ -110,7 +110,7 @@ def region_of(problem: Problem, thetas: Floats | None = None) -> Region:
     whole = Region(inputs)
     if not (problem.limits or problem.required):
         return whole
-    rules = [*required_rules(model.spec, whole.grid(500), problem.required)]
+    rules = required_rules(model.spec, whole.grid(500), problem.required)
     if rules:
         _refuse_if_empty(problem, RestrictedRegion(inputs, rules), "meets it", "Change it, or widen the inputs.")
     if thetas is None:

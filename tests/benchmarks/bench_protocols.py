@@ -1,0 +1,118 @@
+"""Designs of whole experiments: against Pyomo.DoE and pydex, at ten times the size, and against a longer search.
+
+All designs are scored by scipy. No time includes imports, and only the first run's includes compilation.
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from bench_ode import PEER, ipopt
+from bench_regression import PYDEX
+from harness import Row, run_peer, seconds
+
+import sampled_plants as plants
+from models import config_of
+from oedflow import api
+from protocol_cases import (
+    BATCH,
+    BATCH_INPUTS,
+    COMPARTMENTS,
+    FISHING,
+    FISHING_CASE,
+    ONE_DOSE,
+    REACTOR,
+    REACTOR_CASE,
+    VARIED,
+)
+
+SEEDS = range(1, 6)
+TIMES = f"{{times: {{count: 3, range: [0, 48]}}, {ONE_DOSE}}}"
+FIRST_RUN = "import json, sys; from oedflow import api; api.design(json.loads(sys.argv[1]), 'c')"
+
+
+def designs(model, case):
+    """One from each seed, and their mean time."""
+    configs = [api.load(config_of(model, case) | {"seed": seed}) for seed in SEEDS]
+    taken = seconds(lambda: [api.design(each, "c") for each in configs], repeats=3)
+    return [api.design(each, "c") for each in configs], taken / len(SEEDS)
+
+
+def first_run(task, model, case):
+    with tempfile.TemporaryDirectory() as cache:
+        started, command = time.perf_counter(), [sys.executable, "-c", FIRST_RUN, json.dumps(config_of(model, case))]
+        subprocess.run(command, check=True, env=os.environ | {"OEDFLOW_CACHE": cache})
+    return Row(f"{task}, first run", time.perf_counter() - started, note="With imports and an empty cache")
+
+
+def against_pyomo():
+    theirs, (found, taken) = run_peer("pyomo_reactor.py", PEER, ipopt()), designs(REACTOR, REACTOR_CASE)
+    other = plants.reactor(theirs["charge"], theirs["T"][:8])
+    gain = min(plants.efficiency(plants.reactor(each.design.charge[0], each.design["T"][:8]), other) for each in found)
+    note = f"Ours is {gain:.3f} times as informative; ipopt ended {theirs['ending']}"
+    yield Row("Pyomo.DoE's reactor", taken, "Pyomo.DoE 6.11", theirs["seconds"], 10, note, gain >= 0.999)
+    yield first_run("Pyomo.DoE's reactor", REACTOR, REACTOR_CASE)
+
+
+def against_pydex():
+    def information(times, weights):
+        def means(theta):
+            return theta[0] * (np.exp(-theta[1] * times) - np.exp(-theta[2] * times)) * np.sqrt(weights)
+
+        return plants.information_of(means, [21.8, 0.05884, 4.298], 1)
+
+    theirs, (found, taken) = run_peer("pydex_times.py", PYDEX, python="3.14"), designs(COMPARTMENTS, TIMES)
+    other = information(np.array(theirs["times"]), np.array(theirs["weights"]))
+    gain = min(plants.efficiency(information(plants.sampled(each.design), 1 / 3), other) for each in found)
+    peer, note = f"pydex with {theirs['solver']}", f"Ours is {gain:.3f} times as informative"
+    yield Row("Sampling times after a dose", taken, peer, theirs["seconds"], 10, note, gain >= 0.999)
+    yield first_run("Sampling times after a dose", COMPARTMENTS, TIMES)
+
+
+def hard_known_optima():
+    found, taken = designs(FISHING, FISHING_CASE)
+    worst = max(np.trace(np.linalg.inv(plants.fishing(each.design))) for each in found)
+    yield Row("Sager's fishing problem", taken, note=f"tr F⁻¹ {worst:.6f}, for 0.037075", sound=worst < 0.037075)
+    for quantity, variance in (("area", 2193.9), ("peak_time", 0.028138)):
+        case = f"{{times: {{count: 150, range: [0, 48]}}, criterion: {{c: {quantity}}}, {ONE_DOSE}}}"
+        found, taken = designs(COMPARTMENTS, case)
+        least = min(variance / (150 * each.summary["standard_errors"][quantity] ** 2) for each in found)
+        yield Row(f"Atkinson's {quantity}, 150 samples", taken, note=f"{least:.2%} efficient", sound=least >= 0.999)
+
+
+def at_ten_times_the_size():
+    cases = {
+        "experiments": lambda size: f"{{experiments: {size}, times: {{count: 3, range: [0, 10]}}, {BATCH_INPUTS}}}",
+        "candidate times": lambda size: (
+            f"{{experiments: 4, times: {{count: 3, range: [0, 10], every: {10 / size}}}, {BATCH_INPUTS}}}"
+        ),
+    }
+    for name, sizes in (("experiments", (10, 100, 1000, 10_000)), ("candidate times", (100, 1000, 10_000))):
+        before = math.inf
+        for size in sizes:
+            config = api.load(config_of(BATCH, cases[name](size)))
+            taken = seconds(lambda config=config: api.design(config, "c").design, repeats=1, warm_up=before == math.inf)
+            yield Row(f"Batch reaction, {size:,} {name}", taken, sound=taken < 12 * before)
+            before = taken
+
+
+def against_a_longer_search():
+    for name, (model, case) in VARIED.items():
+        longer = config_of(model, case)
+        longer["cases"]["c"]["search"] = {"effort": 30}
+        api.design(config := api.load(config_of(model, case)), "c")
+        started = time.perf_counter()
+        table, taken = api.design(config, "c").design, time.perf_counter() - started
+        (best,) = api.score(longer, "c", table).summary["baselines"]
+        share = best.get("average_efficiency", best["efficiency"])
+        yield Row(name, taken, note=f"{share:.2%} of a search with effort 30", sound=share >= 0.99)
+
+
+def run():
+    for part in (against_pyomo, against_pydex, hard_known_optima, at_ten_times_the_size, against_a_longer_search):
+        yield from part()
