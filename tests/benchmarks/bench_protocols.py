@@ -1,6 +1,6 @@
 """Designs of whole experiments: against Pyomo.DoE and pydex, at ten times the size, and against a longer search.
 
-All designs are scored by scipy. No time includes imports, and only the first run's includes compilation.
+The peers' designs are scored by scipy. No time includes imports, and only the first run's includes compilation.
 """
 
 import json
@@ -33,6 +33,7 @@ from protocol_cases import (
 
 SEEDS = range(1, 6)
 TIMES = f"{{times: {{count: 3, range: [0, 48]}}, {ONE_DOSE}}}"
+BATCHES = f"{{experiments: 100, times: {{count: 1, range: [0, 10]}}, {BATCH_INPUTS}}}"
 FIRST_RUN = "import json, sys; from oedflow import api; api.design(json.loads(sys.argv[1]), 'c')"
 
 
@@ -59,19 +60,32 @@ def against_pyomo():
     yield first_run("Pyomo.DoE's reactor", REACTOR, REACTOR_CASE)
 
 
+def after_a_dose(_, time):
+    def means(theta):
+        return theta[0] * (np.exp(-theta[1] * time) - np.exp(-theta[2] * time))
+
+    return plants.information_of(means, [21.8, 0.05884, 4.298], 1)
+
+
+def in_a_batch(temperature, charge, time):
+    return plants.information_of(
+        lambda theta: plants.batch_states(theta, temperature, charge, time), plants.BATCH_THETA, 0.02
+    )
+
+
 def against_pydex():
-    def information(times, weights):
-        def means(theta):
-            return theta[0] * (np.exp(-theta[1] * times) - np.exp(-theta[2] * times)) * np.sqrt(weights)
-
-        return plants.information_of(means, [21.8, 0.05884, 4.298], 1)
-
-    theirs, (found, taken) = run_peer("pydex_times.py", PYDEX, python="3.14"), designs(COMPARTMENTS, TIMES)
-    other = information(np.array(theirs["times"]), np.array(theirs["weights"]))
-    gain = min(plants.efficiency(information(plants.sampled(each.design), 1 / 3), other) for each in found)
-    peer, note = f"pydex with {theirs['solver']}", f"Ours is {gain:.3f} times as informative"
-    yield Row("Sampling times after a dose", taken, peer, theirs["seconds"], 10, note, gain >= 0.999)
-    yield first_run("Sampling times after a dose", COMPARTMENTS, TIMES)
+    problems = {
+        "dose": ("Sampling times after a dose", COMPARTMENTS, TIMES, after_a_dose),
+        "batch": ("Sampling times, temperatures and charges", BATCH, BATCHES, in_a_batch),
+    }
+    for name, (task, model, case, information) in problems.items():
+        theirs, (found, taken) = run_peer("pydex_times.py", PYDEX, name, python="3.14"), designs(model, case)
+        support = np.array(theirs["support"])
+        other = sum(row[-1] * information(*row[:-1]) for row in support) / support[:, -1].sum()
+        gain = min(plants.efficiency(np.array(each.summary["information"]), other) for each in found)
+        peer, note = f"pydex with {theirs['solver']}", f"Ours is {gain:.3f} times as informative"
+        yield Row(task, taken, peer, theirs["seconds"], 10, note, gain >= 0.999)
+        yield first_run(task, model, case)
 
 
 def hard_known_optima():

@@ -86,15 +86,15 @@ def list_events(spec: ModelSpec, experiment: Experiment, substeps: Substeps, any
         elif shift != FIXED:
             rows = every if any_inputs or entry.between == "linear" else 1 + np.flatnonzero(np.diff(values))
             add(Cause.CHANGE, times[rows], rows, shift, j)
-
-    edges = np.r_[experiment.start, times, times[-1] + experiment.period]
-    lengths = np.diff(edges)
-    intervals = np.flatnonzero(lengths > dust(edges))
-    if substeps.kicks and spec.has_process_noise:
-        add(Cause.DEPARTURE, edges[intervals], intervals - 1)
-    owners, shares = _cuts(lengths[intervals], substeps if spec.is_continuous else Substeps(longest=1.0))
-    owners = intervals[owners]
-    add(Cause.SUBSTEP, edges[owners] + shares * lengths[owners], owners - 1)
+    if not (spec.is_continuous and substeps == UNDIVIDED):
+        edges = np.r_[experiment.start, times, times[-1] + experiment.period]
+        lengths = np.diff(edges)
+        intervals = np.flatnonzero(lengths > dust(edges))
+        if substeps.kicks and spec.has_process_noise:
+            add(Cause.DEPARTURE, edges[intervals], intervals - 1)
+        owners, shares = _cuts(lengths[intervals], substeps if spec.is_continuous else Substeps(longest=1.0))
+        owners = intervals[owners]
+        add(Cause.SUBSTEP, edges[owners] + shares * lengths[owners], owners - 1)
     return Events(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -128,6 +128,9 @@ def dust(times: Floats) -> float:
 
 def merged(values: Floats, gap: float) -> Floats:
     """With each run of values that lie within `gap` of one another replaced by its mean."""
+    steps = np.diff(np.sort(values))
+    if not ((steps > 0) & (steps <= gap)).any():
+        return values
     distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     is_first = np.r_[True, np.diff(distinct) > gap]
     runs, firsts = np.cumsum(is_first) - 1, distinct[is_first]

@@ -95,7 +95,7 @@ def limit_rules(
 
 
 def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relation]) -> list[Rule]:
-    """On the model's inputs, of which `typical` (points, inputs) are some. Two opposite inequalities are an equality."""
+    """On the model's inputs, of which `typical` (points, inputs) are some. Opposite inequalities make an equality."""
     rules: list[Rule] = []
     for relation in relations:
         formula = Formulas(spec, [relation.excess], spec.input_names)

@@ -143,7 +143,7 @@ class Scheduler:
     def _compile(self, shifts: Floats) -> tuple[_Order, Schedule]:
         events = in_order(self._events, shifts)
         pairs, gaps = np.column_stack([events.shift[:-1], events.shift[1:]]), np.diff(events.time)
-        distinct = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
+        distinct = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0) if len(shifts) else pairs[:0]
         least = np.array([gaps[(pairs == pair).all(axis=1)].min() for pair in distinct])
         order = _Order(distinct[:, 0], distinct[:, 1], least, shifts, dust(events.time))
         events = events.take(np.arange(1 + np.flatnonzero(events.cause == Cause.END)[0]))
@@ -158,10 +158,10 @@ def _padded(shifts: Floats) -> Floats:
 def _schedule(model: Model, experiment: Experiment, events: Events, shifts: Floats, by_kicks: bool) -> Schedule:
     spec, starts, names = model.spec, events.take(np.arange(len(events.time) - 1)), model.channels.names
     # Equal durations let a linear model keep its matrices from one step to the next.
-    durations = np.diff(events.time)
-    durations = merged(np.where(np.abs(durations) > dust(events.time), durations, 0.0), dust(events.time))
+    durations, noise = np.diff(events.time), dust(events.time)
+    durations = merged(np.where(np.abs(durations) > noise, durations, 0.0), noise)
     durations = durations if spec.is_continuous else np.rint(durations)
-    kicks = _kicks(events, by_kicks) if spec.is_continuous else durations
+    kicks = _kicks(events, by_kicks) if spec.is_continuous and spec.has_process_noise else durations
     values: dict[str, Floats | Mask | float] = {channels.DURATION: durations, channels.KICK: kicks, TIME: starts.time}
     for k in range(len(shifts)):
         values |= {channels.starts_after(k): starts.shift == k, channels.ends_after(k): events.shift[1:] == k}

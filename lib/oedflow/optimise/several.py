@@ -9,11 +9,14 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure, UserError
 from oedflow.estimators import matrices
+from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.choice import estimate_information
+from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.estimators.layout import Layout
 from oedflow.experiment.experiment import Experiment, distinct_plans
+from oedflow.model.model import Model
 from oedflow.optimise.sequence import limits
-from oedflow.optimise.sequence.problem import previous_information
+from oedflow.optimise.sequence.problem import PRECISE, previous_information
 from oedflow.problem import Problem
 from oedflow.results import Appraisal
 
@@ -44,6 +47,13 @@ def score_several(problem: Problem, experiments: Sequence[Experiment]) -> Apprai
         checks = [limits.check(problem, each, problem.rng("reported limits")) for each in distinct]
         limits.report(problem, max(checks, key=lambda check: check.rate), summary)
     return summary
+
+
+def linearised_total(model: Model, thetas: Floats, experiments: Sequence[Experiment]) -> Floats:
+    """At each of `thetas`, with zeros for any parameters that each of several experiments has for itself."""
+    (distinct, kinds), is_own = distinct_plans(experiments), model.is_per_experiment & (len(experiments) > 1)
+    parts = [LinearisedFilter(model, thetas, each, tolerance=PRECISE).run()[0][:, 0] for each in distinct]
+    return np.tensordot(np.bincount(kinds), shared_part(np.array(parts), is_own), 1)
 
 
 def total_of(problem: Problem, summary: Appraisal) -> Floats:

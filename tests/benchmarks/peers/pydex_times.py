@@ -1,43 +1,58 @@
-"""D-optimal sampling times after a dose, by pydex with each of its free solvers. The states are integrated by scipy."""
+"""D-optimal sampling times by pydex, with the faster of its free solvers. Argument: the name of the problem."""
 
 import contextlib
+import itertools
 import json
 import sys
 import time
 
 import numpy as np
+from cvxpy import SolverError
 from pydex.core.designer import Designer
 from scipy.integrate import odeint
 
-TIMES = np.linspace(0, 48, 481)
 
-
-def simulate(ti_controls, sampling_times, model_parameters):
+def dose(ti_controls, sampling_times, model_parameters):
     c, a, b = model_parameters
     states = odeint(lambda x, _: [-b * x[0], (b - a) * c * x[0] - a * x[1]], [ti_controls[0], 0], sampling_times)
     return states[:, 1:]
 
 
+def batch(ti_controls, sampling_times, model_parameters):
+    temperature, charge = ti_controls
+    r1, r2 = model_parameters[::2] * np.exp(model_parameters[1::2] * (1 / 330 - 1 / temperature))
+    return odeint(lambda x, _: [-r1 * x[0] ** 2, r1 * x[0] ** 2 - r2 * x[1]], [charge, 0], sampling_times)
+
+
+SIMULATE, THETA, AXES, TIMES = {
+    "dose": (dose, [21.8, 0.05884, 4.298], [[1.0]], np.linspace(0, 48, 481)),
+    "batch": (
+        batch,
+        [0.5, 6000, 0.15, 9000],
+        [np.linspace(310, 360, 11), np.linspace(0.5, 2, 4)],
+        np.linspace(0, 10, 51),
+    ),
+}[sys.argv[1]]
+
+
 def solve(optimizer):
-    started = time.perf_counter()
+    started, settings = time.perf_counter(), np.array(list(itertools.product(*AXES)))
     designer = Designer()
-    designer.simulate = simulate
-    designer.model_parameters = np.array([21.8, 0.05884, 4.298])
-    designer.ti_controls_candidates = np.array([[1.0]])
-    designer.sampling_times_candidates = TIMES[None]
+    designer.simulate = SIMULATE
+    designer.model_parameters = np.array(THETA, dtype=float)
+    designer.ti_controls_candidates = settings
+    designer.sampling_times_candidates = np.tile(TIMES, (len(settings), 1))
     designer.initialize(verbose=0)
     designer.design_experiment(
         designer.d_opt_criterion, package="cvxpy", optimizer=optimizer, optimize_sampling_times=True, write=False
     )
-    weights = np.clip(designer.efforts, 0, None).ravel()
-    return {
-        "seconds": time.perf_counter() - started,
-        "solver": optimizer,
-        "times": TIMES.tolist(),
-        "weights": weights.tolist(),
-    }
+    seconds, weights = time.perf_counter() - started, np.reshape(designer.efforts, (len(settings), -1))
+    support = [[*settings[i], TIMES[k], weights[i, k]] for i, k in np.argwhere(weights > 1e-5)]
+    return {"seconds": seconds, "solver": optimizer, "support": support}
 
 
-with contextlib.redirect_stdout(sys.stderr):
-    runs = [solve(optimizer) for optimizer in ("CLARABEL", "SCS") for _ in range(2)]
+runs = []
+for optimizer in ("CLARABEL", "SCS") * 2:
+    with contextlib.redirect_stdout(sys.stderr), contextlib.suppress(SolverError):
+        runs.append(solve(optimizer))
 print(json.dumps(min(runs, key=lambda run: run["seconds"])))

@@ -68,6 +68,31 @@ class Additive:
         return np.einsum("cdnri,cdnrj->ncdij", self.roots, self.roots, order="C")
 
 
+class SameRun:
+    """Where only times are chosen, every forecast is of one run, and each row need be worked out only once."""
+
+    def __init__(self, outputs: int) -> None:
+        self._outputs, self._times, self._roots = outputs, np.empty(0), np.empty(0)
+
+    def lacking(self, rows: Floats) -> Floats:
+        return (
+            rows[self._times.take(np.searchsorted(self._times, rows), mode="clip") != rows]
+            if len(self._times)
+            else rows
+        )
+
+    def add(self, rows: Floats, forecast: Forecast) -> None:
+        assert isinstance(forecast, Additive)
+        roots = forecast.roots[0].reshape(forecast.roots.shape[1], len(rows), self._outputs, *forecast.roots.shape[3:])
+        roots = np.concatenate([self._roots, roots], axis=1) if len(self._times) else roots
+        self._times, firsts = np.unique(np.concatenate([self._times, rows]), return_index=True)
+        self._roots = roots[:, firsts]
+
+    def forecast(self, rows: Floats, candidates: int) -> Additive:
+        roots = self._roots[:, np.searchsorted(self._times, rows)]
+        return Additive(roots.reshape(1, len(roots), -1, *roots.shape[3:]).repeat(candidates, axis=0))
+
+
 @dataclass(frozen=True)
 class Responder:
     """A model's noise-free outputs for batches of inputs. It remembers the schedules of the latest rows."""

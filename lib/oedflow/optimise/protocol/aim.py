@@ -10,7 +10,7 @@ import numpy as np
 from oedflow.arrays import Floats, Mask
 from oedflow.errors import UserError
 from oedflow.estimators.arrow import shared_part
-from oedflow.estimators.forecast.additive import Forecast, Responder
+from oedflow.estimators.forecast.additive import Forecast, Responder, SameRun
 from oedflow.estimators.forecast.correlated import Correlated, Filtered
 from oedflow.estimators.matrices import square_root
 from oedflow.experiment.experiment import Experiment
@@ -41,6 +41,7 @@ class Aim:
     is_own: Mask
     """The parameters that each of several experiments has for itself."""
     is_correlated: bool = False
+    _runs: dict[bytes, SameRun] = field(default_factory=dict)
     _known: dict[tuple[bytes, ...], Floats] = field(default_factory=dict)
 
     @classmethod
@@ -76,6 +77,14 @@ class Aim:
 
     def forecast(self, rows: Floats, settings: Floats) -> Forecast:
         """For a batch of settings."""
+        if self.is_correlated or self.space.controls.has_choice:
+            return self._fresh_forecast(rows, settings)
+        known = self._runs.setdefault(self.draws.tobytes(), SameRun(len(self.space.spec.outputs)))
+        if len(new := known.lacking(rows)):
+            known.add(own := self.space.rows(new), self._fresh_forecast(own, settings[:1]))
+        return known.forecast(rows, len(settings))
+
+    def _fresh_forecast(self, rows: Floats, settings: Floats) -> Forecast:
         batch = self.space.controls.inputs(rows, settings)
         measured = np.ones((len(rows), len(self.space.spec.outputs)), bool)
         return self.forecaster(self.draws, Experiment(rows, batch[..., 0], measured, self.space.start, 0.0), batch)

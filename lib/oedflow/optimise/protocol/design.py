@@ -10,7 +10,7 @@ from oedflow.estimators import matrices
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.goals import fragility
-from oedflow.goals.robustness import equivalent_lengths
+from oedflow.goals.robustness import equivalent_lengths, geometric_mean
 from oedflow.model.belief import Belief
 from oedflow.optimise.protocol import appraisal
 from oedflow.optimise.protocol.aim import Aim
@@ -18,9 +18,10 @@ from oedflow.optimise.protocol.bound import efficiency_bound
 from oedflow.optimise.protocol.breaches import breaches
 from oedflow.optimise.protocol.solve import Solution, solve
 from oedflow.optimise.protocol.usual import usual_designs
+from oedflow.optimise.sequence.appraisal import FRESH_DRAWS
 from oedflow.optimise.sequence.design import with_assumed_noise
 from oedflow.optimise.sequence.problem import DRAWS, ROUGH, SequenceProblem
-from oedflow.optimise.several import score_several, total_of
+from oedflow.optimise.several import linearised_total, score_several, total_of
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, Baseline, Design, SearchRecord
 
@@ -72,15 +73,14 @@ def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appra
     except UserError as error:
         summary.warnings.append(f"The case has no design of its own to compare with. {error}")
         return summary
-    best = appraisal.true_information(problem, space, solution.design)
-    gain = equivalent_lengths(
-        problem.criterion, problem.previous_information[None], total_of(problem, summary)[None], best[None]
-    )
-    shared = np.ix_(*[~solution.search.aim.is_own] * 2)
-    samples = sum(
-        each.copies * int(space.experiment(each, False).measured.any(axis=1).sum()) for each in solution.design
-    )
-    summary.baselines = [Baseline("the case's own design", matrices.log_det(best[shared] / samples), float(gain[0]))]
+    best = score_several(replace(problem, limits={}, final={}), designed := space.labelled(solution.design, False))
+    totals = (total_of(problem, each)[None] for each in (summary, best))
+    gain, average = equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0], None
+    if problem.belief.is_averaged:
+        known = problem.objective(problem.belief.draws(FRESH_DRAWS, problem.rng("fresh draws")), precise=True)
+        own, other = (linearised_total(problem.model, known.thetas, each) for each in (experiments, designed))
+        average = geometric_mean(equivalent_lengths(known.criterion, known.base, own, other))
+    summary.baselines = [Baseline("the case's own design", best.log_det, float(gain), average_efficiency=average)]
     return summary
 
 

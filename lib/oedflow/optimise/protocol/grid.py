@@ -10,6 +10,7 @@ from oedflow.optimise.protocol.aim import Aim
 
 BEFORE_JUMP = 1e-4
 """A sample that is to miss a jump precedes it by this share of the time since the last, so that it reads otherwise."""
+FINE_ROWS = 800
 _EVEN, _CROWDED, _MOST_EVENTS = 48, 24, 12
 _BEND = 0.1
 _ROUNDS = 6

@@ -11,12 +11,15 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol, Samples
+from oedflow.optimise.convex.support import least_efficiency
+from oedflow.optimise.convex.weights import Tangent
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.breeding import bred
 from oedflow.optimise.protocol.exchange import exchange_settings, exchange_times
 from oedflow.optimise.protocol.grid import Options, candidate_times
 from oedflow.optimise.protocol.guard import Guard
 from oedflow.optimise.protocol.polish import FULLY, ROUGHLY, Coordinates, polish
+from oedflow.optimise.protocol.rating import FEW_SETTINGS, Rater
 
 RIDGE = 1e-10
 """This share of a typical design's information lets the search rank designs that are singular."""
@@ -25,6 +28,7 @@ STARTS, AGREEING = 8, 2
 """At effort 1 it starts so many times at most, and stops once so many starts have reached the best value."""
 FIRST_DRAWS = 6
 SAME = 1e-4
+UNBEATABLE = 0.999
 _CYCLES = 8
 _PROMISING = 0.03
 """A new protocol that loses less than this may win once the others have adapted to it."""
@@ -58,13 +62,15 @@ class Search:
         """Beside its own starts, it improves these. Its own are made for a few of the draws, and then judged by all."""
         aim, space, found = self.aim, self.aim.space, list[Found]()
         is_hard = space.experiments > 1 or bool(space.series and space.controls.has_choice)
-        quick = replace(self, aim=aim.with_draws(math.ceil(max(effort, 1) * FIRST_DRAWS)))
+        few = math.ceil(max(effort, 1) * FIRST_DRAWS)
+        quick = replace(self, aim=aim.with_draws(few)) if few < len(aim.draws) else self
         for start in range(math.ceil(effort * STARTS)):
             found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
-            if values.max() > -np.inf and np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard):
+            has_agreed = np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard)
+            if values[-1] > -np.inf and (has_agreed or (effort <= 1 and quick._is_unbeatable(found[-1].design))):
                 break
-        if found and len(quick.aim.draws) < len(aim.draws):
+        if found and quick is not self:
             distinct = {round(each.value, 3): self.judged(each.design) for each in found}.values()
             found = [self.improved(each.design) for each in sorted(distinct, key=lambda each: -each.value)[:2]]
             found = [self._regrouped(max(found, key=lambda each: each.value))]
@@ -104,6 +110,27 @@ class Search:
             if short.value > found.value - ROUGHLY:
                 return short
         return found
+
+    @property
+    def covers_settings(self) -> bool:
+        """Whether a bound can hold for all settings. Along a limit's edge, a local search could miss the best."""
+        space = self.aim.space
+        is_few = space.controls.size <= FEW_SETTINGS and min(space.experiments, space.groups) > 1
+        return not space.controls.has_choice or (is_few and not self.guard.problem.has_limits)
+
+    @cached_property
+    def pool_rater(self) -> Rater:
+        return Rater(self.aim, self.grid, self.pool)
+
+    def _is_unbeatable(self, design: list[Protocol]) -> bool:
+        """By the equivalence theorem, on the grid and the pool."""
+        aim = self.aim
+        if not (aim.adds_up and self.covers_settings):
+            return False
+        mixture = aim.mixture(total := aim.total(design))
+        tangent = Tangent.at(mixture, mixture.whitened_matrices(total))
+        highest = aim.space.experiments * float(self.pool_rater.ratings(mixture.pulled_back(tangent.gradient)).max())
+        return highest > 0 and least_efficiency(tangent.value, *tangent.upper_bound(mixture, highest)) > UNBEATABLE
 
     def _built(self, start: int) -> list[Protocol]:
         """Protocols are added one by one. The first start takes the best settings, and later ones begin elsewhere."""

@@ -8,11 +8,11 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol
 from oedflow.optimise.protocol.aim import Aim
-from oedflow.optimise.protocol.grid import subdivided
+from oedflow.optimise.protocol.grid import FINE_ROWS, subdivided
 
 KEPT = 0.95
 MOST_TOGETHER = 40
-_ROWS, _ROWS_CORRELATED = 600, 250
+_ROWS_CORRELATED = 250
 _SHRINKINGS = 8
 
 
@@ -60,7 +60,7 @@ def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[Cu
     if not len(firsts):
         return []
     rows = subdivided(
-        space, space.rows(grid, samples.times), (_ROWS_CORRELATED // outputs) if aim.is_correlated else _ROWS
+        space, space.rows(grid, samples.times), (_ROWS_CORRELATED // outputs) if aim.is_correlated else FINE_ROWS
     )
     forecast, found = aim.forecast(rows, protocol.settings[None]), []
     for kind, k in enumerate(firsts):
