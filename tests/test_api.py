@@ -43,7 +43,7 @@ def test_importing_the_package_loads_no_numerics(tmp_path):
 def test_a_design_is_the_workflows_and_so_is_its_page(tmp_path):
     report = api.run(CONFIG, "--cores=1", folder=tmp_path / "new")
     for case in CONFIG["cases"]:
-        result, folder = api.design(CONFIG, case, evidence=case == "lag"), report.parent / case
+        result, folder = api.design(CONFIG, case, evidence=True), report.parent / case
         assert result.summary == read_json(folder / "summary.json")
         pd.testing.assert_frame_equal(result.design, pd.read_csv(folder / "design.csv"))
         section = result.page().partition("<section")[2].partition("</section>")[0]
@@ -89,8 +89,6 @@ def test_a_mistake_in_a_dataframe_is_named_even_in_its_index():
 
 
 def test_what_a_result_cannot_give_is_refused():
-    with pytest.raises(api.UserError, match="only models with states"):
-        api.design(CONFIG, "line", evidence=True)
     with pytest.raises(api.UserError, match="no fit to plot"):
         api.design(CONFIG, "line").figure()
 
@@ -136,7 +134,7 @@ def test_a_mapping_may_hold_numpy_values_tuples_paths_and_none(tmp_path):
     """)
     assert api.load(built).job("line").to_json() == api.load(written).job("line").to_json()
     report = api.run(built, folder=tmp_path)
-    assert read_json(report.parent / "line/summary.json") == api.design(written, "line").summary
+    assert read_json(report.parent / "line/summary.json") == api.design(written, "line", evidence=True).summary
     runs = pd.DataFrame({"x": [0, 1]})
     data = api.simulate(built, "line", runs, true={"a": np.float32(2), "b": None}, seed=np.int64(5))
     pd.testing.assert_frame_equal(data, api.simulate(written, "line", runs, true={"a": 2}, seed=5))

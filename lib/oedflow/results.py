@@ -115,7 +115,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Effort:
+class EffortCurve:
     """How the precision grows with one `measure` of effort: `samples`, `count` or `experiments`."""
 
     measure: str
@@ -265,7 +265,7 @@ class Appraisal(Precision):
     groups: list[Group] | None = None
     bound_is_for_these_inputs: bool | None = None
     """Whether the `efficiency_bound` compares only with other sampling times."""
-    effort: Effort | None = None
+    effort: EffortCurve | None = None
     discrimination: dict[str, Separation] | None = None
     selections: Selections | None = None
 
@@ -317,8 +317,11 @@ class Band:
 
 @dataclass(frozen=True)
 class Prospect:
-    times: Floats
-    signals: list[Band]
+    """What to expect of one experiment."""
+
+    response: list[Band] = field(default_factory=list)
+    times: Floats | None = None
+    """Of the response, if it has more rows than the design."""
     rivals: dict[str, dict[str, Floats]] | None = None
     """Each one's outputs, at its closest fit."""
 
@@ -332,11 +335,10 @@ class Cloud:
 
 
 @dataclass(frozen=True)
-class Details:
-    """What the report draws: the content of `evidence.json`."""
+class Details(Prospect):
+    """What the report draws, which is the content of `evidence.json`. Its own prospect is the first experiment's."""
 
-    responses: list[Prospect] = field(default_factory=list)
-    """Of each distinct experiment."""
+    others: list[Prospect] = field(default_factory=list)
     fits: dict[str, Cloud] = field(default_factory=dict)
 
 

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 import sampled_plants as plants
 from models import config_of
 from oedflow import api
-from oedflow.experiment.protocols import Series
+from oedflow.experiment.protocols import ChosenTimes
 from protocol_cases import (
     BATCH,
     BATCH_INPUTS,
@@ -267,7 +267,7 @@ def test_a_long_sequence_leaves_first_and_arrives_at_last():
 @given(st.lists(st.floats(-1, 12), min_size=1, max_size=6), st.sampled_from([0, 0.3, 1.5]), st.booleans())
 def test_any_times_are_brought_into_their_windows_and_apart(times, gap, is_on_clock):
     windows = np.repeat(np.arange(0, 11, 0.5), 2).reshape(-1, 2) if is_on_clock else np.array([[0, 3.2], [6, 10]])
-    series = Series(len(times), windows, gap, np.ones((1, 1), bool))
+    series = ChosenTimes(len(times), windows, gap, np.ones((1, 1), bool))
     found = series.nearest(np.sort(times))
     assert series.admits(found).all() and (np.diff(found) >= gap - 1e-8).all()
     assert np.array_equal(series.nearest(found), found)

@@ -60,14 +60,14 @@ onload = () => {{
 
 @pytest.fixture(scope="module")
 def view():
-    return api.design(CONFIG, "rig_1", evidence=True)._view
+    return api.design(CONFIG, "rig_1", evidence=True)._view()
 
 
 @pytest.fixture(scope="module")
 def page(view):
     findings = Findings(ODD, ODD, [Claim(ODD, "=", Estimate(1.0, 0.01), printed=2.0)])
     exhibits = [Exhibit.read(ODD, ROOT / "figures" / name) for name in ("input_figure1.png", "input_table1.md")]
-    assay = api.design(api.example("enzyme"), "enzyme")._view
+    assay = api.design(api.example("enzyme"), "enzyme")._view()
     return render(7, [view, assay], [Paper(findings, exhibits)])
 
 

@@ -93,13 +93,28 @@ def test_the_next_run_of_a_curve_follows_a_stated_criterion():
         next_run("criterion: A, next: L")
 
 
+def test_from_the_end_needs_states_and_an_input_that_can_go_on():
+    with pytest.raises(api.UserError, match=r"next\.from: .*only to a model with states"):
+        api.load(config_of(QUADRATIC, "{next: {from: end}}"))
+    with pytest.raises(api.UserError, match=r"next\.from: 'u' has a delay"):
+        api.load(config_of(LAG.model.replace("[u]", "{u: {delay: 2}}"), "{inputs: {u: {power: 1}}, next: {from: end}}"))
+
+
 @pytest.mark.parametrize(
-    ("model", "message"),
-    [(QUADRATIC, "only to a model with states"), (LAG.model.replace("[u]", "{u: {delay: 2}}"), "acts after its row")],
+    ("shape", "case"),
+    [("{delay: lag}", "{range: [0, 1], every: 2}"), ("{dose: x, duration: lag}", "{range: [0, 1], at: [0, 4]}")],
 )
-def test_from_the_end_needs_states_that_say_all(model, message):
-    with pytest.raises(api.UserError, match=rf"next\.from: .*{message}"):
-        api.load(config_of(model, "{next: {from: end}}"))
+def test_from_the_end_waits_for_what_is_on_its_way_and_predicts_the_errors_of_the_whole_record(shape, case):
+    model = f"""{{parameters: {{k: 0.3, g: 2, lag: 2.4}}, inputs: {{u: {shape}}}, sample_time: 1,
+        states: {{x: {{rate: -k*x{" + u" * ("dose" not in shape)}}}}}, outputs: {{y: {{mean: g*x, noise: 0.02}}}}}}"""
+    config = config_of(model, f"{{samples: 12, inputs: {{u: {case}}}, next: {{from: end}}, search: {{effort: 0.1}}}}")
+    data = api.simulate(config, "c", pd.DataFrame({"time": np.arange(20), "u": 1.0 * (np.arange(20) % 9 == 1)}))
+    result = api.next(config, "c", data)
+    assert result.summary["next_start"]["time"] == result.design.time[0] == 22
+    config["models"]["m"]["parameters"] = result.summary["parameters"]
+    whole = api.score(config | {"cases": {"c": {"model": "m"}}}, "c", pd.concat([data[["time", "u"]], result.design]))
+    expected = listed(whole.summary, "standard_errors")
+    assert listed(result.summary["next_experiment"], "standard_errors") == pytest.approx(expected, rel=1e-4)
 
 
 def test_from_the_end_the_times_of_doses_count_from_there():

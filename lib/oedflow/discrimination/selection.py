@@ -25,11 +25,11 @@ def with_selections(problem: Problem, design: Design, fits: bool) -> Design:
     summary, models = design.summary, {problem.model_name: problem.model}
     for name, closest in (summary.discrimination or {}).items():
         models[name] = problem.rivals[name].at(np.array(list(closest.parameters.values())))
-    responses = [
-        replace(each, rivals=_curves(problem.model, models, experiment.filled(problem.model.spec)))
-        for each, experiment in zip(design.details.responses, distinct_plans(design.experiments)[0], strict=False)
-    ]
-    design = design._replace(details=replace(design.details, responses=responses))
+    if problem.model.states:
+        drawn = (each.filled(problem.model.spec) for each in distinct_plans(design.experiments)[0])
+        pairs = zip([design.details, *design.details.others], drawn, strict=False)
+        first, *others = (replace(each, rivals=_curves(problem.model, models, own)) for each, own in pairs)
+        design = design._replace(details=replace(design.details, rivals=first.rivals, others=others))
     if not (
         fits and problem.simulations and (problem.model.noise_is_estimated or not problem.model.spec.unknown_noises)
     ):

@@ -10,14 +10,14 @@ from oedflow.arrays import Floats, Mask
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.region import Region
 from oedflow.experiment.requirements import Relation
-from oedflow.experiment.rules import RestrictedRegion, Rule, required_rules
+from oedflow.experiment.restrictions import RestrictedRegion, Restriction, required_rules
 from oedflow.experiment.space import bounds_of, repaired
 from oedflow.formulas.definition import ModelSpec
 
 TOLERANCE = 1e-9
 
 
-class Profile(NamedTuple):
+class InputProfile(NamedTuple):
     """An input in time."""
 
     knots: Floats
@@ -32,7 +32,7 @@ class Controls:
         self,
         spec: ModelSpec,
         constraints: Mapping[str, InputSpec],
-        profiles: Mapping[str, Profile],
+        profiles: Mapping[str, InputProfile],
         required: Sequence[Relation],
     ) -> None:
         self._spec, self._profiles = spec, profiles
@@ -49,7 +49,7 @@ class Controls:
             numbers += [InputSpec.model_construct(range=each, levels=entry.levels) for each in ranges]
         self.region = Region(numbers)
         self._knots = np.unique([*each.knots for each in profiles.values()])
-        self.rules: list[Rule] = []
+        self.rules: list[Restriction] = []
         if required:
             typical = self._rows(self.assorted(np.random.default_rng(0), 64))
             rules = required_rules(spec, typical.reshape(-1, len(profiles)), required)
@@ -130,5 +130,5 @@ class Controls:
     def _rows(self, settings: Floats) -> Floats:
         return self.inputs(self._knots, settings).transpose(0, 2, 1)
 
-    def _excess(self, rule: Rule, time: float, settings: Floats) -> Floats:
+    def _excess(self, rule: Restriction, time: float, settings: Floats) -> Floats:
         return rule.excess(self.inputs(np.array([time]), settings)[0].T)

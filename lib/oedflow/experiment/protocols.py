@@ -9,14 +9,14 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.experiment.constraints import InputSpec
-from oedflow.experiment.controls import Controls, Profile
+from oedflow.experiment.controls import Controls, InputProfile
 from oedflow.experiment.experiment import Experiment, Source
 from oedflow.experiment.requirements import Relation
 from oedflow.experiment.sampling import SLACK
 from oedflow.formulas.definition import ModelSpec
 
 
-class Series(NamedTuple):
+class ChosenTimes(NamedTuple):
     """So many sampling times to be chosen."""
 
     size: int
@@ -83,7 +83,7 @@ class ProtocolSpace:
 
     spec: ModelSpec
     constraints: Mapping[str, InputSpec]
-    profiles: Mapping[str, Profile]
+    profiles: Mapping[str, InputProfile]
     required: Sequence[Relation]
     start: float
     period: float
@@ -91,7 +91,7 @@ class ProtocolSpace:
     listed: Floats
     listed_outputs: Mask
     """The times that the case fixes, ascending, and what is measured at each."""
-    series: Sequence[Series]
+    series: Sequence[ChosenTimes]
     experiments: int
     groups: int
 
@@ -139,7 +139,7 @@ class ProtocolSpace:
 
     def experiment(self, protocol: Protocol, to_the_end: bool) -> Experiment:
         """It stops at its last measurement, or goes on `to_the_end`. In discrete time each sample has a row."""
-        every = np.empty(0) if self.spec.is_continuous else np.arange(self.end + 1)
+        every = np.empty(0) if self.spec.is_continuous else np.arange(self.start, self.end + 1)
         rows, outputs = self.rows(protocol.samples.times, every, np.array([self.end])), len(self.spec.outputs)
         counts = np.bincount(self.picks(rows, protocol.samples)[0], minlength=len(rows) * outputs).reshape(-1, outputs)
         repeats = counts.max(axis=1).clip(min=1)
@@ -196,7 +196,7 @@ class ProtocolSpace:
         profiles, end = {}, self.listed[samples - 1]
         for name, (knots, given) in self.profiles.items():
             kept = max(1, int(np.searchsorted(knots, end, side="right")))
-            profiles[name] = Profile(knots[:kept], None if given is None else given[:kept])
+            profiles[name] = InputProfile(knots[:kept], None if given is None else given[:kept])
         listed, outputs = self.listed[:samples], self.listed_outputs[:samples]
         return replace(self, listed=listed, listed_outputs=outputs, profiles=profiles)
 

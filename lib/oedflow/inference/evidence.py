@@ -73,9 +73,11 @@ def gather_evidence(stated: Problem, design: Design, fits: bool) -> Design:
     problem, summary, details, model = stated, design.summary, Details(), stated.model
     if model.states:
         problem = prepared(stated)[0] if stated.protocols else with_assumed_noise(stated, design.experiments[0])[0]
+        prospects = []
         for experiment in distinct_plans(design.experiments)[0][:MOST_DRAWN]:
             drawn = experiment.filled(model.spec)
-            details.responses.append(Prospect(drawn.times, response(problem, drawn)))
+            prospects.append(Prospect(response(problem, drawn), None if drawn is experiment else drawn.times))
+        details = Details(**vars(prospects[0]), others=prospects[1:])
     if not fits or problem.rivals:
         return design._replace(details=details)
     checks, warnings = {}, list(summary.warnings)

@@ -10,9 +10,9 @@ import numpy as np
 from oedflow.arrays import Floats, Mask
 from oedflow.errors import UserError
 from oedflow.experiment.constraints import InputSpec
-from oedflow.experiment.controls import Profile
+from oedflow.experiment.controls import InputProfile
 from oedflow.experiment.experiment import Experiment
-from oedflow.experiment.protocols import ProtocolSpace, Series
+from oedflow.experiment.protocols import ChosenTimes, ProtocolSpace
 from oedflow.experiment.requirements import Relation, relations
 from oedflow.experiment.sampling import ticks
 from oedflow.io.clock import ROUNDED
@@ -92,9 +92,11 @@ def _protocols(
 
     for outputs, entry in outline.chosen:
         options = masks(combinations(outputs, entry.outputs or len(outputs)))
-        series.append(Series(entry.size, np.array(entry.windows(spec.is_continuous)), entry.gap, options))
+        series.append(ChosenTimes(entry.size, np.array(entry.windows(spec.is_continuous)), entry.gap, options))
     profiles = {
-        name: _given_profile(job, outline, name) if case.inputs[name].given else Profile(np.array(outline.knots(name)))
+        name: _given_profile(job, outline, name)
+        if case.inputs[name].given
+        else InputProfile(np.array(outline.knots(name)))
         for name in spec.inputs
     }
     listed = np.array([time for time, _ in outline.listed]), masks(outputs for _, outputs in outline.listed)
@@ -102,7 +104,7 @@ def _protocols(
     return ProtocolSpace(spec, constraints, profiles, required, outline.start, outline.period, *listed, series, *sizes)
 
 
-def _given_profile(job: Job, outline: Outline, name: str) -> Profile:
+def _given_profile(job: Job, outline: Outline, name: str) -> InputProfile:
     """On the table's clock, or else on that of the model or of the listed times."""
     path, entry = job.case.inputs[name].given or "", job.model.inputs[name]
     times, values = read_input(path, job.model, job.case, name)
@@ -122,9 +124,9 @@ def _given_profile(job: Job, outline: Outline, name: str) -> Profile:
     values = np.bincount(which, values[: len(knots)]) if entry.dose else values[np.cumsum(np.bincount(which)) - 1]
     if entry.between == "linear":
         knots = np.append(distinct[distinct < outline.end], outline.end)
-        return Profile(knots, np.interp(knots, distinct, values))
+        return InputProfile(knots, np.interp(knots, distinct, values))
     is_kept = (distinct <= outline.end) & (values != 0 if entry.dose else np.diff(values, prepend=np.nan) != 0)
-    return Profile(distinct[is_kept], values[is_kept])
+    return InputProfile(distinct[is_kept], values[is_kept])
 
 
 def _given(job: Job, name: str, template: Experiment) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from oedflow.errors import UserError
 from oedflow.problem import Problem
 from oedflow.progress import LOG
-from oedflow.results import Design, Effort
+from oedflow.results import Design, EffortCurve
 
 SEQUENCE_RESOLUTION = 0.01
 """Two searches for an input sequence differ by more than this share of its length would make."""
@@ -47,7 +47,7 @@ def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> De
     sizes = sorted(designs)
     curves = dict(zip(targets, np.array([errors[size] for size in sizes]).T.tolist(), strict=True))
     needed = min(size for size in sizes if shortfall(size) <= 1)
-    designs[needed].summary.effort = Effort(measure, needed, targets, sizes, curves)
+    designs[needed].summary.effort = EffortCurve(measure, needed, targets, sizes, curves)
     return designs[needed]
 
 

@@ -46,7 +46,7 @@ class CaseView:
     def signal_charts(self, kind_of_experiment: int) -> Iterator[Chart]:
         """Each input, then each output and limited state, on one time axis."""
         design, model = distinct_plans(self.design)[0][kind_of_experiment], self.job.model
-        prospect, is_protocol = self.details["responses"][kind_of_experiment], "groups" in self.summary
+        prospect, is_protocol = [self.details, *self.details["others"]][kind_of_experiment], "groups" in self.summary
         edges = np.append(design.times, design.times[-1] + design.period)
         time, label = (
             Axis(design.start, max(edges[-1], design.start + 1e-9), 7),
@@ -71,8 +71,8 @@ class CaseView:
                 is_held = entry.between == "held"
                 chart.series(kind, edges if is_held else design.times, values, held=is_held)
             yield chart
-        times = np.array(prospect["times"])
-        for signal in prospect["signals"]:
+        times = np.array(prospect.get("times", design.times))
+        for signal in prospect["response"]:
             nominal, low, high = (np.array(signal[key], dtype=float) for key in ("nominal", "low", "high"))
             limits = [end for end in signal["limits"] or [] if end is not None]
             title = f"{signal['name']} ({signal['kind']})"

@@ -1,5 +1,6 @@
 """The problem of the next experiment, for a model with states or with parameters for each experiment."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from oedflow.estimators.setup import Setup
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.definition import ModelSpec
+from oedflow.formulas.parts import Input
 from oedflow.inference.fit import data_of
 from oedflow.inference.fitted import Fit
 from oedflow.model.disturbance import SIZE
@@ -20,6 +22,8 @@ from oedflow.model.model import Model
 from oedflow.optimise.sequence.problem import previous_information
 from oedflow.problem import Problem
 from oedflow.results import Start
+
+_DRAWS = 200
 
 
 def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start | None]:
@@ -56,7 +60,8 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
     record, group, old = fit.records[last], last % fit.layout.groups, problem.model
     theta, joint = fit.vector[fit.layout.entries[group]], fit.layout.joint(fit.errors.information)[group]
     template = problem.template()
-    ended = _one_row_on(record, old.spec, record.period or template.period)
+    period, belief = record.period or template.period, fit.belief(group)
+    ended = _one_row_on(record, old.spec, _wait(old, belief.draws(_DRAWS, problem.rng("wait")), record, period))
     data = None if old.is_deterministic else data_of(old, [ended])
     setup = plan(old.disturbed(None), ended, theta)
     states, slopes, variances = Predictor([setup], setup.fine_tolerance).last_states(theta, data)
@@ -67,13 +72,13 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
     start = float(ended.times[-1])
     shift, known = start - template.start, joint + previous_information(replace(problem, known=0.0))
     constraints = {
-        name: _continued(entry, shift, float(record.inputs[-1, old.inputs.index(name)]))
+        name: _continued(entry, old.spec.inputs[name], shift, float(record.inputs[-1, old.inputs.index(name)]))
         for name, entry in problem.constraints.items()
     }
     continued = replace(
         problem,
         model=model,
-        belief=fit.belief(group),
+        belief=belief,
         previous=[],
         known=known,
         template=lambda: replace(template, times=template.times + shift, start=start),
@@ -86,14 +91,26 @@ def _from_the_end(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start
     return continued, _start(continued, "end", start, states, slopes.T, variances)
 
 
-def _continued(entry: InputSpec, shift: float, last: float) -> InputSpec:
-    """On the later clock, and with its `max_step` counted from the record's `last` value."""
-    first = last if entry.max_step and not entry.power else None
+def _wait(model: Model, thetas: Floats, record: Experiment, period: float) -> float:
+    """Whole periods after the record's last row, until no dose or change of input is still on its way to the states."""
+    spec, due = model.spec, 0.0
+    for j, (name, entry) in enumerate(spec.inputs.items()):
+        values = record.inputs[:, j]
+        if len(rows := np.flatnonzero(values if entry.dose else np.diff(values, prepend=values[0]))):
+            lag = spec.end_of_infusion(name) if entry.duration else spec.delay(name)
+            longest = model.shifts(thetas)[:, spec.shifts.index(lag)].max() if lag in spec.shifts else lag
+            due = max(due, record.times[rows[-1]] + longest - record.times[-1])
+    return period * (1 + math.floor(due / period))
+
+
+def _continued(entry: InputSpec, shape: Input, shift: float, last: float) -> InputSpec:
+    """On the later clock, and going on from the record's `last` value if that matters."""
+    first = last if (entry.max_step or (shape.delay and not shape.dose)) and not entry.power else None
     return entry.model_copy(update={"at": entry.at and [time + shift for time in entry.at], "first": first})
 
 
 def _one_row_on(record: Experiment, spec: ModelSpec, period: float) -> Experiment:
-    """With an unmeasured row at the time until which its last inputs hold."""
+    """With an unmeasured row at the time until which its last inputs are held."""
     assert record.outputs is not None
     more = ((0, 1), (0, 0))
     return replace(

@@ -153,7 +153,7 @@ def _inverse(covariances: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Filtered:
+class FilteredMeans:
     """For fixed times that are too many for their joint law. The linearised filter counts only the means."""
 
     model: Model
@@ -169,5 +169,5 @@ class Filtered:
     def gains(self, picks: Integers, options: Integers, repeats: int = 1) -> Floats:
         raise AssertionError("no time is chosen")
 
-    def first(self) -> Filtered:
+    def first(self) -> FilteredMeans:
         return replace(self, batch=self.batch[..., :1])

@@ -215,13 +215,14 @@ class Case(Section):
     def _check_dynamic(self, model: ModelSpec) -> None:
         if unused := self.next.model_fields_set - {"start"}:
             raise Misplaced("it applies only to a model without states. Remove it", "next", min(unused))
-        if self.next.start == "end" and (
-            late := [name for name, entry in model.inputs.items() if entry.delay or entry.duration]
-        ):
-            raise Misplaced(
-                f"'{late[0]}' acts after its row, so the last states do not say all that is to come. Remove this key",
-                *("next", "from"),
-            )
+        for name, entry in self.inputs.items() if self.next.start == "end" else ():
+            is_random = isinstance(self.search, GpoSearch)
+            if model.inputs[name].delay and not model.inputs[name].dose and (entry.power or is_random):
+                raise Misplaced(
+                    f"'{name}' has a delay, so it must start with the data's last value, which neither 'power' nor a "
+                    "random input allows. Remove this key",
+                    *("next", "from"),
+                )
         if self.next.start == "end" and self.criterion.name == "T":
             raise Misplaced("criterion T starts every model afresh. Remove this key", "next", "from")
         if self.groups and self.experiments == 1:

@@ -11,7 +11,7 @@ from oedflow.arrays import Floats, Mask
 from oedflow.errors import UserError
 from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.forecast.additive import Forecast, Responder, SameRun
-from oedflow.estimators.forecast.correlated import Correlated, Filtered
+from oedflow.estimators.forecast.correlated import Correlated, FilteredMeans
 from oedflow.estimators.matrices import square_root
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
@@ -128,7 +128,7 @@ class Aim:
 def _correlated_forecast(problem: SequenceProblem, space: ProtocolSpace) -> Callable[..., Forecast]:
     size = len(space.rows(*(each.windows.ravel() for each in space.series))) * len(space.spec.outputs)
     if not space.series:
-        return Correlated.of if max(size, space.measurements) <= MAX_CORRELATED else Filtered
+        return Correlated.of if max(size, space.measurements) <= MAX_CORRELATED else FilteredMeans
     if space.measurements > MAX_CORRELATED or size > MAX_JOINT:
         raise UserError(
             f"cases.{problem.name}.times: where errors are correlated, times are chosen for up to {MAX_CORRELATED} "

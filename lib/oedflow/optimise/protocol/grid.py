@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.experiment.protocols import ProtocolSpace, Series
+from oedflow.experiment.protocols import ChosenTimes, ProtocolSpace
 from oedflow.optimise.protocol.aim import Aim
 
 BEFORE_JUMP = 1e-4
@@ -25,7 +25,7 @@ class Options(NamedTuple):
     picks: Integers
 
     @classmethod
-    def of(cls, series: Series, rows: Floats) -> Options:
+    def of(cls, series: ChosenTimes, rows: Floats) -> Options:
         allowed, (count, outputs) = np.flatnonzero(series.admits(rows)), series.options.shape
         columns = np.nonzero(series.options)[1].reshape(count, -1)
         picks = (allowed[:, None, None] * outputs + columns).reshape(-1, columns.shape[1])

@@ -114,7 +114,7 @@ class Guard:
         """In continuous time the peaks are found between the rows."""
         space = self.space
         if not space.spec.is_continuous:
-            return np.arange(space.end + 1)
+            return np.arange(space.start, space.end + 1)
         return space.rows(np.linspace(space.start, space.end, 9))
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.estimators.forecast.additive import Forecast
-from oedflow.experiment.protocols import Series
+from oedflow.experiment.protocols import ChosenTimes
 from oedflow.experiment.sampling import SLACK
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.grid import Options
@@ -54,7 +54,7 @@ class Rater:
         return np.nan_to_num(np.einsum("cdij,dij->c", self.best(gradient), gradient), nan=-np.inf)
 
 
-def _cell_width(series: Series) -> float:
+def _cell_width(series: ChosenTimes) -> float:
     """A whole number of cells make up the gap. It is 0 on a clock, and where the gap is too short to count."""
     span = float(np.ptp(series.windows))
     if series.is_on_clock or series.gap * _CELLS < span:
@@ -62,14 +62,14 @@ def _cell_width(series: Series) -> float:
     return series.gap / (series.gap * _CELLS // span)
 
 
-def cell_edges(series: Series) -> Floats:
+def cell_edges(series: ChosenTimes) -> Floats:
     edges = (
         np.arange(series.windows[0, 0], series.windows[-1, 1], width) if (width := _cell_width(series)) else np.empty(0)
     )
     return edges[series.admits(edges)]
 
 
-def _spaced(series: Series, times: Floats, ratings: Floats) -> Integers:
+def _spaced(series: ChosenTimes, times: Floats, ratings: Floats) -> Integers:
     """The best options that keep the gap, by dynamic programming.
 
     Between continuous times only their cells must keep it, so no choice off the grid is left out.

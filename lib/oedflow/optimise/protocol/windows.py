@@ -16,7 +16,7 @@ _ROWS_CORRELATED = 250
 _SHRINKINGS = 8
 
 
-class Curve:
+class _Losses:
     """What the design loses as one distinct sample moves, with its replicates and in every copy of its protocol."""
 
     def __init__(self, time: float, times: Floats, losses: Floats, is_on_clock: bool) -> None:
@@ -54,7 +54,7 @@ def windows(aim: Aim, design: Sequence[Protocol], grid: Floats) -> list[list[tup
     ]
 
 
-def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[Curve]:
+def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[_Losses]:
     space, samples = aim.space, protocol.samples
     (firsts, kinds), outputs = samples.distinct(), len(space.spec.outputs)
     if not len(firsts):
@@ -71,7 +71,7 @@ def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[Cu
         information = forecast.totals(picks) + forecast.gains(picks[0], options, int(np.sum(kinds == kind)))
         values = aim.value(rest + protocol.copies * aim.shared(information[:, 0]))
         losses = values[np.searchsorted(rows[own], samples.times[k])] - values
-        found.append(Curve(float(samples.times[k]), rows[own], losses, series.is_on_clock))
+        found.append(_Losses(float(samples.times[k]), rows[own], losses, series.is_on_clock))
     return found
 
 

@@ -10,7 +10,7 @@ from oedflow.errors import UserError
 from oedflow.estimators import regression
 from oedflow.estimators.independent import information_roots
 from oedflow.experiment.region import Region
-from oedflow.experiment.rules import RestrictedRegion, limit_rules, required_rules
+from oedflow.experiment.restrictions import RestrictedRegion, limit_rules, required_rules
 from oedflow.goals.criteria import Criterion, build_criterion
 from oedflow.model.faults import describe_output_fault, describe_point
 from oedflow.model.precision import imprecise

@@ -20,7 +20,7 @@ ROUNDING = 1e-11
 _PROJECTIONS = 12
 
 
-class Rule(NamedTuple):
+class Restriction(NamedTuple):
     """A restriction of the runs."""
 
     key: str
@@ -35,7 +35,7 @@ class Rule(NamedTuple):
 
 
 class RestrictedRegion(Region):
-    def __init__(self, inputs: list[InputSpec], rules: list[Rule]) -> None:
+    def __init__(self, inputs: list[InputSpec], rules: list[Restriction]) -> None:
         super().__init__(inputs)
         self.rules = rules
 
@@ -83,7 +83,7 @@ class RestrictedRegion(Region):
 
 def limit_rules(
     region: Region, model: Model, limits: Mapping[str, tuple[float, float]], thetas: Floats
-) -> Iterator[Rule]:
+) -> Iterator[Restriction]:
     """They keep the outputs' means within their limits, for each of the parameter vectors `thetas`."""
     for name, (low, high) in limits.items():
         j = model.outputs.index(name)
@@ -91,12 +91,12 @@ def limit_rules(
         size = max(np.abs(np.where(np.isfinite(means), means, 0.0)).mean(), 1e-300)
         # Both take NaN for the extreme, so a draw at which the model is undefined is kept, and rules that run out.
         extremes = thetas[np.union1d(means.argmin(axis=0), means.argmax(axis=0))]
-        yield Rule(f"limits.{name}", partial(_excess_of_output, model, extremes, j, low, high, size))
+        yield Restriction(f"limits.{name}", partial(_excess_of_output, model, extremes, j, low, high, size))
 
 
-def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relation]) -> list[Rule]:
+def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relation]) -> list[Restriction]:
     """On the model's inputs, of which `typical` (points, inputs) are some. Opposite inequalities make an equality."""
-    rules: list[Rule] = []
+    rules: list[Restriction] = []
     for relation in relations:
         formula = Formulas(spec, [relation.excess], spec.input_names)
         values = np.abs(formula(typical))
@@ -110,7 +110,7 @@ def required_rules(spec: ModelSpec, typical: Floats, relations: Sequence[Relatio
         for k in opposites:
             rules[k] = rules[k]._replace(is_equality=True)
         if not opposites:
-            rules.append(Rule(f"require: '{relation.text}'", excess, ROUNDING, relation.is_equality))
+            rules.append(Restriction(f"require: '{relation.text}'", excess, ROUNDING, relation.is_equality))
     return rules
 
 
