@@ -15,6 +15,7 @@ import numpy as np
 from bench_ode import PEER, ipopt
 from bench_regression import PYDEX
 from harness import Row, run_peer, seconds
+from scipy.linalg import expm
 
 import sampled_plants as plants
 from models import config_of
@@ -34,6 +35,7 @@ from protocol_cases import (
 SEEDS = range(1, 6)
 TIMES = f"{{times: {{count: 3, range: [0, 48]}}, {ONE_DOSE}}}"
 BATCHES = f"{{experiments: 100, times: {{count: 1, range: [0, 10]}}, {BATCH_INPUTS}}}"
+PINENE = VARIED["Pinene, two of five outputs"][0]
 FIRST_RUN = "import json, sys; from oedflow import api; api.design(json.loads(sys.argv[1]), 'c')"
 
 
@@ -73,9 +75,20 @@ def in_a_batch(temperature, charge, time):
     )
 
 
+def of_pinene(_, time):
+    def means(theta):
+        k1, k2, k3, k4, k5 = theta
+        rates = np.zeros((5, 5))
+        rates[[1, 2, 3, 4, 2], [0, 0, 2, 2, 4]] = k1, k2, k3, k4, k5
+        return 100 * expm(time * (rates - np.diag(rates.sum(axis=0))))[:, 0]
+
+    return plants.information_of(means, [5.9e-5, 3e-5, 2e-5, 2.7e-4, 4e-5], [1, 1, 0.5, 0.5, 1])
+
+
 def against_pydex():
     problems = {
         "dose": ("Sampling times after a dose", COMPARTMENTS, TIMES, after_a_dose),
+        "pinene": ("Sampling times for pinene", PINENE, "times: {count: 20, range: [0, 40000]}", of_pinene),
         "batch": ("Sampling times, temperatures and charges", BATCH, BATCHES, in_a_batch),
     }
     for name, (task, model, case, information) in problems.items():

@@ -24,8 +24,24 @@ def batch(ti_controls, sampling_times, model_parameters):
     return odeint(lambda x, _: [-r1 * x[0] ** 2, r1 * x[0] ** 2 - r2 * x[1]], [charge, 0], sampling_times)
 
 
+def pinene(ti_controls, sampling_times, model_parameters):
+    k1, k2, k3, k4, k5 = 1e-5 * model_parameters
+
+    def rates(x, _):
+        return [
+            -(k1 + k2) * x[0],
+            k1 * x[0],
+            k2 * x[0] - (k3 + k4) * x[2] + k5 * x[4],
+            k3 * x[2],
+            k4 * x[2] - k5 * x[4],
+        ]
+
+    return odeint(rates, [100, 0, 0, 0, 0], sampling_times) / [1, 1, 0.5, 0.5, 1]
+
+
 SIMULATE, THETA, AXES, TIMES = {
     "dose": (dose, [21.8, 0.05884, 4.298], [[1.0]], np.linspace(0, 48, 481)),
+    "pinene": (pinene, [5.9, 3.0, 2.0, 27.0, 4.0], [[1.0]], np.linspace(0, 40_000, 401)),
     "batch": (
         batch,
         [0.5, 6000, 0.15, 9000],

@@ -26,6 +26,8 @@ from oedflow.problem import Problem
 from oedflow.results import Appraisal, Baseline, Design, SearchRecord
 
 CORRELATED_DRAWS = 8
+_MISSED = 1e-3
+"""A usual design that is better by this much shows that the search has missed an optimum, and is one more start."""
 
 
 def prepared(stated: Problem) -> tuple[SequenceProblem, ProtocolSpace, list[str]]:
@@ -48,8 +50,12 @@ def design_protocols(stated: Problem) -> Design:
         return design, experiments, summary
 
     design, experiments, summary = appraised(solution.design)
-    for best in summary.baselines[:1]:  # The linearisation proposes, and the true information decides.
-        if not model.is_deterministic and (best.average_efficiency or best.efficiency) < 1 - ROUGH:
+    for best in summary.baselines[:1]:
+        if (gain := best.average_efficiency or best.efficiency) < 1 - _MISSED and model.is_deterministic:
+            better = solve(problem, search.aim, Solution(usual[best.name], search), restarts=False)
+            search, usual = better.search, usual_designs(better.search, design := appraisal.in_order(better.design))
+            design, experiments, summary = appraised(design)
+        elif gain < 1 - ROUGH:  # The linearisation proposes, and the true information decides.
             design, experiments, summary = appraised(usual[best.name])
             warnings.append(f"The linearisation that steers the search misjudges this model, and {best.name} beat it.")
     summary.search, summary.groups = SearchRecord("protocols"), appraisal.groups(Solution(design, search))
