@@ -41,31 +41,50 @@ class Forecast(Protocol):
 class Additive:
     roots: Floats
     """Shape (candidates, draws, picks, columns, p). A pick's information is Fᵀ F."""
+    _gains: dict[bytes, Floats] = field(default_factory=dict)
 
     @np.errstate(invalid="ignore", over="ignore")
     def totals(self, picks: Integers) -> Floats:
         if len(picks) == 1:
-            flat = self.roots[:, :, picks[0]].reshape(*self.roots.shape[:2], -1, self.roots.shape[-1])
-            return (flat.mT @ flat)[None]
-        (sets, _), atoms = picks.shape, self._atoms.reshape(len(self._atoms), -1)
-        places = (picks + len(atoms) * np.arange(sets)[:, None]).ravel()
-        counts, is_known = np.bincount(places, minlength=sets * len(atoms)).reshape(sets, -1), np.isfinite(atoms)
+            return self._sums(picks)
+        used, places = np.unique(picks, return_inverse=True)
+        shape, atoms = self.roots.shape, self._sums(used[:, None]).reshape(len(used), -1)
+        places = (places + len(used) * np.arange(len(picks))[:, None]).ravel()
+        counts, is_known = (
+            np.bincount(places, minlength=len(picks) * len(used)).reshape(len(picks), -1),
+            np.isfinite(atoms),
+        )
         found = counts @ np.where(is_known, atoms, 0.0)
         if not is_known.all():
             found[1.0 * counts @ ~is_known > 0] = np.nan
-        return np.asarray(found.reshape(sets, *self._atoms.shape[1:]))
+        return np.asarray(found.reshape(len(picks), *shape[:2], shape[-1], shape[-1]))
 
-    @np.errstate(invalid="ignore", over="ignore")
     def gains(self, picks: Integers, options: Integers, repeats: int = 1) -> Floats:
-        return repeats * sum((self._atoms[each] for each in options.T[1:]), self._atoms[options[:, 0]])
+        if (key := options.tobytes()) not in self._gains:
+            self._gains[key] = self._sums(options)
+        return self._gains[key] if repeats == 1 else repeats * self._gains[key]
 
     def first(self) -> Additive:
         return Additive(self.roots[:1])
 
-    @cached_property
     @np.errstate(invalid="ignore", over="ignore")
-    def _atoms(self) -> Floats:
-        return np.einsum("cdnri,cdnrj->ncdij", self.roots, self.roots, order="C")
+    def ratings(self, gradient: Floats) -> Floats:
+        """Shape (candidates, picks): each one's information, times a gradient (draws, p, p) by the information."""
+        flat = self.roots.reshape(*self.roots.shape[:2], -1, self.roots.shape[-1])
+        return np.asarray(np.vecdot(flat @ gradient, flat).reshape(self.roots.shape[:-1]).sum(axis=(1, 3)))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def own_totals(self, picks: Integers) -> Floats:
+        """For each candidate, of its own picks (candidates, picks)."""
+        flat = self.roots[np.arange(len(picks))[:, None], :, picks].swapaxes(1, 2)
+        flat = flat.reshape(*flat.shape[:2], -1, flat.shape[-1])
+        return flat.mT @ flat
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _sums(self, sets: Integers) -> Floats:
+        count, draws, _, columns, p = self.roots.shape
+        flat = np.moveaxis(self.roots[:, :, sets], 2, 0).reshape(len(sets), count, draws, sets.shape[1] * columns, p)
+        return flat.mT * flat if flat.shape[-2] == 1 else flat.mT @ flat
 
 
 class SameRun:

@@ -41,10 +41,10 @@ def exchange_times(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats, rng
             picks = space.picks(rows, others)
             if not len(free := _clear_of(others.times[others.series == series], space.series[series].gap, own.times)):
                 continue
-            values = worth(forecast.totals(picks) + forecast.gains(picks[0], own.picks[free], len(moved)))
+            values = worth(forecast.totals(picks) + forecast.gains(picks[0], own.picks, len(moved))[free])
             # Where the model is undefined at several samples, no single change shows a gain.
             if is_lost := values.max() == -np.inf:
-                values = worth(forecast.gains(picks[0, :0], own.picks[free]))
+                values = worth(forecast.gains(picks[0, :0], own.picks)[free])
             if values.max() > value + GAIN:
                 best, value = free[values.argmax()], -np.inf if is_lost else values.max()
                 samples.times[moved], samples.measured[moved] = own.times[best], own.measured[best]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
-from oedflow.estimators.forecast.additive import Forecast
+from oedflow.estimators.forecast.additive import Additive
 from oedflow.experiment.protocols import ChosenTimes
 from oedflow.experiment.sampling import SLACK
 from oedflow.optimise.protocol.aim import Aim
@@ -25,33 +25,41 @@ class Rater:
     rows: Floats
     settings: Floats
 
-    @cached_property
-    def _forecast(self) -> Forecast:
-        return self.aim.forecast(self.rows, self.settings)
-
-    @cached_property
-    def _listed(self) -> Floats:
-        space = self.aim.space
-        return self._forecast.totals(space.picks(self.rows, space.even_samples.take(np.empty(0, int))))[0]
-
-    @cached_property
-    def _options(self) -> list[tuple[Floats, Floats]]:
-        options = (Options.of(each, self.rows) for each in self.aim.space.series)
-        return [(each.times, self._forecast.gains(np.empty(0, int), each.picks)) for each in options]
-
     def best(self, gradient: Floats) -> Floats:
         """The information of one experiment with each of the settings. NaN where the model fails."""
-        found = self._listed.copy()
-        for series, (times, atoms) in zip(self.aim.space.series, self._options, strict=True):
-            ratings = np.nan_to_num(atoms.reshape(*atoms.shape[:2], -1) @ gradient.ravel(), nan=-1e300, posinf=-1e300)
-            if series.gap:
-                found += [atoms[_spaced(series, times, own), k].sum(axis=0) for k, own in enumerate(ratings.T)]
-            else:
-                found += series.size * atoms[ratings.argmax(axis=0), np.arange(len(found))]
-        return found
+        size = self._at_once
+        parts = (self._forecast(self.settings[k : k + size]) for k in range(0, len(self.settings), size))
+        return np.concatenate([self._best_of(each, gradient) for each in self._remembered or parts])
 
     def ratings(self, gradient: Floats) -> Floats:
         return np.nan_to_num(np.einsum("cdij,dij->c", self.best(gradient), gradient), nan=-np.inf)
+
+    @property
+    def _at_once(self) -> int:
+        """No matrix is formed for each row, so there is room for more than in a search."""
+        return self.aim.most_at_once(self.rows) * max(1, self.aim.base.shape[1] // 2)
+
+    @cached_property
+    def _remembered(self) -> list[Additive]:
+        return [self._forecast(self.settings)] if len(self.settings) <= self._at_once else []
+
+    def _forecast(self, settings: Floats) -> Additive:
+        forecast = self.aim.forecast(self.rows, settings)
+        assert isinstance(forecast, Additive)
+        return forecast
+
+    def _best_of(self, forecast: Additive, gradient: Floats) -> Floats:
+        space, of_picks = self.aim.space, forecast.ratings(gradient)
+        found = forecast.totals(space.picks(self.rows, space.even_samples.take(np.empty(0, int))))[0]
+        for series in space.series:
+            options = Options.of(series, self.rows)
+            ratings = np.nan_to_num(of_picks[:, options.picks].sum(axis=2), nan=-1e300, posinf=-1e300)
+            if series.gap:
+                chosen = np.array([_spaced(series, options.times, own) for own in ratings])
+                found += forecast.own_totals(options.picks[chosen].reshape(len(chosen), -1))
+            else:
+                found += series.size * forecast.own_totals(options.picks[ratings.argmax(axis=1)])
+        return found
 
 
 def _cell_width(series: ChosenTimes) -> float:

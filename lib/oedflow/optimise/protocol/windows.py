@@ -7,7 +7,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol
-from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.aim import NUMBERS_AT_ONCE, Aim
 from oedflow.optimise.protocol.grid import FINE_ROWS, subdivided
 
 KEPT = 0.95
@@ -60,7 +60,9 @@ def _curves(aim: Aim, protocol: Protocol, rest: Floats, grid: Floats) -> list[_L
     if not len(firsts):
         return []
     rows = subdivided(
-        space, space.rows(grid, samples.times), (_ROWS_CORRELATED // outputs) if aim.is_correlated else FINE_ROWS
+        space,
+        space.rows(grid, samples.times),
+        (_ROWS_CORRELATED // outputs) if aim.is_correlated else min(FINE_ROWS, NUMBERS_AT_ONCE // aim.base.size),
     )
     forecast, found = aim.forecast(rows, protocol.settings[None]), []
     for kind, k in enumerate(firsts):
