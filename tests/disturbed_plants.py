@@ -121,6 +121,8 @@ DISTURBANCES = {
     "smooth drift": lambda n, rng: 3 * _coloured([0.9] * 4, n, rng),
     "at the input": lambda n, rng: _coloured([0.8], n, rng),
     "slow sine": lambda n, rng: 3 * np.sin(2 * np.pi * (np.arange(n) / n * rng.uniform(1.5, 4) + rng.random())),
+    "weak drift": lambda n, rng: 0.3 * _coloured([0.97], n, rng),
+    "large smooth drift": lambda n, rng: 10 * _coloured([0.97] * 4, n, rng),
 }
 """In units of the noise. That at the input is in tenths of the input's range."""
 
@@ -134,6 +136,11 @@ def record(plant, kind, seed, inputs=None):
     else:
         y = plant.respond(u) + plant.noise * extra
     return pd.DataFrame({"u": u, "y": y + plant.noise * rng.standard_normal(len(u))})
+
+
+def two_steps(plant):
+    """An input that is as slow as a drift."""
+    return np.repeat(np.array(plant.levels[::-1], float), plant.samples // 2)
 
 
 def covered(summary, truth):

@@ -7,19 +7,26 @@ import numpy as np
 from scipy.special import chdtr, chdtrc, fdtrc
 
 from oedflow.arrays import Floats
-from oedflow.inference.drift import Drift, learn_drift
+from oedflow.inference.drift import DRAWS, Drift, learn_drift
 from oedflow.inference.envelope import learn_envelope
 from oedflow.inference.misfit import Misfit, learn_misfit
 from oedflow.inference.noise import LEAST_FREEDOM
 from oedflow.inference.series import Series, is_in_time, orthonormal
 from oedflow.model import disturbance
-from oedflow.model.disturbance import SIZE, WHITE
+from oedflow.model.disturbance import SHARE, SIZE, WHITE
 from oedflow.model.model import Model
 
 LEAST_CONTRASTS = 10
 """Fewer degrees of freedom do not show a pattern."""
 ODDS_IN_TIME, ODDS_OF_A_CURVE = 1.5, 20.0
 """The Bayes factors at which a disturbance is accepted. White noise passes the first in about 2% of records."""
+HINT, STRONG_HINT = 1.5, 3.0
+"""Likelihood ratios per output, between which a drift that is not accepted comes to count in full for the errors.
+
+White noise passes the first in about a third of records, so the median error stays the plain one.
+"""
+LEAST_FOR_A_HINT = 50
+"""Among fewer measurements, a drift that is much smaller than the noise adds little to the errors."""
 SIGNIFICANCE, SUSPECTED = 0.003, 0.03
 LEAST_RANGE = 1.6
 """An envelope that varies by less hardly changes the errors."""
@@ -41,6 +48,8 @@ class Diagnosis:
     is_tested: bool = False
     envelope: Floats | None = None
     """Each row's factor on the errors' sd, if that varies. The `pattern` is then of the residuals over it."""
+    hint: Drift | None = None
+    """Without a `pattern`: a drift too weak to report, diluted with white noise. It only widens the errors."""
 
     @property
     def is_plain(self) -> bool:
@@ -57,11 +66,12 @@ class Diagnosis:
         return np.ones((len(self.series.rows), 1)) if self.envelope is None else self.envelope[:, None]
 
     def draw(self, index: int) -> Floats:
-        return self.pattern.draws[index] if isinstance(self.pattern, Drift) else self.disturbance
+        drift = self.pattern or self.hint
+        return drift.draws[index] if isinstance(drift, Drift) else self.disturbance
 
     def whitened(self, errors: Floats, columns: Floats) -> Floats:
         columns = columns if self.envelope is None else columns / self.factors
-        if not isinstance(self.pattern, Drift) or self.series.gaps is None:
+        if not errors[SHARE] or self.series.gaps is None:
             return columns / errors[SIZE]
         return disturbance.whitened(self.series.gaps, errors, columns)
 
@@ -98,7 +108,19 @@ def find_pattern(model: Model, series: Series, size: float, signal: Floats) -> D
     follows = False
     if isinstance(found, Drift) and model.states and model.inputs:
         follows = _chance_of_input_effect(found, found.best if is_clear else WHITE, signal) < SIGNIFICANCE
-    return Diagnosis(series, size, found if is_clear or follows else None, follows, is_tested=found is not None)
+    if is_clear or follows:
+        return Diagnosis(series, size, found, follows, is_tested=True)
+    hint = _hint(model, found, size) if isinstance(found, Drift) else None
+    return Diagnosis(series, size, is_tested=found is not None, hint=hint)
+
+
+def _hint(model: Model, drift: Drift, size: float) -> Drift | None:
+    """A slow drift can multiply an estimate's variance well before any test is sure of it."""
+    is_exact = model.is_deterministic or model.spec.is_linear_gaussian  # Or the errors would become a rougher filter's.
+    if not (is_exact and is_in_time(model)) or len(drift.series.rows) < LEAST_FOR_A_HINT:
+        return None
+    weight = (drift.support - math.log(HINT * len(model.outputs))) / math.log(STRONG_HINT / HINT)
+    return drift.diluted(min(weight, 1.0), size) if weight * DRAWS >= 1 else None
 
 
 def contradicted_size(squares: float, freedom: float, may_shrink: bool, slack: float) -> float:

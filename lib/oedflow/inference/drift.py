@@ -5,7 +5,7 @@ out too small. So its posterior is sampled, by adaptive importance sampling over
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from oedflow.engine.jit import hot, kernel
 from oedflow.experiment.region import even_spread
 from oedflow.inference.series import Series
 from oedflow.model import disturbance
-from oedflow.model.disturbance import COEFFICIENTS, DAMPING, FREQUENCY, PRECISION, SHARE, SIZE
+from oedflow.model.disturbance import COEFFICIENTS, DAMPING, FREQUENCY, PRECISION, SHARE, SIZE, WHITE
 from oedflow.seeds import generator
 
 DRAWS = 16
@@ -23,8 +23,10 @@ RATIOS = (0.02, 1e5)
 DAMPINGS = (0.02, 20.0)
 SLOWEST, FASTEST = 0.5, 3.0
 """Its slower rate, times the longest record and times the mean gap."""
-PLAUSIBLE, _LEEWAY = 2.0, 0.5
+PLAUSIBLE, _LEEWAY = 3.0, 0.5
 """A ratio of variances, and an sd of its logarithm."""
+CYCLES, FLAT = 10.0, 0.7
+"""A resonance is doubted in a record of fewer cycles. From this damping on, the spectrum has no peak."""
 _FIRST, _LATER, _MOST_ROUNDS = 128, 64, 10
 _PROMISING = 2.0
 """A gain in log likelihood at which the first round is followed up."""
@@ -42,8 +44,17 @@ class Drift:
     """The log of the Bayes factor against white noise."""
     gain: float
     """In the log likelihood's maximum, over white noise of the best size."""
+    support: float
+    """The log of the restricted likelihood's ratio, for the best drift that does not oscillate."""
 
     SETTINGS = 3
+
+    def diluted(self, weight: float, size: float) -> Drift:
+        """With white noise in all but this share of the draws, and scaled to residuals of this size."""
+        series, draws = self.series, self.draws.copy()
+        draws[:, SIZE] *= size * math.sqrt(series.freedom) / np.linalg.norm(series.contrasts)
+        draws[round(weight * DRAWS) :] = WHITE * [size, 1, 1, 1]
+        return replace(self, draws=draws)
 
     def score_variances(self, slopes: Floats, count: int, with_white: bool = True) -> Floats:
         """Jᵀ Σ J for these slopes J, by experiment, averaged over the draws."""
@@ -137,9 +148,20 @@ def learn_drift(series: Series) -> Drift | None:
     chosen = order[np.searchsorted(np.cumsum(weights[order]), (np.arange(DRAWS) + 0.5) / DRAWS * weights.sum())]
     gain = np.nanmax(-(terms[:, 0] + len(columns) * np.log(terms[:, 2])) / 2)
     odds = logs.max() + math.log(weights.sum())
-    return Drift(
-        series, rng.permutation(found[chosen]), found[(heights - doubts).argmax()], float(odds), max(float(gain), 0.0)
-    )
+    draws, fits = _flattened(rng.permutation(found[chosen]), span), heights - doubts
+    support = fits[found[:, DAMPING] >= FLAT].max()
+    return Drift(series, draws, found[fits.argmax()], float(odds), max(float(gain), 0.0), float(support))
+
+
+def _flattened(draws: Floats, span: float) -> Floats:
+    """With more damping, the fewer cycles the record holds.
+
+    An oscillator mimics a drift that is smoother than itself by a resonance, which leaves too little power at the
+    lower frequencies. An offset's error comes from those, and a record of a few cycles hardly shows them.
+    """
+    cycles, dampings = draws[:, FREQUENCY] * span / (2 * math.pi), draws[:, DAMPING]
+    draws[:, DAMPING] = np.maximum(dampings, np.minimum(dampings * (1 + CYCLES / cycles), FLAT))
+    return draws
 
 
 def implausibility(sizes: Floats) -> Floats:

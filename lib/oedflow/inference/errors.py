@@ -74,7 +74,7 @@ def assess_errors(
     if not is_faithful:
         size = max(each.size for each in diagnoses)
         widened = Widened(vector, Arrow(noise.information.rows / size**2, layout.own))
-    elif disagreement or not all(each.is_plain for each in diagnoses):
+    elif disagreement or any(each.hint or not each.is_plain for each in diagnoses):
         widened = widen(replace(exact, likelihood=predictor), vector, fitted, diagnoses, disagreement)
     plain = layout.covariances(noise.information)
     within = [VariancePart(plain, float(noise.freedom.sum()) if has_free_noise.any() else np.inf)]

@@ -155,6 +155,9 @@ def _sandwich(
         if isinstance(pattern, Drift):
             roots[:, :, j, series.rows] = 0
             variance += _under_drift(each, pattern, groups)
+        elif each.hint:
+            roots[:, :, j, series.rows] = 0
+            variance += each.hint.score_variances(series.slopes * each.factors, groups)
         else:
             roots[:, :, j] *= math.sqrt(pattern.white) if pattern else each.size
             roots[0, :, j][:, series.rows] *= each.factors.T
