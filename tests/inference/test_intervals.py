@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import brentq, least_squares
 
-from models import config_of, designed, fitted
+from models import config_of, designed, fitted, listed
 from oedflow import api
 
 X = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
@@ -115,3 +115,23 @@ def test_a_derived_quantity_is_a_formula_of_parameters(derived, message):
 def test_exact_data_have_closed_intervals():
     summary = fitted(ENZYME % ("", ", noise: 30"), rates(X, 0))
     np.testing.assert_allclose(np.array([*summary["intervals"].values()], float).T, [[210, 0.07, 3000]] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_count", [False, True], ids=["weighed again", "counts"])
+def test_two_contradicted_noises_give_the_interval_of_welch_and_satterthwaite(is_count):
+    """Two outputs measure one flat line. Only Gaussian ones are weighed again, so counts keep equal weights."""
+    law = "{counts: a + b*x}" if is_count else "{mean: a + b*x, noise: 1000}"
+    xs = np.array([1, 3, 5]), np.arange(-4, 5) / 4
+    scatters = 2e5 * np.array([1, -2, 1]), 4e4 * np.array([1, -1, 1, -1, 0, -1, 1, -1, 1])
+    tables = [pd.DataFrame({"x": x, name: 1e8 + own}) for x, name, own in zip(xs, "yw", scatters, strict=True)]
+    summary = fitted(f"{{parameters: {{a: 9e7, b: 1}}, inputs: [x], outputs: {{y: {law}, w: {law}}}}}", tables)
+    grams = np.array([np.array([x**0, x]) @ np.array([x**0, x]).T for x in xs])
+    freedoms = [3, 9] - np.trace(np.linalg.solve(grams.sum(axis=0), grams), axis1=1, axis2=2)
+    variances = np.array([own @ own for own in scatters]) / freedoms
+    weights = np.ones(2) if is_count else 1 / variances
+    inverse = np.linalg.inv(np.tensordot(weights, grams, 1))
+    parts = np.diagonal(inverse @ grams @ inverse, axis1=1, axis2=2).T * weights**2 * variances
+    errors = np.sqrt(parts.sum(axis=1))
+    reaches = stats.t.ppf(0.975, errors**4 / (parts**2 / freedoms).sum(axis=1)) * errors
+    assert listed(summary, "standard_errors") == pytest.approx(errors, rel=1e-4)
+    assert np.ptp(listed(summary, "intervals"), axis=1) / 2 == pytest.approx(reaches, rel=2e-3)

@@ -19,7 +19,7 @@ from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.noise import NoiseEstimate
 from oedflow.inference.profiles import Profile
 from oedflow.inference.series import series_of
-from oedflow.inference.widening import Widened, widen
+from oedflow.inference.widening import Widened, sandwiches, widen
 
 _FILTER_ERROR = 1.3
 """The extended Kalman filter's variances may be off by this factor."""
@@ -79,7 +79,9 @@ def assess_errors(
     plain = layout.covariances(noise.information)
     within = [VariancePart(plain, float(noise.freedom.sum()) if has_free_noise.any() else np.inf)]
     if noise.kept is not None:
-        within = _variance_parts(layout, predictor, noise, fitted, diagnoses, has_free_noise)
+        if (by_output := widened.by_output) is None:
+            by_output = sandwiches(layout, predictor, fitted, diagnoses, noise.information)
+        within = _variance_parts(layout, noise, by_output, diagnoses, has_free_noise)
     return Errors(
         layout,
         widened.vector,
@@ -131,12 +133,7 @@ def _diagnosis(
 
 
 def _variance_parts(
-    layout: Layout,
-    predictor: IndependentErrors,
-    noise: NoiseEstimate,
-    fitted: Standardised,
-    diagnoses: Sequence[Diagnosis],
-    has_free_noise: Mask,
+    layout: Layout, noise: NoiseEstimate, by_output: Floats, diagnoses: Sequence[Diagnosis], has_free_noise: Mask
 ) -> list[VariancePart]:
     """What each estimate of noise contributes. Outputs that may share a parameter of noise count as one."""
     outputs, is_pooled = len(diagnoses), has_free_noise & ~layout.model.has_unknown_noise
@@ -144,13 +141,11 @@ def _variance_parts(
     parts = []
     for pool in pools:
         first = int(pool.argmax())
-        roots = fitted.roots[:, :, np.flatnonzero(pool)] / diagnoses[first].size
-        blocks = predictor.sums(roots, roots[:, 0], layout.groups)[1][0]
         is_known = diagnoses[first].is_plain and not has_free_noise[first]
         freedom = np.inf if is_known else max(float(noise.freedom[pool].sum()), 0.5)
         if patterns := [each.pattern for each in compress(diagnoses, pool) if each.pattern]:
             freedom = max(freedom / max(each.persistence for each in patterns), _LEAST_FREEDOM)
-        parts.append(VariancePart(layout.sandwich(noise.information, blocks), freedom))
+        parts.append(VariancePart(by_output[pool].sum(axis=0), freedom))
     return parts
 
 

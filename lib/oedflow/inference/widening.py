@@ -16,7 +16,7 @@ from oedflow.estimators import matrices
 from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
 from oedflow.estimators.layout import Layout
-from oedflow.estimators.result import Likelihood, Likelihoods
+from oedflow.estimators.result import Likelihoods
 from oedflow.inference.agreement import Disagreement
 from oedflow.inference.diagnostics import Diagnosis
 from oedflow.inference.drift import DRAWS, Drift, learn_drift
@@ -38,7 +38,9 @@ class Widened:
     vector: Floats
     information: Arrow
     """Its inverse is the covariance that holds."""
-    filtered: Likelihood | None = None
+    by_output: Floats | None = None
+    """Shape (outputs, groups, p, p): what the errors of each output add to the covariance of the means' parameters."""
+    filtered: Whitened | None = None
     """With the disturbance filtered out, if the estimate is its maximum."""
     between: Floats | float = 0.0
     """The part of each experiment's covariance that comes from their disagreement."""
@@ -62,14 +64,18 @@ class Whitened:
         return np.concatenate([(data.mT - response.mean)[:, None], response.gradient], axis=1)
 
     def of(self, columns: Floats, groups: int) -> Likelihoods:
+        white = self.whitened(columns)
+        return Likelihoods(
+            -(white[:, 0] ** 2).sum(axis=(1, 2)) / 2, *self.plain.sums(white[:, 1:], white[:, 0], groups)
+        )
+
+    def whitened(self, columns: Floats) -> Floats:
         white = np.zeros(columns.shape)
         for j, (diagnosis, errors) in enumerate(zip(self.diagnoses, self.errors, strict=True)):
             if len(rows := diagnosis.series.rows):
                 own = (columns[:, :, j, rows] / self.sd[j, rows]).reshape(-1, len(rows)).T
                 white[:, :, j, rows] = diagnosis.whitened(errors, own).T.reshape(len(columns), -1, len(rows))
-        return Likelihoods(
-            -(white[:, 0] ** 2).sum(axis=(1, 2)) / 2, *self.plain.sums(white[:, 1:], white[:, 0], groups)
-        )
+        return white
 
 
 def widen(
@@ -83,11 +89,12 @@ def widen(
     layout, likelihood = plain.layout, plain.likelihood
     assert isinstance(likelihood, IndependentErrors)
     arrow = information_in(likelihood, layout, fitted.roots)
-    covariances = _sandwich(layout, likelihood, fitted, diagnoses, arrow)
+    parts = sandwiches(layout, likelihood, fitted, diagnoses, arrow)
+    covariances = parts.sum(axis=0) + _of_noise(layout, likelihood, fitted, diagnoses, arrow)
     if disagreement:
         between = _between(layout, arrow, covariances, disagreement.scores)
-        return Widened(vector, layout.with_covariances(arrow, covariances + between), between=between)
-    kept = Widened(vector, layout.with_covariances(arrow, covariances))
+        return Widened(vector, layout.with_covariances(arrow, covariances + between), parts, between=between)
+    kept = Widened(vector, layout.with_covariances(arrow, covariances), parts)
     if not _may_filter(likelihood, diagnoses):
         return kept
     filtered = Whitened(likelihood, fitted.sd[0], diagnoses, [each.disturbance for each in diagnoses])
@@ -96,8 +103,9 @@ def widen(
     if not maxima.converged[0] or (np.abs(moved - vector) > FURTHEST_MOVE * errors).any():
         return kept
     is_noise = layout.model.is_noise
-    averaged = _averaged(layout, filtered, moved, plain.data) + covariances * np.outer(is_noise, is_noise)
-    return Widened(moved, layout.with_covariances(arrow, averaged), filtered)
+    averaged, parts = _averaged(layout, filtered, moved, plain.data)
+    averaged += covariances * np.outer(is_noise, is_noise)
+    return Widened(moved, layout.with_covariances(arrow, averaged), parts, filtered)
 
 
 def _may_filter(likelihood: IndependentErrors, diagnoses: Sequence[Diagnosis]) -> bool:
@@ -119,8 +127,8 @@ def _has_bursts(diagnosis: Diagnosis) -> bool:
     return bool(np.mean(squares**2) > MOST_KURTOSIS * np.mean(squares) ** 2)
 
 
-def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) -> Floats:
-    """The mean squared error of the estimate, over the disturbances that the data allow."""
+def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) -> tuple[Floats, Floats]:
+    """The estimate's mean squared error over the disturbances that the data allow, and each output's part in it."""
     columns, total = filtered.columns(vector[None, layout.entries], data), np.zeros(1)
     for k in range(DRAWS):
         own = replace(filtered, errors=[each.draw(k) for each in filtered.diagnoses])
@@ -128,45 +136,56 @@ def _averaged(layout: Layout, filtered: Whitened, vector: Floats, data: Floats) 
         arrow = Arrow(information[0], layout.own)
         step = (np.clip(vector + arrow.solve(score[0]), *layout.bounds.T) - vector)[layout.entries]
         total = total + (layout.covariances(arrow) + step[:, :, None] * step[:, None]) / DRAWS
-    # A disturbance that is smoother or richer than one oscillator leaves a second one in the filtered residuals.
-    arrow = layout.arrow(filtered.of(columns, layout.groups).information[0])
+    white, parts = filtered.whitened(columns), []
+    arrow = information_in(filtered.plain, layout, white[:, 1:])
     for j, each in enumerate(filtered.diagnoses):
-        if each.pattern:
-            rows = each.series.rows
-            white = each.whitened(each.disturbance, (columns[0, :, j][:, rows] / filtered.sd[j, rows]).T)
-            left = learn_drift(replace(each.series, residuals=white[:, 0], slopes=white[:, 1:]))
-            if left and left.log_odds > _LEFT_OVER:
-                total = total + layout.sandwich(
-                    arrow, left.score_variances(white[:, 1:], layout.groups, with_white=False)
-                )
-    return np.asarray(total)
+        own_rows = white[0, :, j][:, each.series.rows].T
+        series = replace(each.series, residuals=own_rows[:, 0], slopes=own_rows[:, 1:])
+        parts.append(layout.sandwich(arrow, _squares(layout, filtered.plain, white[:, 1:, j])))
+        # A disturbance that is smoother or richer than one oscillator leaves a second one in the filtered residuals.
+        if each.pattern and (left := learn_drift(series)) and left.log_odds > _LEFT_OVER:
+            total = total + layout.sandwich(arrow, left.score_variances(series.slopes, layout.groups, with_white=False))
+    return np.asarray(total), np.array(parts)
 
 
-def _sandwich(
+def sandwiches(
     layout: Layout, likelihood: IndependentErrors, fitted: Standardised, diagnoses: Sequence[Diagnosis], arrow: Arrow
 ) -> Floats:
-    """Each experiment's covariance (groups, p, p), for the estimate that takes the errors to be independent."""
-    outputs, groups, roots = len(diagnoses), layout.groups, fitted.roots.copy()
-    variance, smooth = np.zeros((2, groups, roots.shape[1], roots.shape[1]))
+    """`Widened.by_output`, for the estimate that takes the errors to be independent."""
+    groups, parts = layout.groups, []
     for j, each in enumerate(diagnoses):
         series, pattern = each.series, each.pattern
-        if fitted.roots.shape[2] > outputs:  # What the residuals' squares tell of the noise.
-            roots[:, :, outputs + j] *= each.size**2 * math.sqrt(pattern.persistence if pattern else 1)
+        roots = fitted.roots[:, :, j] * (math.sqrt(pattern.white) if isinstance(pattern, Misfit) else each.size)
+        roots[0][:, series.rows] *= 0 if isinstance(pattern, Drift) or each.hint else each.factors.T
+        variance = _squares(layout, likelihood, roots)
         if isinstance(pattern, Drift):
-            roots[:, :, j, series.rows] = 0
             variance += _under_drift(each, pattern, groups)
         elif each.hint:
-            roots[:, :, j, series.rows] = 0
             variance += each.hint.score_variances(series.slopes * each.factors, groups)
-        else:
-            roots[:, :, j] *= math.sqrt(pattern.white) if pattern else each.size
-            roots[0, :, j][:, series.rows] *= each.factors.T
+        parts.append(layout.sandwich(arrow, variance))
         if isinstance(pattern, Misfit):
             pulls = np.moveaxis(series.by_experiment(series.slopes, pattern.features, groups), 2, 0)
             scores = layout.gather(pulls, np.zeros((*pulls.shape, pulls.shape[2])))[0]
             moves = np.array([arrow.solve(score)[layout.entries] for score in scores])
-            smooth += np.einsum("fei,fej->eij", moves, moves)
-    return layout.sandwich(arrow, variance + likelihood.sums(roots, roots[:, 0], groups)[1][0]) + smooth
+            parts[-1] += np.einsum("fei,fej->eij", moves, moves)
+    return np.array(parts)
+
+
+def _of_noise(
+    layout: Layout, likelihood: IndependentErrors, fitted: Standardised, diagnoses: Sequence[Diagnosis], arrow: Arrow
+) -> Floats:
+    """The rest of that covariance, from what the residuals' squares tell of the noise."""
+    variance = np.zeros((layout.groups, fitted.roots.shape[1], fitted.roots.shape[1]))
+    for roots, each in zip(np.moveaxis(fitted.roots, 2, 0)[len(diagnoses) :], diagnoses, strict=False):
+        variance += (
+            _squares(layout, likelihood, roots) * each.size**4 * (each.pattern.persistence if each.pattern else 1)
+        )
+    return layout.sandwich(arrow, variance)
+
+
+def _squares(layout: Layout, likelihood: IndependentErrors, roots: Floats) -> Floats:
+    """Each group's information in one output's roots (1, p, rows)."""
+    return np.asarray(likelihood.sums(roots[:, :, None], roots[:, :1], layout.groups)[1][0])
 
 
 def _under_drift(diagnosis: Diagnosis, drift: Drift, groups: int) -> Floats:
