@@ -27,7 +27,7 @@ POLISHED = 1e-9
 """The tolerance in log likelihood of the last steps, for an exact likelihood."""
 LOST = 2.0
 """A filter has lost track if its log likelihood lies below the extended Kalman filter's by this times √n."""
-_LAST_CLIMBS, _STILL_RISING = 8, 0.05
+_LAST_CLIMBS, _LAST_NOISY_CLIMBS, _STILL_RISING = 8, 1, 0.05
 
 
 class Refined(NamedTuple):
@@ -88,7 +88,7 @@ def polished(exact: LogLikelihood, maximum: Maximum, tolerance: float = POLISHED
     best = int(maxima.log_likelihoods.argmax())
     if maxima.log_likelihoods[best] == -np.inf:
         raise Unreliable("The filter cannot follow these data.")
-    if not (maxima.converged[best] or exact.is_monte_carlo):
+    if not maxima.converged[best]:
         maxima, best = _converged(exact, maxima.thetas[best], tolerance), 0
     height, information = float(maxima.log_likelihoods[best]), Arrow(maxima.information[best], exact.layout.own)
     return replace(
@@ -103,14 +103,15 @@ def polished(exact: LogLikelihood, maximum: Maximum, tolerance: float = POLISHED
 def _converged(exact: LogLikelihood, vector: Floats, tolerance: float) -> Maxima:
     """A climb along a ridge that rises no more has converged too. The summary names what it leaves undetermined."""
     height = -np.inf
-    for _ in range(_LAST_CLIMBS):
+    for _ in range(_LAST_NOISY_CLIMBS if exact.is_monte_carlo else _LAST_CLIMBS):
         maxima = exact.climb(vector[None], tolerance, WITH_STATES.iterations)
         if maxima.converged[0] or maxima.log_likelihoods[0] < height + _STILL_RISING:
             return maxima
         vector, height = maxima.thetas[0], maxima.log_likelihoods[0]
     values = zip(exact.layout.model.parameters, exact.layout.typical(vector), strict=True)
+    noisy = ", or too noisy to tell," * exact.is_monte_carlo
     raise ModelFailure(
-        "It did not converge: the likelihood was still rising at "
+        f"It did not converge: the likelihood was still rising{noisy} at "
         f"{', '.join(f'{name} = {value:.4g}' for name, value in values)}. Give closer nominal values, or bounds."
     )
 
