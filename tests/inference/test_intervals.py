@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import brentq, least_squares
 
-from models import config_of, designed, fitted, listed
+from models import QUADRATIC, config_of, designed, fitted, listed, white
 from oedflow import api
 
 X = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
@@ -50,6 +50,34 @@ def test_a_skewed_fit_has_the_intervals_of_the_f_or_the_chi_square_test(declared
         assert summary["intervals"][name] == pytest.approx(ends, abs=2e-3 * np.ptp(ends))
     low, high = np.abs(np.array(expected["efficiency"]) - summary["derived"]["efficiency"])
     assert high > 1.3 * low
+
+
+def test_the_quantities_of_many_experiments_have_their_profiles():
+    tables = [rates(X, 30, seed) for seed in range(7)]
+    summary = fitted(ENZYME.replace("K: 0.1", "K: {value: 0.1, per: experiment}") % ("", ""), tables)
+    data = pd.concat(tables)
+
+    def curve(half, top, *others):
+        return (top * X / (np.array([half, *others])[:, None] + X)).ravel()
+
+    def allowed(least):
+        return least * (1 + stats.f.ppf(0.95, 1, len(data) - 8) / (len(data) - 8))
+
+    found = [ends for name, ends in summary["intervals"].items() if name != "V"]
+    half = profiled(data, curve, [0.1, 200, *[0.1] * 6], allowed)
+    ratio = profiled(data, lambda ratio, top, *rest: curve(top / ratio, top, *rest), [2000, 200, *[0.1] * 6], allowed)
+    assert found[0] == pytest.approx(half, abs=2e-3 * np.ptp(half))
+    assert found[7] == pytest.approx(ratio, abs=2e-3 * np.ptp(ratio))
+
+
+def test_a_fit_by_particles_has_the_skewed_intervals_of_the_exact_likelihood():
+    data = api.simulate(config_of(QUADRATIC), "c", pd.DataFrame({"u": white(100, hold=2)[:, 0]}))
+    on_grid, by_particles = (
+        (np.array(own["intervals"]["gamma"]) - own["parameters"]["gamma"]) / own["standard_errors"]["gamma"]
+        for own in (fitted(QUADRATIC, data), fitted(QUADRATIC, data, "{estimator: particle}"))
+    )
+    assert on_grid[1] > -2 * on_grid[0]
+    assert by_particles == pytest.approx(on_grid, rel=0.1)
 
 
 def test_an_end_that_the_data_do_not_set_is_open():

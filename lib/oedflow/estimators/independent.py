@@ -52,6 +52,9 @@ class IndependentErrors:
         self._inputs = np.concatenate([setup.experiment.inputs for setup in setups])
         self._levels: Floats | None = None
         self._kept: Floats | float = 1.0
+        self._is_apart = False
+        self._last: tuple[Floats, Floats] | None = None
+        """The latest data and their constant."""
         self._with_noise = self.model.spec.output_noise_varies or not self.model.is_deterministic
 
     def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
@@ -59,20 +62,27 @@ class IndependentErrors:
         chunks = [slice(first, first + size) for first in range(0, len(thetas), size)]
         with np.errstate(all="ignore"):
             parts = [self._evaluate(thetas[chunk], data[chunk] if len(data) > 1 else data) for chunk in chunks]
-        return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
+            values, *others = map(np.concatenate, zip(*parts, strict=True))
+            return Likelihoods(values if self._is_apart else values + self._constant(data), *others)
 
     def without(self, entries: Integers) -> IndependentErrors:
         """Leaving out the measurements at these flat indices."""
         rest = copy(self)
         rest.measured = self.measured.copy()
         rest.measured.flat[entries] = False
-        rest.sides = self.sides * rest.measured
+        rest.sides, rest._last = self.sides * rest.measured, None
         return rest
 
     def restricted(self, levels: Floats, kept: Floats) -> IndependentErrors:
         """At these noise levels, with only so much of each measurement's variance `kept` in its residual."""
         other = copy(self)
         other._levels, other._kept = levels, kept
+        return other
+
+    def apart(self) -> IndependentErrors:
+        """With a value for each experiment, less a constant."""
+        other = copy(self)
+        other._is_apart = True
         return other
 
     def standardised(self, thetas: Floats, data: Floats, noise: Floats | None = None) -> Standardised:
@@ -112,6 +122,10 @@ class IndependentErrors:
         found.roots[:, :, outputs, rows] *= root[:, None]
         return found._replace(weights=weights, log_chances=log_chances)
 
+    def total(self, terms: Floats) -> Floats:
+        """From each measurement's (sets, outputs, rows)."""
+        return np.add.reduceat(terms.sum(axis=1), self.firsts, 1) if self._is_apart else terms.sum(axis=(1, 2))
+
     def sums(self, roots: Floats, pulls: Floats, groups: int) -> tuple[Floats, Floats]:
         """Each group's score and information, where the score is the roots times the `pulls`."""
         if groups == 1:
@@ -121,20 +135,25 @@ class IndependentErrors:
         sums = np.array([np.add.reduceat(np.einsum("bimn,bmn->bni", roots, each), self.firsts, 1) for each in factors])
         return sums[0], np.moveaxis(sums[1:], 0, -1)
 
+    @property
+    def _is_exact(self) -> Mask:
+        """What has its law's own density. The extended Kalman filter takes a count to be Gaussian."""
+        is_gaussian = self.model.is_count & (not self.model.is_deterministic)
+        return np.asarray(self.measured & (self.sides == 0) & ~is_gaussian[:, None])
+
+    def _constant(self, data: Floats) -> Floats:
+        if self._last is None or self._last[0] is not data:
+            self._last = data, self.model.laws.log_constant(data, self._inputs, self._is_exact.T)
+        return self._last[1]
+
     def _evaluate(self, thetas: Floats, data: Floats) -> Likelihoods:
         found, laws = self.standardised(thetas, data, self._levels), self.model.laws
         terms = -self._kept * np.log(found.sd) - (found.residuals**2 + self.measured * math.log(2 * math.pi)) / 2
-        is_exact = self.measured & (self.sides == 0)
         if self.sides.any():
-            terms = np.where(is_exact, terms, found.log_chances)
-        if not self.model.is_deterministic:  # The extended Kalman filter takes a count to be Gaussian.
-            is_exact = is_exact & ~laws.is_count[:, None]
-        if (is_count := is_exact & laws.is_count[:, None]).any():
+            terms = np.where(self.measured & (self.sides == 0), terms, found.log_chances)
+        if laws.is_count.any() and (is_count := self._is_exact & laws.is_count[:, None]).any():
             parts = np.broadcast_arrays(*(part[:, is_count] for part in (data.mT, found.mean, found.sd)))
             values, means, sds = (part.flatten() for part in parts)
             count_log_densities(values, means, sds, densities := np.empty(len(sds)))
             terms[:, is_count] = densities.reshape(len(terms), -1)
-        constant = laws.log_constant(data, self._inputs, is_exact.T)
-        return Likelihoods(
-            terms.sum(axis=(1, 2)) + constant, *self.sums(found.roots, self.pulls(found), thetas.shape[1])
-        )
+        return Likelihoods(self.total(terms), *self.sums(found.roots, self.pulls(found), thetas.shape[1]))

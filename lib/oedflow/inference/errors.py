@@ -11,6 +11,7 @@ from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
 from oedflow.estimators.layout import Layout
 from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.switches import Kind
 from oedflow.formulas.syntax import names
 from oedflow.inference.agreement import Disagreement, find_disagreement
 from oedflow.inference.diagnostics import Diagnosis, contradicted_size, diagnose
@@ -25,6 +26,8 @@ _FILTER_ERROR = 1.3
 """The extended Kalman filter's variances may be off by this factor."""
 _LEAST_FREEDOM = 8.0
 """Under a pattern. The standard error is an average over its posterior, and has most of that doubt in it already."""
+_SAME_MAXIMUM = 1.5
+"""In standard errors."""
 _TELLING = 0.3
 """A censored measurement with less than this share of an exact one's information shows no pattern."""
 
@@ -155,13 +158,24 @@ def _profiles(
     """With independent errors, the noise is held for the means and the reverse, which gives the F interval."""
     model = exact.layout.model
     is_noise = model.is_noise
+    vector, is_own = noise.vector, exact.likelihood is predictor
     # A kink makes the extended Kalman filter's likelihood jump, since its gain does.
-    has_jumps = not model.is_deterministic and exact.likelihood is predictor and model.equations.signal_switches
-    if exact.is_monte_carlo or has_jumps:
+    is_extended = not model.is_deterministic and (is_own or exact.is_monte_carlo)
+    if is_extended and any(each.kind in (Kind.KINK, Kind.ROOT, Kind.JUMP) for each in model.equations.signal_switches):
         return []
+    if exact.is_monte_carlo:  # Too noisy to profile. The extended filter's has its shape, if it has its maximum.
+        exact, is_own = LogLikelihood(predictor, exact.layout, exact.data), True
+        maxima = exact.climb(vector[None], 1e-6, 50)
+        moves, vector = np.abs(maxima.thetas[0] - vector), maxima.thetas[0]
+        if not (maxima.converged[0] and (moves <= _SAME_MAXIMUM * noise.information.standard_errors).all()):
+            return []
     if noise.kept is None:
         count = float(predictor.measured.sum()) if is_noise.any() else np.inf
-        return [Profile(exact, noise.vector, np.ones_like(is_noise), count)]
-    restricted = replace(exact, likelihood=predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept))
-    of_means = replace(exact, likelihood=widened.filtered) if widened.filtered else restricted
-    return [Profile(of_means, widened.vector, ~is_noise), Profile(restricted, noise.vector, is_noise)]
+        return [Profile(exact, vector, np.ones_like(is_noise), count, predictor.apart() if is_own else None)]
+    restricted = predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept)
+    of_noise = Profile(replace(exact, likelihood=restricted), vector, is_noise, each=restricted.apart())
+    of_means = replace(of_noise, vector=widened.vector, is_free=~is_noise)
+    if filtered := widened.filtered:
+        each = replace(filtered, plain=predictor.apart())
+        of_means = replace(of_means, likelihood=replace(exact, likelihood=filtered), each=each)
+    return [of_means, of_noise]

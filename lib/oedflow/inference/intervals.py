@@ -12,11 +12,12 @@ from scipy.special import stdtrit
 
 from oedflow.arrays import Floats
 from oedflow.estimators.layout import Layout
-from oedflow.inference.profiles import Profile, Targets
+from oedflow.inference.profiles import Profile
+from oedflow.inference.terrain import Targets
 
 LEVEL = 0.95
-MOST_PROFILED = 12
-"""Of the quantities that belong to single experiments. Profiles of more would cost the square of their number."""
+MOST_TOGETHER = 12
+"""Of the quantities that belong to single experiments. More are each profiled in their own experiment."""
 
 
 class VariancePart(NamedTuple):
@@ -48,11 +49,14 @@ def intervals(
     shares = np.nan_to_num(parts / parts.sum(axis=0)) * (1 - apart)
     doubt = np.array([1 / part.freedom for part in within]) @ shares**2 + apart**2 / between.freedom
     reaches = stdtrit(1 / doubt.clip(min=1e-9), (1 + LEVEL) / 2) * errors
-    ends = values[:, None] + reaches[:, None] * [-1, 1]
-    bounds = np.vstack([layout.model.bounds, np.tile([-np.inf, np.inf], (len(layout.model.spec.derived), 1))])
-    ends = np.where((ends - bounds[quantities]) * [-1, 1] > 0, [-np.inf, np.inf], ends)
-    is_left = np.isfinite(reaches) & (reaches > 0) & (~is_own | (is_own.sum() <= MOST_PROFILED))
+    offsets, is_left = reaches[:, None] * [-1, 1], np.isfinite(reaches) & (reaches > 0)
+    is_many = is_own & (is_own.sum() > MOST_TOGETHER)
     for profile in profiles:
-        if (chosen := is_left & (gradients * profile.is_free).any(axis=1)).any():
-            ends[chosen], is_left = profile.ends(targets.take(chosen), reaches[chosen]), is_left & ~chosen
-    return ends
+        moves = is_left & (gradients * profile.is_free).any(axis=1)
+        for chosen, is_apart in ((moves & ~is_many, False), (moves & is_many & bool(profile.each), True)):
+            if chosen.any():
+                offsets[chosen] = profile.offsets(targets.take(chosen), reaches[chosen], is_apart)
+        is_left &= ~moves
+    ends = values[:, None] + offsets
+    bounds = np.vstack([layout.model.bounds, np.tile([-np.inf, np.inf], (len(layout.model.spec.derived), 1))])
+    return np.where((ends - bounds[quantities]) * [-1, 1] > 0, [-np.inf, np.inf], ends)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.estimators.arrow import Arrow
-from oedflow.estimators.layout import Layout
+from oedflow.estimators.result import Likelihood
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import HOPELESS
 from oedflow.inference.scoring import ascend
+from oedflow.inference.terrain import Targets, Terrain, apart, whole
 
 STIFFNESS = 20.0
 """The penalty's width is the step to the trial value over this."""
@@ -29,67 +29,40 @@ _GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
 _ROUNDS, _STEPS, _TOLERANCE = 32, 20, 2e-4
 
 
-class Targets(NamedTuple):
-    """Each is one of the parameters and then derived quantities, in one group of the layout."""
-
-    quantities: Integers
-    groups: Integers
-
-    def at(self, layout: Layout, vectors: Floats) -> tuple[Floats, Floats]:
-        """Each one's value and gradient by its group's parameters, from one vector for all or one for each."""
-        each = np.arange(len(self.groups))
-        thetas = vectors[each[:, None] % len(vectors), layout.entries[self.groups]]
-        values, gradients = layout.model.quantities(thetas)
-        return values[each, self.quantities], gradients[each, self.quantities]
-
-    def take(self, chosen: Integers | Mask) -> Targets:
-        return Targets(self.quantities[chosen], self.groups[chosen])
-
-
 @dataclass(frozen=True)
 class Profile:
-    """A likelihood whose maximum is the estimate, and those of the model's parameters that are free in it."""
+    """A likelihood with its maximum, and those of the model's parameters that are free in it."""
 
     likelihood: LogLikelihood
     vector: Floats
     is_free: Mask
     measurements: float = np.inf
     """Their number, if the noise's size is free too."""
+    each: Likelihood | None = None
+    """The likelihood with a value for each experiment, if it can be had."""
 
-    def ends(self, targets: Targets, reaches: Floats) -> Floats:
-        """Shape (targets, 2), infinite where open. A quadratic likelihood gives the estimates ± their `reaches`."""
-        layout, count = self.likelihood.layout, len(reaches)
-        (top,), _, information = self.evaluate(self.vector[None])
-        arrow, (centres, gradients) = layout.arrow(information[0]), targets.at(layout, self.vector[None])
-        pulls = np.zeros((count, *information.shape[1:]))
-        pulls[np.arange(count), targets.groups, :, 0] = gradients * self.is_free
-        pulls = layout.gather(pulls[..., 0], pulls)[0]
-        directions = np.array([arrow.solve(pull) for pull in pulls])
-        variances = (pulls * directions).sum(axis=1)
-        ends = centres[:, None] + reaches[:, None] * [-1, 1]
-        falls = reaches**2 / variances / 2
+    def offsets(self, targets: Targets, reaches: Floats, is_apart: bool = False) -> Floats:
+        """From the estimates to the ends, of shape (targets, 2) and infinite where open.
+
+        A quadratic likelihood gives ± the `reaches`.
+        """
+        arguments = self.likelihood, self.vector, self.is_free, targets
+        terrain = apart(self.each, *arguments) if is_apart and self.each else whole(*arguments)
+        layout, targets = terrain.layout, terrain.targets
+        centres, gradients = targets.at(layout, terrain.tops)
+        variances = np.vecdot(gradients, np.take_along_axis(terrain.directions, layout.entries[targets.groups], 1))
+        offsets, falls = reaches[:, None] * [-1, 1], reaches**2 / variances / 2
         if np.isfinite(self.measurements):
             falls = self.measurements / 2 * np.log1p(2 * falls / self.measurements)
-        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > _LEAST_FALL) & np.isfinite(top))):
+        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > _LEAST_FALL))):
             twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
             sizes = np.maximum(np.abs(centres), np.abs(targets.at(layout, layout.nominal[None])[0]))
             # Where the likelihood is flat at the estimate, its curvature says nothing about where it falls.
             units = signs * np.where((reaches > HOPELESS * sizes) & (sizes > 0), sizes, reaches)[twice]
-            heading = directions[twice] * (units / variances[twice])[:, None]
-            search = _Search(self, targets.take(twice), centres[twice], units, falls[twice], top, _damping(arrow))
-            ends[own] = (centres[twice] + units * search.run(heading, reaches[twice] / np.abs(units))).reshape(-1, 2)
-        return ends
-
-    def evaluate(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
-        own = self.likelihood
-        values, scores, information = own.likelihood(vectors[:, own.layout.entries], own.data)
-        return values, scores * self.is_free, information * np.outer(self.is_free, self.is_free)
-
-
-def _damping(arrow: Arrow) -> float:
-    """Little enough for the first steps to follow the narrowest ridge."""
-    inflation = np.diag(arrow.rows)[: arrow.shared] * np.diag(arrow.covariances[0])[: arrow.shared]
-    return float(min(1e-3, 0.1 / inflation.max(initial=1.0)) / STIFFNESS**2)
+            heading = terrain.directions[twice] * (units / variances[twice])[:, None]
+            search = _Search(terrain, self.is_free, twice, centres[twice], units, falls[twice])
+            offsets[own] = (units * search.run(heading, reaches[twice] / np.abs(units))).reshape(-1, 2)
+        return offsets
 
 
 class _Point(NamedTuple):
@@ -168,19 +141,19 @@ class _Bracket:
 class _Search:
     """One row for each end. Places count from the estimates in `units`."""
 
-    profile: Profile
-    targets: Targets
+    terrain: Terrain
+    is_free: Mask
+    indices: Integers
+    """Among the terrain's targets."""
     centres: Floats
     units: Floats
     falls: Floats
-    top: float
-    damping: float
 
     def run(self, headings: Floats, reaches: Floats) -> Floats:
         """`headings` are how the vectors move with their places, at first."""
         brackets = [
-            _Bracket(self.profile.vector, *each)
-            for each in zip(headings, -self.centres / self.units, reaches, strict=True)
+            _Bracket(*each)
+            for each in zip(self.terrain.tops[self.indices], headings, -self.centres / self.units, reaches, strict=True)
         ]
         for _ in range(_ROUNDS):
             if not (active := [k for k, each in enumerate(brackets) if each.end is None]):
@@ -194,22 +167,24 @@ class _Search:
 
     def _points(self, k: Integers, starts: Floats, trials: Floats, steps: Floats) -> tuple[Floats, Floats, Floats]:
         """The fitted vectors, with their places and roots."""
-        layout, targets = self.profile.likelihood.layout, self.targets.take(k)
+        layout, targets = self.terrain.layout, self.terrain.targets.take(self.indices[k])
         goals, stiffness = self.centres[k] + self.units[k] * trials, STIFFNESS / (self.units[k] * steps)
 
         def penalised(points: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
-            values, scores, information = self.profile.evaluate(points)
+            values, scores, information = self.terrain.evaluate(points, self.indices[k[which]])
             weights, own = 2 / self.falls[k[which]], targets.take(which)
-            values, scores = (values - self.top) * weights, scores * weights[:, None, None]
+            values, scores = values * weights, scores * weights[:, None, None]
             information *= weights[:, None, None, None]
             quantities, gradients = own.at(layout, points)
             misses, each = (quantities - goals[which]) * stiffness[which], np.arange(len(which))
-            gradients = gradients * stiffness[which, None] * self.profile.is_free
+            gradients = gradients * stiffness[which, None] * self.is_free
             scores[each, own.groups] -= misses[:, None] * gradients
             information[each, own.groups] += gradients[:, :, None] * gradients[:, None]
             return values - misses**2 / 2, *layout.gather(scores, information)
 
-        maxima = ascend(penalised, starts, layout.bounds, _TOLERANCE, _STEPS, layout.own, self.damping)
+        # Little enough for the first steps to follow the narrowest ridge.
+        damping = min(1e-3, 0.1 / self.terrain.inflation) / STIFFNESS**2
+        maxima = ascend(penalised, starts, layout.bounds, _TOLERANCE, _STEPS, layout.own, damping)
         quantities, is_defined = targets.at(layout, maxima.thetas)[0], np.isfinite(maxima.log_likelihoods)
         heights = maxima.log_likelihoods + ((quantities - goals) * stiffness) ** 2 / 2
         places = np.where(is_defined, (quantities - self.centres[k]) / self.units[k], trials)

@@ -66,7 +66,7 @@ class Whitened:
     def of(self, columns: Floats, groups: int) -> Likelihoods:
         white = self.whitened(columns)
         return Likelihoods(
-            -(white[:, 0] ** 2).sum(axis=(1, 2)) / 2, *self.plain.sums(white[:, 1:], white[:, 0], groups)
+            self.plain.total(-(white[:, 0] ** 2) / 2), *self.plain.sums(white[:, 1:], white[:, 0], groups)
         )
 
     def whitened(self, columns: Floats) -> Floats:
