@@ -158,6 +158,14 @@ def test_tables_past_the_limits_are_refused(read):
     assert len(read_experiments([many[1:]], job.model, job.case, "data")) == count - 1
 
 
+def test_too_many_experiments_are_refused_before_the_rows_are_read(read):
+    header, rows = "experiment,time,u,y\n", "".join(f"e{k},0,0,0\n" * 2 for k in range(10_000))
+    with pytest.raises(UserError, match="up to 10,000 experiments"):
+        read(f"{header}{rows}last,0,0,0,too,many,cells")
+    with pytest.raises(UserError, match="it has 7 cells"):  # None of the other lines names an experiment.
+        read(f"{header}(id),(s),(V),(V)\n{rows}{header}# A note\n,1,0,0\ne0 ,2,0,0,too,many,cells")
+
+
 def test_a_missing_column_is_called_by_the_heading_that_the_case_gives():
     job = job_of("{parameters: {a: 1}, inputs: [x], outputs: {y: {mean: a*x}}}", "{columns: {y: Rate}}")
     with pytest.raises(UserError, match="no column 'Rate', which the case's 'columns' gives for 'y', among x, Speed"):

@@ -33,6 +33,9 @@ class Grid(Protocol):
     def rows_below(self, header_row: int) -> int:
         """About how many rows hold values, without reading them."""
 
+    def labels_below(self, header_row: int, column: int) -> set[str]:
+        """Some or all of the texts in a column, without checking the rows."""
+
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         """Refuse a formula without a saved value in these cells."""
 

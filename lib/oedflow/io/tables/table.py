@@ -15,6 +15,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.files import write_text
+from oedflow.io.config.case import EXPERIMENT
 from oedflow.io.tables.cells import Cells, Matcher, MissingColumn, find_cells
 from oedflow.io.tables.numbers import Notation, split_limit
 from oedflow.io.tables.text import SPACES
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 type TableLike = "pd.DataFrame | str | PathLike[str]"
 
-MAX_ROWS = 1_000_000
+MAX_ROWS, MAX_EXPERIMENTS = 1_000_000, 10_000
 
 
 class Wanted(NamedTuple):
@@ -118,10 +119,15 @@ def read_table(source: TableLike, required: list[str], matches: Matcher, choose:
         return _of_frame(source, frame_name, required, matches, choose)
     path = Path(source)
     cells = find_cells(path, required, matches)
-    _refuse_too_many(str(path), cells.grid.rows_below(cells.header_row) - 1)  # One may hold the units.
+    _refuse_too_many(str(path), count := cells.grid.rows_below(cells.header_row) - 1)  # One may hold the units.
     wanted = choose(f"{path}, row {cells.header_row}", cells.header)
     if wanted.lacks_any:
         cells.refuse_uncalculated_header()
+    if count > MAX_EXPERIMENTS and EXPERIMENT in wanted.text:
+        column = wanted.text[EXPERIMENT]
+        refuse_many_experiments(
+            str(path), len(cells.grid.labels_below(cells.header_row, column) - {cells.header[column]})
+        )
     columns = [*wanted.numeric.values(), *wanted.text.values()]
     rows, texts = _body(path, cells, columns, len(wanted.numeric))
     _refuse_too_many(str(path), len(rows))
@@ -134,6 +140,11 @@ def write_table(path: str | Path, columns: Mapping[str, Sequence[Any]]) -> None:
     text, rows = io.StringIO(), zip(*columns.values(), strict=True)
     csv.writer(text, lineterminator="\n").writerows([columns, *(["" if x != x else x for x in row] for row in rows)])
     write_text(path, text.getvalue())
+
+
+def refuse_many_experiments(name: str, count: int) -> None:
+    if count > MAX_EXPERIMENTS:
+        raise UserError(f"{name}: there may be up to {MAX_EXPERIMENTS:,} experiments. Fit fewer at once.")
 
 
 def _refuse_too_many(name: str, rows: int) -> None:

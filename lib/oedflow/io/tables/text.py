@@ -8,6 +8,7 @@ lines in that its text has numbers just where the table has the columns that are
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -65,6 +66,12 @@ class Splitting:
     def rows_below(self, header_row: int) -> int:
         blank = f' \r\t"{self.delimiter}'
         return sum(1 for line in self.lines[header_row:] if line.strip(blank) and not line.startswith("# "))
+
+    def labels_below(self, header_row: int, column: int) -> set[str]:
+        labels, rows = set(), islice(self._reader(header_row), 1, None)  # The first may hold the units.
+        with suppress(csv.Error):  # Reading the rows will name the fault.
+            labels = {row[column] for row in rows if len(row) > column and not row[0].startswith("#")}
+        return {" ".join(label.split()) for label in labels} - {""}
 
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         """Text has no formulas."""

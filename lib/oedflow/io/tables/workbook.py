@@ -34,6 +34,9 @@ class Sheet:
     def rows_below(self, header_row: int) -> int:
         return 0  # A sheet holds hardly more than a table may, and its extent counts formatted cells too.
 
+    def labels_below(self, header_row: int, column: int) -> set[str]:
+        return set()  # Loading it was the slow part.
+
     def refuse_uncalculated(self, row: int, columns: Iterable[int]) -> None:
         for column in columns:
             if (row, column) in self.uncalculated:
