@@ -46,33 +46,28 @@ def estimate_information(
     error: float | None = None,
 ) -> Information:
     """The true information. `error` overrides the settings' target for log det."""
-    if model.disturbances is not None:
-        return _disturbed(
-            model,
-            experiment,
-            estimate_information(model.disturbed(None), experiment, settings, rng, theta, error=error),
-            theta,
-        )
-    setup, tuning = plan(model, experiment, theta), settings if isinstance(settings, AutoEstimator) else AutoEstimator()
+    white = model if model.disturbances is None else model.disturbed(None)
+    setup, tuning = plan(white, experiment, theta), settings if isinstance(settings, AutoEstimator) else AutoEstimator()
     if error is not None:
         tuning = tuning.model_copy(update={"error": error})
-    _, result = _first_reliable(model, settings, lambda estimator: estimator.information(setup, tuning, rng))
+    if white is not model and model.is_deterministic:
+        result = Information(_linearised(model, setup), estimators_for(white, settings)[0].NAME)
+    else:
+        _, result = _first_reliable(white, settings, lambda estimator: estimator.information(setup, tuning, rng))
     if not np.isfinite(result.matrix).all():
         raise ModelFailure(OVERFLOW)
-    return result
+    if white is model or model.is_deterministic:
+        return result
+    # What the linearised filter overlooks of the noise on the states stays.
+    overlooked = matrices.excess_over(result.matrix, _linearised(white, setup)) / np.max(model.unexplained_noise) ** 2
+    return replace(result, matrix=_linearised(model, setup) + overlooked)
 
 
-def _disturbed(model: Model, experiment: Experiment, white: Information, theta: Floats | None) -> Information:
-    """The linearised filter takes disturbances out exactly. What it overlooks, as of noise on the states, stays."""
-    thetas = (model.nominal if theta is None else theta)[None]
-
-    def linearised(own: Model) -> Floats:
-        return LinearisedFilter(own, thetas, experiment, tolerance=FIT_TOLERANCE).run()[0][0, 0]
-
-    overlooked = (
-        0.0 if model.is_deterministic else matrices.excess_over(white.matrix, linearised(model.disturbed(None)))
+def _linearised(model: Model, setup: Setup) -> Floats:
+    """This filter takes disturbances out exactly."""
+    return np.asarray(
+        LinearisedFilter(model, setup.theta[None], setup.experiment, tolerance=FIT_TOLERANCE).run()[0][0, 0]
     )
-    return replace(white, matrix=linearised(model) + overlooked / np.max(model.unexplained_noise) ** 2)
 
 
 def true_likelihood(

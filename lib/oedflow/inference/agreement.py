@@ -37,11 +37,9 @@ def find_disagreement(layout: Layout, diagnoses: Sequence[Diagnosis], count: int
     information, variance, scores = (
         np.sum(each, axis=0) for each in zip(*(_sums(layout, *part, count) for part in parts), strict=True)
     )
-    loadings = np.tile(np.eye(len(is_own))[:, ~is_own], (count, 1, 1))
-    own = information[:, is_own]
-    loadings[:, is_own] = -matrices.generalised_inverse(own[..., is_own]) @ own[..., ~is_own]
+    loadings = layout.loadings(layout.arrow(information))
     sizes = np.diagonal(information, axis1=1, axis2=2)[:, ~is_own]
-    loadings *= (np.diagonal(loadings.mT @ information @ loadings, axis1=1, axis2=2) > 1e-10 * sizes)[:, None]
+    loadings = loadings * (np.diagonal(loadings.mT @ information @ loadings, axis1=1, axis2=2) > 1e-10 * sizes)[:, None]
     information, scores = loadings.mT @ information @ loadings, np.vecmat(scores[..., 0], loadings)
     roots = matrices.inverse_root(loadings.mT @ variance @ loadings)
     slopes, values = roots.mT @ information, np.vecmat(scores, roots)
