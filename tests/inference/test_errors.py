@@ -12,6 +12,7 @@ from disturbed_plants import DISTURBANCES, PLANTS, covered, record, two_steps
 from models import config_of, fitted, listed
 from oedflow import api
 from oedflow.estimators.arrow import Arrow
+from oedflow.inference.restricted import restricted_terms
 from oedflow.model import disturbance
 from regression_models import public_file
 
@@ -35,6 +36,20 @@ def test_the_filter_whitens_as_the_dense_covariance_does(seed, damping):
     arguments = np.diff(times, prepend=-np.inf).ravel(), np.array([size, share, frequency, damping]), columns
     np.testing.assert_allclose(disturbance.whitened(*arguments), np.linalg.solve(root, columns), atol=1e-6)
     np.testing.assert_allclose(disturbance.carried(*arguments), np.tril(correlations, -1) @ columns, atol=1e-8)
+
+
+@pytest.mark.parametrize("own", [0, 1])
+def test_the_restricted_likelihood_is_the_dense_one(own):
+    rng, out = np.random.default_rng(0), np.empty((37, 3))
+    gaps, columns = rng.choice([0, 0.3, 1, 1], 80), rng.normal(size=(80, 3))
+    gaps[[0, 50]], disturbances = np.inf, rng.uniform([1, 0, 0.1, 0.02], [1, 0.999, 3, 2], (37, 4))
+    restricted_terms(gaps, columns, own, disturbances, out)
+    design = np.hstack([block_diag(columns[:50, :own], columns[50:, :own]), columns[:, own:-1]])
+    for each, terms in zip(disturbances, out, strict=True):
+        whitener = disturbance.whitened(gaps, each, np.eye(80))
+        white, (squares,) = whitener @ design, np.linalg.lstsq(whitener @ design, whitener @ columns[:, -1])[1]
+        expected = -2 * np.log(np.diag(whitener)).sum(), np.linalg.slogdet(white.T @ white)[1], squares
+        assert terms == pytest.approx(expected, rel=1e-9)
 
 
 @given(seed=st.integers(0, 10**6))

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.engine.jit import hot, kernel
 from oedflow.experiment.region import even_spread
+from oedflow.inference.restricted import restricted_terms
 from oedflow.inference.series import Series
 from oedflow.model import disturbance
-from oedflow.model.disturbance import COEFFICIENTS, DAMPING, FREQUENCY, PRECISION, SHARE, SIZE, WHITE
+from oedflow.model.disturbance import DAMPING, FREQUENCY, SHARE, SIZE, WHITE
 from oedflow.seeds import generator
 
 DRAWS = 16
@@ -122,7 +122,7 @@ def learn_drift(series: Series) -> Drift | None:
 
     def evaluate(points: Floats) -> Floats:
         out = np.empty((len(points), 3))
-        _restricted(series.gaps, columns, int(series.is_own.sum()), settings(points), out)  # type: ignore[arg-type]
+        restricted_terms(series.gaps, columns, int(series.is_own.sum()), settings(points), out)  # type: ignore[arg-type]
         return out
 
     points = even_spread(_FIRST, 3)
@@ -191,41 +191,3 @@ def _proposal(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
 def _normal_density(points: Floats, mean: Floats, root: Floats) -> Floats:
     squares = (np.linalg.solve(root, (points - mean).T) ** 2).sum(axis=0)
     return np.asarray(np.exp(-squares / 2) / np.prod(np.diag(root)) / (2 * math.pi) ** 1.5)
-
-
-@kernel
-def _restricted(gaps: Floats, columns: Floats, own: int, settings: Floats, out: Floats) -> None:
-    """For each disturbance: log det Σ, log det Xᵀ Σ⁻¹ X, and the generalised sum of squares of the last column on X."""
-    count, width = columns.shape
-    steps, row = np.empty((COEFFICIENTS, count)), np.empty(width)
-    states, gram = np.zeros((2, width)), np.empty((width, width))
-    for h in range(len(settings)):
-        disturbance.fill_coefficients(gaps, settings[h], steps)
-        gram.fill(0.0)
-        log_det, product, absorbed = 0.0, 1.0, 0.0
-        for k in range(count):
-            for i in range(width):
-                row[i] = disturbance.whiten(steps, k, columns[k, i], states, i)
-                for j in range(i + 1):
-                    gram[i, j] += row[i] * row[j]
-            product *= steps[PRECISION, k]
-            if product > 1e100 or k + 1 == count:
-                log_det, product = log_det - 2 * math.log(product), 1.0
-            if k + 1 == count or (own and gaps[k + 1] == np.inf):
-                absorbed += _absorb(gram, width - 1 if k + 1 == count else own)
-        out[h, 0], out[h, 1], out[h, 2] = log_det, absorbed, gram[-1, -1]
-
-
-@hot
-def _absorb(gram: Floats, count: int) -> float:
-    """Eliminate and clear the first columns of a lower triangle. Returns their log determinant, without empty ones."""
-    log_det = 0.0
-    for k in range(count):
-        pivot = gram[k, k]
-        log_det += math.log(pivot) if pivot > 0 else 0.0
-        for i in range(k + 1, len(gram) if pivot > 0 else 0):
-            for j in range(k + 1, i + 1):
-                gram[i, j] -= gram[i, k] * gram[j, k] / pivot
-        for i in range(k, len(gram)):
-            gram[i, k] = 0.0
-    return log_det
