@@ -10,7 +10,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.jit import hot, inline, kernel
-from oedflow.model.disturbance import COEFFICIENTS, SHARE, fill_coefficients
+from oedflow.model.disturbance import DAMPING, FREQUENCY, SHARE, filter_step, riccati_step, transition
 
 _LANES = 32
 _A, _B, _D, _SHARE, _KNOWN, _JOINT, _OTHER, _FIRST, _SECOND, _WEIGHT, _PRODUCT, _END = range(0, 12 * _LANES, _LANES)
@@ -25,7 +25,7 @@ def restricted_terms(gaps: Floats, columns: Floats, own: int, settings: Floats, 
 
     Each experiment has its `own` first columns. The disturbances' sizes are taken as 1.
     """
-    (count, width), step = columns.shape, np.empty((COEFFICIENTS, 1))
+    count, width = columns.shape
     out.fill(0.0)
     for start in range(0, len(settings), _LANES):
         used, work = min(_LANES, len(settings) - start), np.zeros(_END)
@@ -34,8 +34,8 @@ def restricted_terms(gaps: Floats, columns: Floats, own: int, settings: Floats, 
             work[_SHARE + h], work[_PRODUCT + h] = settings[start + h, SHARE], 1.0
         for k in range(count):
             for h in range(used if k == 0 or gaps[k] != gaps[k - 1] else 0):
-                fill_coefficients(gaps[k : k + 1], settings[start + h], step)
-                work[_A + h], work[_B + h], work[_D + h] = step[0, 0], step[1, 0], step[3, 0]
+                phase, damping = gaps[k] * settings[start + h, FREQUENCY], settings[start + h, DAMPING]
+                work[_A + h], work[_B + h], work[_D + h] = transition(phase, damping)
             _add_row(work, columns[k], states, gram)
             is_last = k + 1 == count
             for h in range(used if is_last or k % _FACTORS == 0 else 0):
@@ -50,22 +50,16 @@ def restricted_terms(gaps: Floats, columns: Floats, own: int, settings: Floats, 
 def _add_row(work: Floats, row: Floats, states: Floats, gram: Floats) -> None:
     """Each column's `states` are the filter's two, and then its innovation."""
     for h in range(_LANES):
-        a, b, d, share = work[_A + h], work[_B + h], work[_D + h], work[_SHARE + h]
-        known, joint, other = work[_KNOWN + h], work[_JOINT + h], work[_OTHER + h]
-        upper, lower = (a * known + b * joint, a * joint + b * other), (d * joint - b * known, d * other - b * joint)
-        known, joint, other = a * upper[0] + b * upper[1], d * upper[1] - b * upper[0], d * lower[1] - b * lower[0]
-        weight = 1 / (1 - share * known)
-        first, second = share * (1 - known) * weight, -share * joint * weight
-        work[_KNOWN + h], work[_JOINT + h] = known + first * (1 - known), joint - first * joint
-        work[_OTHER + h], work[_PRODUCT + h] = other - second * joint, work[_PRODUCT + h] * weight
-        work[_FIRST + h], work[_SECOND + h], work[_WEIGHT + h] = first, second, weight
+        move = work[_A + h], work[_B + h], work[_D + h]
+        learnt = work[_KNOWN + h], work[_JOINT + h], work[_OTHER + h]
+        learnt, (work[_FIRST + h], work[_SECOND + h]), weight = riccati_step(move, work[_SHARE + h], learnt)
+        work[_KNOWN + h], work[_JOINT + h], work[_OTHER + h] = learnt
+        work[_WEIGHT + h], work[_PRODUCT + h] = weight, work[_PRODUCT + h] * weight
     for i in range(len(row)):
         own, value = states[i], row[i]
         for h in range(_LANES):
-            first = work[_A + h] * own[h] + work[_B + h] * own[_LANES + h]
-            second = work[_D + h] * own[_LANES + h] - work[_B + h] * own[h]
-            innovation = own[2 * _LANES + h] = value - first
-            own[h], own[_LANES + h] = first + work[_FIRST + h] * innovation, second + work[_SECOND + h] * innovation
+            move, gains = (work[_A + h], work[_B + h], work[_D + h]), (work[_FIRST + h], work[_SECOND + h])
+            own[h], own[_LANES + h], own[2 * _LANES + h] = filter_step(move, gains, (own[h], own[_LANES + h]), value)
         for j in range(i + 1):
             for h in range(_LANES):
                 gram[i, j, h] += own[2 * _LANES + h] * states[j, 2 * _LANES + h] * work[_WEIGHT + h]

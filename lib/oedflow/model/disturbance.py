@@ -15,9 +15,12 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.engine.jit import hot, inline, kernel
 
+type Pair = tuple[float, float]
+type Triple = tuple[float, float, float]
+
 SIZE, SHARE, FREQUENCY, DAMPING = range(4)
 WHITE = np.array([1.0, 0.0, 1.0, 1.0])
-GAIN, PRECISION, COEFFICIENTS = 4, 6, 7
+GAIN, PRECISION, COEFFICIENTS = 3, 5, 6
 """A measurement's coefficients: the transition to it, the filter's two gains, and one over the innovation's sd."""
 
 
@@ -50,30 +53,46 @@ def _filter(gaps: Floats, disturbance: Floats, columns: Floats, steps: Floats, o
     for k in range(len(columns)):
         for c in range(columns.shape[1]):
             out[0, k, c] = whiten(steps, k, columns[k, c], states, c)
-            out[1, k, c], states[3, c] = _moved(steps, k, states[2, c], states[3, c])
+            out[1, k, c], states[3, c] = _moved(_transition_at(steps, k), states[2, c], states[3, c])
             states[2, c] = out[1, k, c] + columns[k, c]
 
 
 @hot
 def fill_coefficients(gaps: Floats, disturbance: Floats, out: Floats) -> None:
-    """The Riccati recursion, on how far the states' covariance lies below the stationary one."""
-    share, last = disturbance[SHARE], -1.0
-    a = b = d = known = joint = other = 0.0
+    last, move, learnt = -1.0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
     for k in range(len(gaps)):
         if gaps[k] != last:
             last = gaps[k]
-            a, b, d = _transition(last * disturbance[FREQUENCY], disturbance[DAMPING])
-        upper, lower = (a * known + b * joint, a * joint + b * other), (d * joint - b * known, d * other - b * joint)
-        known, joint, other = a * upper[0] + b * upper[1], d * upper[1] - b * upper[0], d * lower[1] - b * lower[0]
-        precision = 1 / (1 - share * known)
-        first, second = share * (1 - known) * precision, -share * joint * precision
-        out[0, k], out[1, k], out[2, k], out[3, k] = a, b, -b, d
-        out[GAIN, k], out[GAIN + 1, k], out[PRECISION, k] = first, second, math.sqrt(precision) / disturbance[SIZE]
-        known, joint, other = known + first * (1 - known), joint - first * joint, other - second * joint
+            move = transition(last * disturbance[FREQUENCY], disturbance[DAMPING])
+        learnt, (out[GAIN, k], out[GAIN + 1, k]), precision = riccati_step(move, disturbance[SHARE], learnt)
+        out[0, k], out[1, k], out[2, k] = move
+        out[PRECISION, k] = math.sqrt(precision) / disturbance[SIZE]
 
 
 @inline
-def _transition(phase: float, damping: float) -> tuple[float, float, float]:
+def riccati_step(move: Triple, share: float, learnt: Triple) -> tuple[Triple, Pair, float]:
+    """What is `learnt` after one more measurement, the filter's gains, and one over the innovation's variance.
+
+    `learnt` is the upper triangle of how far the states' covariance lies below the stationary one.
+    """
+    known, joint, other = learnt
+    left, right = _moved(move, known, joint), _moved(move, joint, other)
+    (known, joint), other = _moved(move, left[0], right[0]), _moved(move, left[1], right[1])[1]
+    precision = 1 / (1 - share * known)
+    first, second = share * (1 - known) * precision, -share * joint * precision
+    return (known + first * (1 - known), joint - first * joint, other - second * joint), (first, second), precision
+
+
+@inline
+def filter_step(move: Triple, gains: Pair, states: Pair, value: float) -> Triple:
+    """The two states after one more value, and its innovation."""
+    first, second = _moved(move, states[0], states[1])
+    innovation = value - first
+    return first + gains[0] * innovation, second + gains[1] * innovation, innovation
+
+
+@inline
+def transition(phase: float, damping: float) -> Triple:
     """exp(phase × [[0, 1], [−1, −2 damping]]) is [[a, b], [−b, d]]."""
     if phase == np.inf:
         return 0.0, 0.0, 0.0
@@ -88,15 +107,19 @@ def _transition(phase: float, damping: float) -> tuple[float, float, float]:
 
 
 @inline
-def _moved(steps: Floats, k: int, first: float, second: float) -> tuple[float, float]:
-    return steps[0, k] * first + steps[1, k] * second, steps[2, k] * first + steps[3, k] * second
+def _transition_at(steps: Floats, k: int) -> Triple:
+    return steps[0, k], steps[1, k], steps[2, k]
+
+
+@inline
+def _moved(move: Triple, first: float, second: float) -> Pair:
+    a, b, d = move
+    return a * first + b * second, d * second - b * first
 
 
 @inline
 def whiten(steps: Floats, k: int, value: float, states: Floats, series: int) -> float:
     """The next value of one series, by column k of the coefficients."""
-    first, second = _moved(steps, k, states[0, series], states[1, series])
-    innovation = value - first
-    states[0, series] = first + steps[GAIN, k] * innovation
-    states[1, series] = second + steps[GAIN + 1, k] * innovation
+    gains, before = (steps[GAIN, k], steps[GAIN + 1, k]), (states[0, series], states[1, series])
+    states[0, series], states[1, series], innovation = filter_step(_transition_at(steps, k), gains, before, value)
     return innovation * steps[PRECISION, k]
