@@ -1,12 +1,13 @@
 """How often 95% intervals hold under disturbances that the model leaves out, and what they cost."""
 
 import time
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
 from harness import Row
 
-from disturbed_plants import DISTURBANCES, PLANTS, covered, record
+from disturbed_plants import DISTURBANCES, PLANTS, covered, record, two_steps
 from models import config_of, listed
 from oedflow import api
 from oedflow.inference import conclusion
@@ -44,7 +45,9 @@ def run():
     for name, plant in PLANTS.items():
         config = api.load(config_of(plant.model))
         for kind in DISTURBANCES:
-            summaries, fit, rest = timed_fits(config, [record(plant, kind, FIRST_SEED + k) for k in range(RECORDS)])
+            inputs = two_steps(plant) if kind == "weak drift" else None
+            records = [record(plant, kind, FIRST_SEED + k, inputs) for k in range(RECORDS)]
+            summaries, fit, rest = timed_fits(config, records)
             least = np.mean([covered(each, plant.truth) for each in summaries], axis=0).min()
             reported = np.mean([not each["residuals"]["y"]["white"] for each in summaries])
             errors = [[listed(own, "standard_errors") for own in (each, each["plain"])] for each in summaries]
@@ -52,7 +55,7 @@ def run():
             note = f"least coverage {least:.1%}; {reported:.1%} disturbed; errors × {widening:.2f}"
             is_sound = least >= 0.9 and (kind != "none" or (reported <= 0.05 and abs(widening - 1) <= 0.1))
             yield Row(f"Errors of {name}, {kind}", rest, "the fit itself", fit, 0.5, note, is_sound)
-    plant = PLANTS["resonance"]
-    for rows in (10_000, 100_000):
-        _, fit, rest = timed_fits(config_of(plant.model), [record(plant._replace(samples=rows), "AR(1) drift", 0)])
-        yield Row(f"Errors of resonance, {rows:,} rows", rest, "the fit itself", fit, 0.5)
+    for name, rows in product(("lag", "resonance"), (10_000, 100_000)):
+        plant = PLANTS[name]._replace(samples=rows)
+        _, fit, rest = timed_fits(config_of(plant.model), [record(plant, "AR(1) drift", 0)])
+        yield Row(f"Errors of {name}, {rows:,} rows", rest, "the fit itself", fit, 0.5)

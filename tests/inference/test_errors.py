@@ -110,6 +110,18 @@ def test_a_drift_too_weak_to_report_still_widens_the_errors():
     assert np.median([s["standard_errors"]["b"] / s["plain"]["standard_errors"]["b"] for s in silent]) > 1.2
 
 
+def test_intervals_allow_for_the_doubt_in_a_weak_drift_whatever_noise_is_stated():
+    plant, reaches = PLANTS["lag"], []
+    records = [record(plant, "weak drift", k, two_steps(plant)) for k in range(10)]
+    for noise in ("0.005", "0.5"):
+        config = api.load(config_of(plant.model.replace("0.05", noise)))
+        summaries = [api.fit(config, "c", each).summary for each in records]
+        reaches.append([np.ptp(s["intervals"]["b"]) / 2 / s["standard_errors"]["b"] for s in summaries])
+    # The residuals alone have about 200 degrees of freedom, for which the t quantile is 1.97.
+    assert np.median(reaches[0]) > 2.1
+    assert reaches[0] == pytest.approx(reaches[1], rel=0.01)
+
+
 def test_an_offsets_error_under_a_large_smooth_drift_is_that_of_the_drifts_mean():
     plant, kind = PLANTS["resonance"], "large smooth drift"
     config, rng = api.load(config_of(plant.model)), np.random.default_rng(0)

@@ -20,7 +20,7 @@ LEAST_CONTRASTS = 10
 """Fewer degrees of freedom do not show a pattern."""
 ODDS_IN_TIME, ODDS_OF_A_CURVE = 1.5, 20.0
 """The Bayes factors at which a disturbance is accepted. White noise passes the first in about 2% of records."""
-HINT, STRONG_HINT = 1.5, 3.0
+HINT, STRONG_HINT = 1.4, 2.0
 """Likelihood ratios per output, between which a drift that is not accepted comes to count in full for the errors.
 
 White noise passes the first in about a third of records, so the median error stays the plain one.
@@ -65,9 +65,13 @@ class Diagnosis:
         """The envelope as a column."""
         return np.ones((len(self.series.rows), 1)) if self.envelope is None else self.envelope[:, None]
 
+    @property
+    def drift(self) -> Drift | None:
+        """The one that the errors allow for, whether or not it is reported."""
+        return self.pattern if isinstance(self.pattern, Drift) else self.hint
+
     def draw(self, index: int) -> Floats:
-        drift = self.pattern or self.hint
-        return drift.draws[index] if isinstance(drift, Drift) else self.disturbance
+        return self.drift.draws[index] if self.drift else self.disturbance
 
     def whitened(self, errors: Floats, columns: Floats) -> Floats:
         columns = columns if self.envelope is None else columns / self.factors

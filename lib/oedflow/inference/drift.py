@@ -80,6 +80,13 @@ class Drift:
         return float(1 + 2 * self.best[SHARE] ** 2 * np.sum(lags**2 * np.linspace(1, 0, len(lags))))
 
     @property
+    def doubt(self) -> float:
+        """One over the degrees of freedom of its power at low frequencies, by how that varies among the draws."""
+        _, shares, frequencies, dampings = self.draws.T
+        powers = self.draws[:, SIZE] ** 2 * shares * np.minimum(4 * dampings / frequencies, self._span)
+        return float(powers.var() / powers.mean() ** 2 / 2)
+
+    @property
     def correlation_time(self) -> float:
         """Of its slower mode."""
         frequency, damping = self.best[[FREQUENCY, DAMPING]].tolist()

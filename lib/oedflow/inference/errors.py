@@ -15,7 +15,7 @@ from oedflow.formulas.switches import Kind
 from oedflow.formulas.syntax import names
 from oedflow.inference.agreement import Disagreement, find_disagreement
 from oedflow.inference.diagnostics import Diagnosis, contradicted_size, diagnose
-from oedflow.inference.intervals import VariancePart, intervals
+from oedflow.inference.intervals import LEAST_UNDER_A_PATTERN, VariancePart, intervals
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.noise import NoiseEstimate
 from oedflow.inference.profiles import Profile
@@ -24,8 +24,6 @@ from oedflow.inference.widening import Widened, sandwiches, widen
 
 _FILTER_ERROR = 1.3
 """The extended Kalman filter's variances may be off by this factor."""
-_LEAST_FREEDOM = 8.0
-"""Under a pattern. The standard error is an average over its posterior, and has most of that doubt in it already."""
 _SAME_MAXIMUM = 1.5
 """In standard errors."""
 _TELLING = 0.3
@@ -46,6 +44,8 @@ class Errors:
     profiles: list[Profile]
     within: list[VariancePart]
     between: VariancePart
+    drifting: VariancePart
+    """What drifts add to the covariance under white noise of the residuals' size."""
 
     @property
     def is_plain(self) -> bool:
@@ -53,7 +53,7 @@ class Errors:
 
     def intervals(self, errors: Floats) -> Floats:
         """From the standard errors of `layout.reported`."""
-        return intervals(self.layout, self.vector, errors, self.profiles, self.within, self.between)
+        return intervals(self.layout, self.vector, errors, self.profiles, self.within, self.between, self.drifting)
 
 
 def assess_errors(
@@ -85,6 +85,8 @@ def assess_errors(
         if (by_output := widened.by_output) is None:
             by_output = sandwiches(layout, predictor, fitted, diagnoses, noise.information)
         within = _variance_parts(layout, noise, by_output, diagnoses, has_free_noise)
+    doubt, size = max(((each.drift.doubt, each.size) for each in diagnoses if each.drift), default=(0.0, 1.0))
+    added = layout.covariances(widened.information) - widened.between - size**2 * plain
     return Errors(
         layout,
         widened.vector,
@@ -96,6 +98,7 @@ def assess_errors(
         _profiles(exact, predictor, noise, widened),
         within,
         VariancePart(0 * plain + widened.between, max(len(records) - 1, 1)),
+        VariancePart(added, 1 / doubt if doubt else np.inf),
     )
 
 
@@ -147,7 +150,7 @@ def _variance_parts(
         is_known = diagnoses[first].is_plain and not has_free_noise[first]
         freedom = np.inf if is_known else max(float(noise.freedom[pool].sum()), 0.5)
         if patterns := [each.pattern for each in compress(diagnoses, pool) if each.pattern]:
-            freedom = max(freedom / max(each.persistence for each in patterns), _LEAST_FREEDOM)
+            freedom = max(freedom / max(each.persistence for each in patterns), LEAST_UNDER_A_PATTERN)
         parts.append(VariancePart(by_output[pool].sum(axis=0), freedom))
     return parts
 

@@ -16,6 +16,8 @@ from oedflow.inference.profiles import Profile
 from oedflow.inference.terrain import Targets
 
 LEVEL = 0.95
+LEAST_UNDER_A_PATTERN = 8.0
+"""Degrees of freedom. The standard error is an average over its posterior, and has most of that doubt in it already."""
 MOST_TOGETHER = 12
 """Of the quantities that belong to single experiments. More are each profiled in their own experiment."""
 
@@ -35,6 +37,7 @@ def intervals(
     profiles: Sequence[Profile],
     within: Sequence[VariancePart],
     between: VariancePart,
+    drifting: VariancePart,
 ) -> Floats:
     """For `layout.reported`, whose `errors` these are. Each uses the first of the `profiles` in which it can move."""
     _, quantities, groups, is_own = layout.reported
@@ -48,6 +51,9 @@ def intervals(
     parts, apart = np.array([variance(part) for part in within]), np.nan_to_num(variance(between) / errors**2)
     shares = np.nan_to_num(parts / parts.sum(axis=0)) * (1 - apart)
     doubt = np.array([1 / part.freedom for part in within]) @ shares**2 + apart**2 / between.freedom
+    # A weak drift is a small part of the residuals, but it may be most of an estimate's variance.
+    added = np.nan_to_num(variance(drifting) / errors**2).clip(0, 1)
+    doubt = np.maximum(doubt, np.minimum(added**2 / drifting.freedom, 1 / LEAST_UNDER_A_PATTERN))
     reaches = stdtrit(1 / doubt.clip(min=1e-9), (1 + LEVEL) / 2) * errors
     offsets, is_left = reaches[:, None] * [-1, 1], np.isfinite(reaches) & (reaches > 0)
     is_many = is_own & (is_own.sum() > MOST_TOGETHER)

@@ -156,7 +156,7 @@ def sandwiches(
     for j, each in enumerate(diagnoses):
         series, pattern = each.series, each.pattern
         roots = fitted.roots[:, :, j] * (math.sqrt(pattern.white) if isinstance(pattern, Misfit) else each.size)
-        roots[0][:, series.rows] *= 0 if isinstance(pattern, Drift) or each.hint else each.factors.T
+        roots[0][:, series.rows] *= 0 if each.drift else each.factors.T
         variance = _squares(layout, likelihood, roots)
         if isinstance(pattern, Drift):
             variance += _under_drift(each, pattern, groups)
