@@ -51,7 +51,7 @@ def run():
             least = np.mean([covered(each, plant.truth) for each in summaries], axis=0).min()
             reported = np.mean([not each["residuals"]["y"]["white"] for each in summaries])
             errors = [[listed(own, "standard_errors") for own in (each, each["plain"])] for each in summaries]
-            widening = np.median(np.divide(*np.swapaxes(errors, 0, 1)))
+            widening = np.nanmedian(np.divide(*np.array(errors, float).swapaxes(0, 1)))  # None if undetermined.
             note = f"least coverage {least:.1%}; {reported:.1%} disturbed; errors × {widening:.2f}"
             is_sound = least >= 0.9 and (kind != "none" or (reported <= 0.05 and abs(widening - 1) <= 0.1))
             yield Row(f"Errors of {name}, {kind}", rest, "the fit itself", fit, 0.5, note, is_sound)

@@ -131,6 +131,15 @@ def test_an_offsets_error_under_a_large_smooth_drift_is_that_of_the_drifts_mean(
     assert abs(logs.mean()) < 3 * logs.std() / np.sqrt(len(logs))
 
 
+def test_time_constants_that_meet_do_not_narrow_the_other_intervals():
+    plant = PLANTS["heater"]
+    summary = fitted(plant.model, record(plant, "large smooth drift", 2188))
+    assert summary["parameters"]["slow"] == pytest.approx(summary["parameters"]["fast"], rel=1e-3)
+    for name in ("gain", "ambient"):
+        offsets = np.subtract(summary["intervals"][name], summary["parameters"][name]) * [-1, 1]
+        assert (offsets > 1.5 * summary["standard_errors"][name]).all()
+
+
 def test_a_missing_response_is_told_from_a_disturbance():
     plant = PLANTS["lag"]
     summary = fitted(plant.model, record(plant, "none", 0).eval("y = y + 0.15*u"))

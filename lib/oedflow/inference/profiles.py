@@ -25,6 +25,8 @@ FURTHEST = 1e4
 """An end that lies beyond this many times the estimate and its error is open."""
 _LEAST_FALL = 1e-5
 """A smaller one, as for data far more exact than their stated noise, is lost in the fit's own tolerance."""
+_RIDGE = 1e6
+"""A variance inflation."""
 _GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
 _ROUNDS, _STEPS, _TOLERANCE = 32, 20, 2e-4
 
@@ -54,11 +56,16 @@ class Profile:
         offsets, falls = reaches[:, None] * [-1, 1], reaches**2 / variances / 2
         if np.isfinite(self.measurements):
             falls = self.measurements / 2 * np.log1p(2 * falls / self.measurements)
-        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > _LEAST_FALL))):
+        sizes = np.maximum(np.abs(centres), np.abs(targets.at(layout, layout.nominal[None])[0]))
+        # Where the likelihood is flat at the estimate, its curvature says nothing about where it falls.
+        is_flat = (reaches > HOPELESS * sizes) & (sizes > 0)
+        # Nor can the others' searches start along such a ridge, as where two time constants have met.
+        moves = np.abs(terrain.directions * (reaches / variances)[:, None])
+        is_lost = (moves > HOPELESS * np.maximum(np.abs(terrain.tops), np.abs(layout.nominal))).any(axis=1)
+        is_lost &= ~is_flat & (terrain.inflation > _RIDGE)
+        if len(own := np.flatnonzero(np.isfinite(falls) & (falls > _LEAST_FALL) & ~is_lost)):
             twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
-            sizes = np.maximum(np.abs(centres), np.abs(targets.at(layout, layout.nominal[None])[0]))
-            # Where the likelihood is flat at the estimate, its curvature says nothing about where it falls.
-            units = signs * np.where((reaches > HOPELESS * sizes) & (sizes > 0), sizes, reaches)[twice]
+            units = signs * np.where(is_flat, sizes, reaches)[twice]
             heading = terrain.directions[twice] * (units / variances[twice])[:, None]
             search = _Search(terrain, self.is_free, twice, centres[twice], units, falls[twice])
             offsets[own] = (units * search.run(heading, reaches[twice] / np.abs(units))).reshape(-1, 2)
