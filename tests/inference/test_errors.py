@@ -1,4 +1,4 @@
-"""Errors under disturbances, lack of fit and a wrong noise. The `coverage` benchmark has the same at full size."""
+"""Errors under disturbances, lack of fit and a wrong noise. The `errors` benchmark has the same at full size."""
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import block_diag, expm
 
-from disturbed_plants import PLANTS, covered, record
+from disturbed_plants import DISTURBANCES, PLANTS, covered, record, two_steps
 from models import config_of, fitted, listed
 from oedflow import api
 from oedflow.estimators.arrow import Arrow
+from oedflow.inference.restricted import restricted_terms
 from oedflow.model import disturbance
 from regression_models import public_file
 
@@ -35,6 +36,20 @@ def test_the_filter_whitens_as_the_dense_covariance_does(seed, damping):
     arguments = np.diff(times, prepend=-np.inf).ravel(), np.array([size, share, frequency, damping]), columns
     np.testing.assert_allclose(disturbance.whitened(*arguments), np.linalg.solve(root, columns), atol=1e-6)
     np.testing.assert_allclose(disturbance.carried(*arguments), np.tril(correlations, -1) @ columns, atol=1e-8)
+
+
+@pytest.mark.parametrize("own", [0, 1])
+def test_the_restricted_likelihood_is_the_dense_one(own):
+    rng, out = np.random.default_rng(0), np.empty((37, 3))
+    gaps, columns = rng.choice([0, 0.3, 1, 1], 80), rng.normal(size=(80, 3))
+    gaps[[0, 50]], disturbances = np.inf, rng.uniform([1, 0, 0.1, 0.02], [1, 0.999, 3, 2], (37, 4))
+    restricted_terms(gaps, columns, own, disturbances, out)
+    design = np.hstack([block_diag(columns[:50, :own], columns[50:, :own]), columns[:, own:-1]])
+    for each, terms in zip(disturbances, out, strict=True):
+        whitener = disturbance.whitened(gaps, each, np.eye(80))
+        white, (squares,) = whitener @ design, np.linalg.lstsq(whitener @ design, whitener @ columns[:, -1])[1]
+        expected = -2 * np.log(np.diag(whitener)).sum(), np.linalg.slogdet(white.T @ white)[1], squares
+        assert terms == pytest.approx(expected, rel=1e-9)
 
 
 @given(seed=st.integers(0, 10**6))
@@ -77,11 +92,52 @@ def test_the_disturbance_that_is_reported_is_the_one_that_was_added():
     assert sine["disturbance"]["period"] == pytest.approx(16 * np.pi, rel=0.01)
 
 
-def test_white_noise_leaves_the_errors_as_they_are():
+def test_white_noise_is_not_reported_and_leaves_most_errors_as_they_are():
     plant = PLANTS["lag"]
     config = api.load(config_of(plant.model))
     summaries = [api.fit(config, "c", record(plant, "none", seed)).summary for seed in range(80)]
-    assert holds([s["standard_errors"] == s["plain"]["standard_errors"] and not s["warnings"] for s in summaries], 0.97)
+    assert holds([not s["warnings"] for s in summaries], 0.97)
+    assert np.mean([s["standard_errors"] == s["plain"]["standard_errors"] for s in summaries]) > 0.5
+
+
+def test_a_drift_too_weak_to_report_still_widens_the_errors():
+    plant = PLANTS["lag"]
+    config = api.load(config_of(plant.model))
+    summaries = [api.fit(config, "c", record(plant, "weak drift", k, two_steps(plant))).summary for k in range(40)]
+    silent = [s for s in summaries if s["residuals"]["y"]["white"]]
+    assert all(s["parameters"] == s["plain"]["parameters"] and not s["warnings"] for s in silent)
+    # Against so slow an input, this drift makes the errors over twice the plain ones.
+    assert np.median([s["standard_errors"]["b"] / s["plain"]["standard_errors"]["b"] for s in silent]) > 1.2
+
+
+def test_intervals_allow_for_the_doubt_in_a_weak_drift_whatever_noise_is_stated():
+    plant, reaches = PLANTS["lag"], []
+    records = [record(plant, "weak drift", k, two_steps(plant)) for k in range(10)]
+    for noise in ("0.005", "0.5"):
+        config = api.load(config_of(plant.model.replace("0.05", noise)))
+        summaries = [api.fit(config, "c", each).summary for each in records]
+        reaches.append([np.ptp(s["intervals"]["b"]) / 2 / s["standard_errors"]["b"] for s in summaries])
+    # The residuals alone have about 200 degrees of freedom, for which the t quantile is 1.97.
+    assert np.median(reaches[0]) > 2.1
+    assert reaches[0] == pytest.approx(reaches[1], rel=0.01)
+
+
+def test_an_offsets_error_under_a_large_smooth_drift_is_that_of_the_drifts_mean():
+    plant, kind = PLANTS["resonance"], "large smooth drift"
+    config, rng = api.load(config_of(plant.model)), np.random.default_rng(0)
+    expected = plant.noise * np.std([DISTURBANCES[kind](plant.samples, rng).mean() for _ in range(1000)])
+    errors = [api.fit(config, "c", record(plant, kind, k)).summary["standard_errors"]["offset"] for k in range(40)]
+    logs = np.log(np.divide(errors, expected))
+    assert abs(logs.mean()) < 3 * logs.std() / np.sqrt(len(logs))
+
+
+def test_time_constants_that_meet_do_not_narrow_the_other_intervals():
+    plant = PLANTS["heater"]
+    summary = fitted(plant.model, record(plant, "large smooth drift", 2188))
+    assert summary["parameters"]["slow"] == pytest.approx(summary["parameters"]["fast"], rel=1e-3)
+    for name in ("gain", "ambient"):
+        offsets = np.subtract(summary["intervals"][name], summary["parameters"][name]) * [-1, 1]
+        assert (offsets > 1.5 * summary["standard_errors"][name]).all()
 
 
 def test_a_missing_response_is_told_from_a_disturbance():

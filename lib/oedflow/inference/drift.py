@@ -5,16 +5,16 @@ out too small. So its posterior is sampled, by adaptive importance sampling over
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.engine.jit import hot, kernel
 from oedflow.experiment.region import even_spread
+from oedflow.inference.restricted import restricted_terms
 from oedflow.inference.series import Series
 from oedflow.model import disturbance
-from oedflow.model.disturbance import COEFFICIENTS, DAMPING, FREQUENCY, PRECISION, SHARE, SIZE
+from oedflow.model.disturbance import DAMPING, FREQUENCY, SHARE, SIZE, WHITE
 from oedflow.seeds import generator
 
 DRAWS = 16
@@ -23,8 +23,10 @@ RATIOS = (0.02, 1e5)
 DAMPINGS = (0.02, 20.0)
 SLOWEST, FASTEST = 0.5, 3.0
 """Its slower rate, times the longest record and times the mean gap."""
-PLAUSIBLE, _LEEWAY = 2.0, 0.5
+PLAUSIBLE, _LEEWAY = 3.0, 0.5
 """A ratio of variances, and an sd of its logarithm."""
+CYCLES, FLAT = 10.0, 0.7
+"""A resonance is doubted in a record of fewer cycles. From this damping on, the spectrum has no peak."""
 _FIRST, _LATER, _MOST_ROUNDS = 128, 64, 10
 _PROMISING = 2.0
 """A gain in log likelihood at which the first round is followed up."""
@@ -42,8 +44,17 @@ class Drift:
     """The log of the Bayes factor against white noise."""
     gain: float
     """In the log likelihood's maximum, over white noise of the best size."""
+    support: float
+    """The log of the restricted likelihood's ratio, for the best drift that does not oscillate."""
 
     SETTINGS = 3
+
+    def diluted(self, weight: float, size: float) -> Drift:
+        """With white noise in all but this share of the draws, and scaled to residuals of this size."""
+        series, draws = self.series, self.draws.copy()
+        draws[:, SIZE] *= size * math.sqrt(series.freedom) / np.linalg.norm(series.contrasts)
+        draws[round(weight * DRAWS) :] = WHITE * [size, 1, 1, 1]
+        return replace(self, draws=draws)
 
     def score_variances(self, slopes: Floats, count: int, with_white: bool = True) -> Floats:
         """Jᵀ Σ J for these slopes J, by experiment, averaged over the draws."""
@@ -67,6 +78,13 @@ class Drift:
         """How many times the variance of the mean square exceeds that for white noise."""
         lags = self.correlations
         return float(1 + 2 * self.best[SHARE] ** 2 * np.sum(lags**2 * np.linspace(1, 0, len(lags))))
+
+    @property
+    def doubt(self) -> float:
+        """One over the degrees of freedom of its power at low frequencies, by how that varies among the draws."""
+        _, shares, frequencies, dampings = self.draws.T
+        powers = self.draws[:, SIZE] ** 2 * shares * np.minimum(4 * dampings / frequencies, self._span)
+        return float(powers.var() / powers.mean() ** 2 / 2)
 
     @property
     def correlation_time(self) -> float:
@@ -111,7 +129,7 @@ def learn_drift(series: Series) -> Drift | None:
 
     def evaluate(points: Floats) -> Floats:
         out = np.empty((len(points), 3))
-        _restricted(series.gaps, columns, int(series.is_own.sum()), settings(points), out)  # type: ignore[arg-type]
+        restricted_terms(series.gaps, columns, int(series.is_own.sum()), settings(points), out)  # type: ignore[arg-type]
         return out
 
     points = even_spread(_FIRST, 3)
@@ -137,9 +155,20 @@ def learn_drift(series: Series) -> Drift | None:
     chosen = order[np.searchsorted(np.cumsum(weights[order]), (np.arange(DRAWS) + 0.5) / DRAWS * weights.sum())]
     gain = np.nanmax(-(terms[:, 0] + len(columns) * np.log(terms[:, 2])) / 2)
     odds = logs.max() + math.log(weights.sum())
-    return Drift(
-        series, rng.permutation(found[chosen]), found[(heights - doubts).argmax()], float(odds), max(float(gain), 0.0)
-    )
+    draws, fits = _flattened(rng.permutation(found[chosen]), span), heights - doubts
+    support = fits[found[:, DAMPING] >= FLAT].max()
+    return Drift(series, draws, found[fits.argmax()], float(odds), max(float(gain), 0.0), float(support))
+
+
+def _flattened(draws: Floats, span: float) -> Floats:
+    """With more damping, the fewer cycles the record holds.
+
+    An oscillator mimics a drift that is smoother than itself by a resonance, which leaves too little power at the
+    lower frequencies. An offset's error comes from those, and a record of a few cycles hardly shows them.
+    """
+    cycles, dampings = draws[:, FREQUENCY] * span / (2 * math.pi), draws[:, DAMPING]
+    draws[:, DAMPING] = np.maximum(dampings, np.minimum(dampings * (1 + CYCLES / cycles), FLAT))
+    return draws
 
 
 def implausibility(sizes: Floats) -> Floats:
@@ -169,41 +198,3 @@ def _proposal(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
 def _normal_density(points: Floats, mean: Floats, root: Floats) -> Floats:
     squares = (np.linalg.solve(root, (points - mean).T) ** 2).sum(axis=0)
     return np.asarray(np.exp(-squares / 2) / np.prod(np.diag(root)) / (2 * math.pi) ** 1.5)
-
-
-@kernel
-def _restricted(gaps: Floats, columns: Floats, own: int, settings: Floats, out: Floats) -> None:
-    """For each disturbance: log det Σ, log det Xᵀ Σ⁻¹ X, and the generalised sum of squares of the last column on X."""
-    count, width = columns.shape
-    steps, row = np.empty((COEFFICIENTS, count)), np.empty(width)
-    states, gram = np.zeros((2, width)), np.empty((width, width))
-    for h in range(len(settings)):
-        disturbance.fill_coefficients(gaps, settings[h], steps)
-        gram.fill(0.0)
-        log_det, product, absorbed = 0.0, 1.0, 0.0
-        for k in range(count):
-            for i in range(width):
-                row[i] = disturbance.whiten(steps, k, columns[k, i], states, i)
-                for j in range(i + 1):
-                    gram[i, j] += row[i] * row[j]
-            product *= steps[PRECISION, k]
-            if product > 1e100 or k + 1 == count:
-                log_det, product = log_det - 2 * math.log(product), 1.0
-            if k + 1 == count or (own and gaps[k + 1] == np.inf):
-                absorbed += _absorb(gram, width - 1 if k + 1 == count else own)
-        out[h, 0], out[h, 1], out[h, 2] = log_det, absorbed, gram[-1, -1]
-
-
-@hot
-def _absorb(gram: Floats, count: int) -> float:
-    """Eliminate and clear the first columns of a lower triangle. Returns their log determinant, without empty ones."""
-    log_det = 0.0
-    for k in range(count):
-        pivot = gram[k, k]
-        log_det += math.log(pivot) if pivot > 0 else 0.0
-        for i in range(k + 1, len(gram) if pivot > 0 else 0):
-            for j in range(k + 1, i + 1):
-                gram[i, j] -= gram[i, k] * gram[j, k] / pivot
-        for i in range(k, len(gram)):
-            gram[i, k] = 0.0
-    return log_det

@@ -11,20 +11,21 @@ from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
 from oedflow.estimators.layout import Layout
 from oedflow.experiment.experiment import Experiment
+from oedflow.formulas.switches import Kind
 from oedflow.formulas.syntax import names
 from oedflow.inference.agreement import Disagreement, find_disagreement
 from oedflow.inference.diagnostics import Diagnosis, contradicted_size, diagnose
-from oedflow.inference.intervals import VariancePart, intervals
+from oedflow.inference.intervals import LEAST_UNDER_A_PATTERN, VariancePart, intervals
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.noise import NoiseEstimate
 from oedflow.inference.profiles import Profile
 from oedflow.inference.series import series_of
-from oedflow.inference.widening import Widened, widen
+from oedflow.inference.widening import Widened, sandwiches, widen
 
 _FILTER_ERROR = 1.3
 """The extended Kalman filter's variances may be off by this factor."""
-_LEAST_FREEDOM = 8.0
-"""Under a pattern. The standard error is an average over its posterior, and has most of that doubt in it already."""
+_SAME_MAXIMUM = 1.5
+"""In standard errors."""
 _TELLING = 0.3
 """A censored measurement with less than this share of an exact one's information shows no pattern."""
 
@@ -43,6 +44,8 @@ class Errors:
     profiles: list[Profile]
     within: list[VariancePart]
     between: VariancePart
+    drifting: VariancePart
+    """What drifts add to the covariance under white noise of the residuals' size."""
 
     @property
     def is_plain(self) -> bool:
@@ -50,7 +53,7 @@ class Errors:
 
     def intervals(self, errors: Floats) -> Floats:
         """From the standard errors of `layout.reported`."""
-        return intervals(self.layout, self.vector, errors, self.profiles, self.within, self.between)
+        return intervals(self.layout, self.vector, errors, self.profiles, self.within, self.between, self.drifting)
 
 
 def assess_errors(
@@ -74,12 +77,16 @@ def assess_errors(
     if not is_faithful:
         size = max(each.size for each in diagnoses)
         widened = Widened(vector, Arrow(noise.information.rows / size**2, layout.own))
-    elif disagreement or not all(each.is_plain for each in diagnoses):
+    elif disagreement or any(each.hint or not each.is_plain for each in diagnoses):
         widened = widen(replace(exact, likelihood=predictor), vector, fitted, diagnoses, disagreement)
     plain = layout.covariances(noise.information)
     within = [VariancePart(plain, float(noise.freedom.sum()) if has_free_noise.any() else np.inf)]
     if noise.kept is not None:
-        within = _variance_parts(layout, predictor, noise, fitted, diagnoses, has_free_noise)
+        if (by_output := widened.by_output) is None:
+            by_output = sandwiches(layout, predictor, fitted, diagnoses, noise.information)
+        within = _variance_parts(layout, noise, by_output, diagnoses, has_free_noise)
+    doubt, size = max(((each.drift.doubt, each.size) for each in diagnoses if each.drift), default=(0.0, 1.0))
+    added = layout.covariances(widened.information) - widened.between - size**2 * plain
     return Errors(
         layout,
         widened.vector,
@@ -91,6 +98,7 @@ def assess_errors(
         _profiles(exact, predictor, noise, widened),
         within,
         VariancePart(0 * plain + widened.between, max(len(records) - 1, 1)),
+        VariancePart(added, 1 / doubt if doubt else np.inf),
     )
 
 
@@ -131,12 +139,7 @@ def _diagnosis(
 
 
 def _variance_parts(
-    layout: Layout,
-    predictor: IndependentErrors,
-    noise: NoiseEstimate,
-    fitted: Standardised,
-    diagnoses: Sequence[Diagnosis],
-    has_free_noise: Mask,
+    layout: Layout, noise: NoiseEstimate, by_output: Floats, diagnoses: Sequence[Diagnosis], has_free_noise: Mask
 ) -> list[VariancePart]:
     """What each estimate of noise contributes. Outputs that may share a parameter of noise count as one."""
     outputs, is_pooled = len(diagnoses), has_free_noise & ~layout.model.has_unknown_noise
@@ -144,13 +147,11 @@ def _variance_parts(
     parts = []
     for pool in pools:
         first = int(pool.argmax())
-        roots = fitted.roots[:, :, np.flatnonzero(pool)] / diagnoses[first].size
-        blocks = predictor.sums(roots, roots[:, 0], layout.groups)[1][0]
         is_known = diagnoses[first].is_plain and not has_free_noise[first]
         freedom = np.inf if is_known else max(float(noise.freedom[pool].sum()), 0.5)
         if patterns := [each.pattern for each in compress(diagnoses, pool) if each.pattern]:
-            freedom = max(freedom / max(each.persistence for each in patterns), _LEAST_FREEDOM)
-        parts.append(VariancePart(layout.sandwich(noise.information, blocks), freedom))
+            freedom = max(freedom / max(each.persistence for each in patterns), LEAST_UNDER_A_PATTERN)
+        parts.append(VariancePart(by_output[pool].sum(axis=0), freedom))
     return parts
 
 
@@ -160,13 +161,24 @@ def _profiles(
     """With independent errors, the noise is held for the means and the reverse, which gives the F interval."""
     model = exact.layout.model
     is_noise = model.is_noise
+    vector, is_own = noise.vector, exact.likelihood is predictor
     # A kink makes the extended Kalman filter's likelihood jump, since its gain does.
-    has_jumps = not model.is_deterministic and exact.likelihood is predictor and model.equations.signal_switches
-    if exact.is_monte_carlo or has_jumps:
+    is_extended = not model.is_deterministic and (is_own or exact.is_monte_carlo)
+    if is_extended and any(each.kind in (Kind.KINK, Kind.ROOT, Kind.JUMP) for each in model.equations.signal_switches):
         return []
+    if exact.is_monte_carlo:  # Too noisy to profile. The extended filter's has its shape, if it has its maximum.
+        exact, is_own = LogLikelihood(predictor, exact.layout, exact.data), True
+        maxima = exact.climb(vector[None], 1e-6, 50)
+        moves, vector = np.abs(maxima.thetas[0] - vector), maxima.thetas[0]
+        if not (maxima.converged[0] and (moves <= _SAME_MAXIMUM * noise.information.standard_errors).all()):
+            return []
     if noise.kept is None:
         count = float(predictor.measured.sum()) if is_noise.any() else np.inf
-        return [Profile(exact, noise.vector, np.ones_like(is_noise), count)]
-    restricted = replace(exact, likelihood=predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept))
-    of_means = replace(exact, likelihood=widened.filtered) if widened.filtered else restricted
-    return [Profile(of_means, widened.vector, ~is_noise), Profile(restricted, noise.vector, is_noise)]
+        return [Profile(exact, vector, np.ones_like(is_noise), count, predictor.apart() if is_own else None)]
+    restricted = predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept)
+    of_noise = Profile(replace(exact, likelihood=restricted), vector, is_noise, each=restricted.apart())
+    of_means = replace(of_noise, vector=widened.vector, is_free=~is_noise)
+    if filtered := widened.filtered:
+        each = replace(filtered, plain=predictor.apart())
+        of_means = replace(of_means, likelihood=replace(exact, likelihood=filtered), each=each)
+    return [of_means, of_noise]
