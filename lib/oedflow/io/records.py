@@ -13,9 +13,9 @@ from oedflow.experiment.experiment import Experiment, Source
 from oedflow.formulas.definition import TIME, ModelSpec
 from oedflow.formulas.evaluation import Formulas
 from oedflow.io.clock import Clock, Timing
-from oedflow.io.config.case import EXPERIMENT, MAX_EXPERIMENTS, MEASURE, Case
+from oedflow.io.config.case import EXPERIMENT, MEASURE, Case
 from oedflow.io.headings import Headings
-from oedflow.io.tables.table import Table, TableLike
+from oedflow.io.tables.table import Table, TableLike, refuse_many_experiments
 
 if TYPE_CHECKING:
     from oedflow.inference.validation import Prediction
@@ -39,7 +39,7 @@ def read_experiments(sources: Sequence[TableLike], spec: ModelSpec, case: Case, 
             raise UserError(
                 f"{table.name}: it has no column for {' or '.join(outputs)}. Add one, or name it in 'columns'."
             )
-        found += _experiments(table, spec, case, role, MAX_EXPERIMENTS - len(found))
+        found += _experiments(table, spec, case, role, len(found))
     for output in outputs if role == "data" else ():
         if not any(output in table for table in tables):
             raise UserError(f"None of the tables has a column '{output}'. Add one, or name it in 'columns'.")
@@ -90,10 +90,9 @@ def prediction_columns(spec: ModelSpec, predictions: Sequence[Prediction]) -> di
     return columns
 
 
-def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, most: int) -> list[Experiment]:
+def _experiments(table: Table, spec: ModelSpec, case: Case, role: Role, before: int) -> list[Experiment]:
     groups, count = _groups(table), len(table.rows)
-    if len(groups) > most:
-        raise UserError(f"{table.name}: there may be up to {MAX_EXPERIMENTS:,} experiments. Fit fewer at once.")
+    refuse_many_experiments(table.name, before + len(groups))
     if not count:
         return []
     inputs = np.array([_input(table, spec, name) for name in spec.inputs]).reshape(-1, count).T

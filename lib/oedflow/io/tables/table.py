@@ -15,7 +15,7 @@ import numpy as np
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.files import write_text
-from oedflow.io.config.case import EXPERIMENT
+from oedflow.io.config.case import EXPERIMENT, MAX_EXPERIMENTS
 from oedflow.io.tables.cells import Cells, Matcher, MissingColumn, find_cells
 from oedflow.io.tables.numbers import Notation, split_limit
 from oedflow.io.tables.text import SPACES
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 type TableLike = "pd.DataFrame | str | PathLike[str]"
 
-MAX_ROWS, MAX_EXPERIMENTS = 1_000_000, 10_000
+MAX_ROWS = 1_000_000
 
 
 class Wanted(NamedTuple):
