@@ -22,6 +22,8 @@ from oedflow.model.model import Model
 from oedflow.model.response import Response, respond
 from oedflow.problem import Problem
 
+TOLERANCE = 1e-8
+"""The integrator's. A gap may be a small difference of large outputs."""
 _STARTS = 16
 _FEW_STARTS = 4
 _DAMPINGS = (0.0, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2, 1.0)
@@ -48,7 +50,7 @@ def as_seen_by(rival: Model, model: Model, experiment: Experiment) -> Experiment
 class Rivalry:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.model, self.rivals = problem, problem.model, list(problem.rivals.values())
-        self._responders = {each: Responder(each) for each in (self.model, *self.rivals)}
+        self._responders = {each: Responder(each, TOLERANCE) for each in (self.model, *self.rivals)}
         self._own, self.size = len(self.model.parameters), max(len(each.parameters) for each in self.rivals)
         self.criterion = Criterion("c", np.eye(self.size + 1)[:, -1:], 1)
         self.earlier = [Weighted(each, 1.0) for each in problem.previous]
@@ -126,13 +128,13 @@ class Rivalry:
         return pairs, squares
 
     def refuse_mimicry(self, pairs: Floats, squares: Floats, data: Sequence[Weighted], where: str) -> None:
-        """The gaps are none if they are within the rounding of the outputs."""
+        """The gaps are none if they are within the error of the outputs."""
         sizes = np.zeros(len(pairs))
         for each in (*data, *self.earlier):
             own = self._response(self.model, pairs[:, : self._own], each.experiment, each.experiment.inputs[..., None])
             with np.errstate(all="ignore"):
                 sizes += np.nansum(_weighted((own.mean / own.sd)[:, None], each) ** 2, axis=(1, 2, 3))
-        for k in np.flatnonzero(~(squares > 1e-13 * sizes))[:1]:
+        for k in np.flatnonzero(~(squares > (100 * TOLERANCE) ** 2 * sizes))[:1]:
             name, place = list(self.problem.rivals)[int(pairs[k, -1])], f"cases.{self.problem.name}.rivals"
             if np.isnan(squares[k]):
                 raise UserError(f"{place}: '{name}' or the model fails {where}. Check their formulas and their bounds.")

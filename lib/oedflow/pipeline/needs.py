@@ -9,6 +9,7 @@ from oedflow.optimise.gpo.settings import GpoSearch
 
 _BASE_MEGABYTES = 1000
 _BASE_MINUTES = 15
+_DISTINCT_PROTOCOLS, _SIZES_TRIED = 4, 8
 
 
 class Needs(NamedTuple):
@@ -28,4 +29,5 @@ def needs(job: Job) -> Needs:
         work *= max(1.0, case.search.iterations / 500)
     else:
         work *= max(1.0, case.search.effort)
+    work *= min(case.experiments, _DISTINCT_PROTOCOLS) * (_SIZES_TRIED if case.precision else 1)
     return Needs(_BASE_MEGABYTES + math.ceil(8e-6 * numbers), math.ceil(_BASE_MINUTES * work))

@@ -17,7 +17,8 @@ from oedflow.experiment.schedule import Scheduler
 from oedflow.model.model import Model
 from oedflow.model.response import Response
 
-TOLERANCE = 1e-7
+TOLERANCE = 1e-5
+"""The integrator's. A hundredth of it moves no optimum, and takes nearly twice as long."""
 _REMEMBERED = 4
 
 
@@ -117,6 +118,7 @@ class Responder:
     """A model's noise-free outputs for batches of inputs. It remembers the schedules of the latest rows."""
 
     model: Model
+    tolerance: float = TOLERANCE
     _schedulers: dict[bytes, Scheduler] = field(default_factory=dict)
 
     def __call__(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
@@ -135,7 +137,9 @@ class Responder:
 
     @cached_property
     def _memory(self) -> tuple[Functions, Filter]:
-        return (functions := self.model.functions(TOLERANCE)), new_filter(functions, self.model.nominal, noisy=False)
+        return (functions := self.model.functions(self.tolerance)), new_filter(
+            functions, self.model.nominal, noisy=False
+        )
 
 
 def of_roots(roots: Floats, draws: int, outputs: int) -> Additive:

@@ -20,6 +20,7 @@ from oedflow.optimise.protocol.grid import Options, candidate_times
 from oedflow.optimise.protocol.guard import Guard
 from oedflow.optimise.protocol.polish import FULLY, ROUGHLY, Coordinates, polish
 from oedflow.optimise.protocol.rating import FEW_SETTINGS, Rater
+from oedflow.progress import LOG
 
 RIDGE = 1e-10
 """This share of a typical design's information lets the search rank designs that are singular."""
@@ -65,6 +66,7 @@ class Search:
         few = math.ceil(max(effort, 1) * FIRST_DRAWS)
         quick = replace(self, aim=aim.with_draws(few)) if few < len(aim.draws) else self
         for start in range(math.ceil(effort * STARTS)):
+            LOG.info(f"searching, start {start + 1}")
             found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
             has_agreed = np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard)
