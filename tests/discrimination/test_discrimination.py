@@ -73,7 +73,12 @@ def test_next_runs_go_where_the_earlier_ones_left_the_models_alike():
     model = EXPONENTIALS.replace("noise: 1", "noise: 0.01")
     config = contest(model, QUADRATIC, "{criterion: T, rivals: rival, inputs: {x: {range: [-1, 1]}}, next: {runs: 2}}")
     data = api.simulate(config, "c", pd.DataFrame({"x": np.repeat([-1, 0.14, 0.96], 10)}))
-    assert api.next(config, "c", data).design.x.to_numpy() == pytest.approx([-0.65] * 2, abs=0.06)
+    config["models"]["m"]["outputs"]["y"].pop("noise")
+    result = api.next(config, "c", data)
+    assert result.design.x.to_numpy() == pytest.approx([-0.65] * 2, abs=0.06)
+    slopes = np.exp(np.outer([*data.x, *result.design.x], [0, 1, -1]))
+    errors = result.summary["noise"]["y"] * np.sqrt(np.diag(np.linalg.inv(slopes.T @ slopes)))
+    assert list(result.summary["next_experiment"]["standard_errors"].values()) == pytest.approx(errors)
 
 
 def test_batches_leave_the_gaps_that_scipy_finds_and_beat_the_usual_designs():

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.discrimination.gaps import Rivalry, Weighted
+from oedflow.discrimination.gaps import Rivalry, Weighted, mean_log
 from oedflow.discrimination.search import separating_protocols, separating_runs
+from oedflow.errors import UserError
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.goals import fragility
 from oedflow.goals.robustness import add_baseline, by_gain, moved_one_at_a_time
 from oedflow.model.belief import Belief
 from oedflow.optimise.protocol.appraisal import groups
-from oedflow.optimise.protocol.bound import efficiency_bound
+from oedflow.optimise.protocol.bound import add_bound
+from oedflow.optimise.protocol.breaches import breaches
 from oedflow.optimise.protocol.design import as_protocols, lasts_to_the_end, prepared
 from oedflow.optimise.protocol.usual import usual_designs
 from oedflow.optimise.runs.design import RIVAL, evenly_spaced
@@ -45,7 +47,7 @@ def design_to_discriminate(stated: Problem) -> Design:
 
     def kept(found: _Found, offsets: Floats) -> Floats:
         squares = _squares(rivalry, fragility.nearby(model, offsets), _data(found.experiments))[1]
-        return fragility.shares_kept(np.log(np.nan_to_num(squares).clip(min=1e-300)).mean(axis=1), offsets)
+        return fragility.shares_kept(mean_log(squares), offsets)
 
     found = fragility.surviving(problem.belief, design_for, kept)
     data = _data(found.experiments)
@@ -64,7 +66,7 @@ def score_discrimination(stated: Problem, experiments: Sequence[Experiment]) -> 
     problem, warnings = _prepared(stated)
     experiments = as_protocols(problem.protocols(), experiments) if problem.protocols else list(experiments)
     summary = _summary(rivalry := Rivalry(problem), experiments)
-    summary.warnings += warnings
+    summary.warnings += warnings + (breaches(problem.protocols(), experiments) if problem.protocols else [])
     if problem.protocols or (not problem.model.states and problem.constraints.keys() == set(problem.model.inputs)):
         if not problem.protocols:
             size = np.zeros((sum(map(len, experiments)), len(problem.model.inputs)))
@@ -79,9 +81,12 @@ def _prepared(stated: Problem) -> tuple[Problem, list[str]]:
         problem, _, warnings = prepared(stated)
         return problem, warnings
     unknown = [] if stated.model.noise_is_estimated else stated.model.spec.unknown_noises
-    return stated, [f"The gaps and the errors are for a noise of 1 on {', '.join(unknown)}, as none is stated."] * bool(
-        unknown
-    )
+    if unknown and len(stated.model.outputs) > 1:
+        raise UserError(
+            f"cases.{stated.name}: criterion T weighs the outputs by their noise, and '{unknown[0]}' states none. "
+            "State it, or let 'oedflow next' estimate it from a record."
+        )
+    return stated, [f"The gaps and the errors are for a noise of 1 on {name}, as none is stated." for name in unknown]
 
 
 def _runs(rivalry: Rivalry, belief: Belief, thetas: Floats) -> _Found:
@@ -116,10 +121,7 @@ def _protocols(rivalry: Rivalry, belief: Belief, thetas: Floats) -> _Found:
     def describe(summary: Appraisal) -> None:
         summary.search, summary.groups = SearchRecord("protocols"), groups(solution)
         if has_settled:
-            summary.efficiency_bound, summary.bound_is_for_these_inputs = efficiency_bound(search, design) or (
-                None,
-                None,
-            )
+            add_bound(summary, search, design)
 
     return _Found(belief, space.labelled(design, lasts_to_the_end(problem, space)), usual, describe)
 
@@ -141,14 +143,9 @@ def _squares(rivalry: Rivalry, thetas: Floats, data: list[Weighted]) -> tuple[Fl
 
 
 def _summary(rivalry: Rivalry, experiments: list[Experiment]) -> Appraisal:
-    problem, count = (
-        rivalry.problem,
-        sum(int(each.measured.sum()) for each in (*experiments, *rivalry.problem.previous)),
-    )
-    summary, (pairs, squares) = (
-        score_several(problem, experiments),
-        _squares(rivalry, problem.model.nominal[None], _data(experiments)),
-    )
+    problem, summary = rivalry.problem, score_several(rivalry.problem, experiments)
+    count = sum(int(each.measured.sum()) for each in (*experiments, *problem.previous))
+    pairs, squares = _squares(rivalry, problem.model.nominal[None], _data(experiments))
     summary.discrimination = {}
     for (name, rival), pair, own in zip(problem.rivals.items(), pairs, squares[0].tolist(), strict=True):
         values = rivalry.values_of(pair)
@@ -186,7 +183,7 @@ def _equivalent_lengths(rivalry: Rivalry, thetas: Floats, target: Floats, data: 
         slopes = (rivalry.information(pairs, data)[:, -1, -1].reshape(squares.shape) / squares).mean(axis=1)
         lengths = (lengths + np.expm1(target - np.log(squares).mean(axis=1)) / slopes).clip(lengths / 10, 1e9)
         factors = np.repeat(np.nan_to_num(lengths, nan=1.0), count)[:, None]
-        pairs, flat = rivalry.refitted(pairs, [each._replace(weights=factors * each.weights) for each in data], None)
+        pairs, flat = rivalry.refitted(pairs, [each.times(factors) for each in data], None)
         squares = flat.reshape(-1, count)
     lengths = lengths if rivalry.earlier else np.exp(target - np.log(squares).mean(axis=1))
     return np.where(lengths >= 1e9, np.inf, lengths)

@@ -34,6 +34,14 @@ class Weighted(NamedTuple):
     weights: Floats | float
     """For each row, or for each pair and row."""
 
+    def times(self, factor: Floats | float) -> Weighted:
+        return Weighted(self.experiment, factor * self.weights)
+
+
+def mean_log(squares: Floats) -> Floats:
+    """The criterion, from sums of squared gaps along the last axis. A failure counts as no gap."""
+    return np.asarray(np.log(np.nan_to_num(squares).clip(min=1e-300)).mean(axis=-1))
+
 
 def as_seen_by(rival: Model, model: Model, experiment: Experiment) -> Experiment:
     """With the rival's own inputs and order of outputs."""

@@ -1,5 +1,6 @@
 """Checking a T design by doing it: simulate experiments on each model, fit them all, and see which ranks first."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.experiment.simulate import simulate
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import WITH_STATES
+from oedflow.inference.rivals import akaike
 from oedflow.model.model import Model
 from oedflow.problem import Problem
 from oedflow.results import Design, Named, Selections
@@ -30,18 +32,16 @@ def with_selections(problem: Problem, design: Design, fits: bool) -> Design:
         pairs = zip([design.details, *design.details.others], drawn, strict=False)
         first, *others = (replace(each, rivals=_curves(problem.model, models, own)) for each, own in pairs)
         design = design._replace(details=replace(design.details, rivals=first.rivals, others=others))
-    if not (
-        fits and problem.simulations and (problem.model.noise_is_estimated or not problem.model.spec.unknown_noises)
-    ):
+    has_noise = problem.model.noise_is_estimated or not problem.model.spec.unknown_noises
+    if not (fits and problem.simulations and has_noise):
         return design
     try:
         shares = [_wins(problem, models, own) if own else None for own in (design.experiments, design.baseline)]
     except ModelFailure as failure:
         warning = f"The choice between the models was not simulated. {failure}"
         return design._replace(summary=replace(summary, warnings=[*summary.warnings, warning]))
-    return design._replace(
-        summary=replace(summary, selections=Selections(problem.simulations, shares[0] or {}, shares[1]))
-    )
+    selections = Selections(problem.simulations, shares[0] or {}, shares[1])
+    return design._replace(summary=replace(summary, selections=selections))
 
 
 def _curves(own: Model, models: dict[str, Model], experiment: Experiment) -> dict[str, dict[str, Floats]]:
@@ -53,12 +53,13 @@ def _curves(own: Model, models: dict[str, Model], experiment: Experiment) -> dic
 
 
 def _wins(problem: Problem, models: dict[str, Model], experiments: Sequence[Experiment]) -> Named:
-    """By AICc, as `fit` ranks rivals. A rival makes data at its closest fit, if it states its noise."""
+    """By AICc, or with too few measurements by AIC. A rival makes data at its closest fit, if it states its noise."""
     own, count, rng, found = problem.model, problem.simulations, problem.rng("selections"), {}
     experiments = [*experiments, *problem.previous]
     (distinct, kinds), size = distinct_plans(experiments), sum(int(each.measured.sum()) for each in experiments)
     planned = {name: [plan(model, as_seen_by(model, own, each)) for each in distinct] for name, model in models.items()}
     setups = {name: [each[kind] for kind in kinds] for name, each in planned.items()}
+    free = {name: len(each.parameters) + len(each.spec.unknown_noises) for name, each in models.items()}
     for truth, maker in models.items():
         if maker.spec.unknown_noises and not maker.noise_is_estimated:
             continue
@@ -71,10 +72,8 @@ def _wins(problem: Problem, models: dict[str, Model], experiments: Sequence[Expe
                 surface.climb(np.tile(each, (count, 1)), WITH_STATES.tolerance, WITH_STATES.iterations)
                 for each in starts
             )
-            free = len(model.parameters) + len(model.spec.unknown_noises)
-            scores[name] = 2 * free - 2 * np.max([each.log_likelihoods for each in climbs], axis=0)
-            if all(size > len(each.parameters) + len(each.spec.unknown_noises) + 1 for each in models.values()):
-                scores[name] += 2 * free * (free + 1) / (size - free - 1)
+            heights = np.array([each.log_likelihoods for each in climbs]).max(axis=0)
+            scores[name] = akaike(heights, free[name], size if size > max(free.values()) + 1 else math.inf)
         others = np.min([each for name, each in scores.items() if name != truth], axis=0)
         found[truth] = float(np.mean(scores[truth] < others))
     return found

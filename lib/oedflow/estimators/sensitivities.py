@@ -26,6 +26,8 @@ def applies(model: Model) -> bool:
 
 def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator) -> Information:
     roots = information_roots(_responder([setup], setup.fine_tolerance)(setup.theta[None, None], np.empty(0)))[0]
+    if not setup.model.states:  # With states, the schedule gives each output its level of noise.
+        roots = roots / np.tile(setup.model.noise_levels, 2)[:, None]
     flat = np.where(np.tile(setup.experiment.measured.T, (2, 1)), roots, 0.0).reshape(len(roots), -1)
     with np.errstate(all="ignore"):
         return Information(flat @ flat.T, NAME)

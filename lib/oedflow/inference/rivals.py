@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oedflow.arrays import Floats
 from oedflow.inference.envelope import DEGREE
 from oedflow.inference.fitted import Fit
 from oedflow.results import Rival
@@ -16,13 +17,17 @@ def compare(fits: Mapping[str, Fit]) -> list[Rival]:
     count, rows = sum(int(each.measured.sum()) for each in next(iter(fits.values())).records), []
     for name, fit in fits.items():
         (height, size), outputs = _with_disturbances(fit), zip(fit.model.outputs, fit.errors.diagnoses, strict=True)
-        correction = 2 * size * (size + 1) / (count - size - 1) if count > size + 1 else math.inf
         disturbed = [key for key, each in outputs if each.pattern]
-        rows.append(Rival(name, size, height, 2 * (size - height) + correction, math.nan, disturbed))
+        rows.append(Rival(name, size, height, akaike(height, size, count), math.nan, disturbed))
     scores = np.nan_to_num([row.aicc for row in rows], nan=np.inf, posinf=np.inf)
     with np.errstate(invalid="ignore"):
         weights = np.exp((scores.min() - scores) / 2)
     return [replace(rows[k], weight=float(weights[k] / weights.sum())) for k in np.argsort(scores, kind="stable")]
+
+
+def akaike[Height: (float, Floats)](height: Height, size: int, count: float) -> Height:
+    """From a log likelihood's maximum over `size` numbers, for `count` measurements."""
+    return 2 * (size - height) + (2 * size * (size + 1) / (count - size - 1) if count > size + 1 else math.inf)
 
 
 def _with_disturbances(fit: Fit) -> tuple[float, int]:

@@ -137,9 +137,8 @@ class Responder:
 
     @cached_property
     def _memory(self) -> tuple[Functions, Filter]:
-        return (functions := self.model.functions(self.tolerance)), new_filter(
-            functions, self.model.nominal, noisy=False
-        )
+        functions = self.model.functions(self.tolerance)
+        return functions, new_filter(functions, self.model.nominal, noisy=False)
 
 
 def of_roots(roots: Floats, draws: int, outputs: int) -> Additive:

@@ -17,17 +17,23 @@ from oedflow.optimise.convex.weights import Tangent, optimal_weights
 from oedflow.optimise.protocol.grid import FINE_ROWS, subdivided
 from oedflow.optimise.protocol.rating import Rater, cell_edges
 from oedflow.optimise.protocol.search import Search
+from oedflow.results import Appraisal
 
 GAP = 3e-4
 _ROUNDS = 30
 
 
-def efficiency_bound(search: Search, design: Sequence[Protocol]) -> tuple[float, bool] | None:
-    """The design's least efficiency, and whether that is only among designs with its own settings."""
-    aim, space = search.aim, search.aim.space
+def add_bound(summary: Appraisal, search: Search, design: Sequence[Protocol]) -> None:
+    space = search.aim.space
     is_global = space.controls.has_choice and search.covers_settings
-    if not (aim.adds_up and (space.series or is_global)):
-        return None
+    if search.aim.adds_up and (space.series or is_global):
+        summary.efficiency_bound = _least_efficiency(search, design, is_global)
+        summary.bound_is_for_these_inputs = not search.covers_settings
+
+
+def _least_efficiency(search: Search, design: Sequence[Protocol], is_global: bool) -> float:
+    """Among designs with any settings if it `is_global`, and otherwise with its own."""
+    aim, space = search.aim, search.aim.space
     total, own = aim.total(design), np.array([each.settings for each in design])
     mixture, coarse = aim.mixture(total), space.rows(search.grid, *(each.samples.times for each in design))
     fine = space.rows(subdivided(space, coarse, FINE_ROWS), *map(cell_edges, space.series))
@@ -46,11 +52,9 @@ def efficiency_bound(search: Search, design: Sequence[Protocol]) -> tuple[float,
         atom = best_atom(gradient, in_full)
         return tangent.upper_bound(mixture, float(np.sum(atom * gradient))), atom
 
-    atoms, tangent = (
-        [total - aim.base, *_concentrated(search, design)],
-        Tangent.at(mixture, mixture.whitened_matrices(total)),
-    )
-    value, best = float(mixture.value(mixture.whitened_matrices(total))), (np.inf, tangent)
+    atoms, whitened = [total - aim.base, *_concentrated(search, design)], mixture.whitened_matrices(total)
+    value, tangent = float(mixture.value(whitened)), Tangent.at(mixture, whitened)
+    best = np.inf, tangent
     for _ in range(_ROUNDS):
         (upper, _), atom = bound_at(tangent, in_full=False)
         best = min(best, (upper, tangent), key=lambda pair: pair[0])
@@ -60,7 +64,7 @@ def efficiency_bound(search: Search, design: Sequence[Protocol]) -> tuple[float,
         roots = mixture.whitened(np.moveaxis(square_root(np.array(atoms)), 0, -1))
         tangent = optimal_weights(mixture, roots, GAP / 4)[1]
     share = least_efficiency(value, *bound_at(best[1], in_full=True)[0])
-    return min(max(share, 0.0), 1.0), space.controls.has_choice and not is_global
+    return min(max(share, 0.0), 1.0)
 
 
 def _concentrated(search: Search, design: Sequence[Protocol]) -> list[Floats]:

@@ -14,7 +14,7 @@ from oedflow.goals.robustness import equivalent_lengths, geometric_mean
 from oedflow.model.belief import Belief
 from oedflow.optimise.protocol import appraisal
 from oedflow.optimise.protocol.aim import Aim
-from oedflow.optimise.protocol.bound import efficiency_bound
+from oedflow.optimise.protocol.bound import add_bound
 from oedflow.optimise.protocol.breaches import breaches
 from oedflow.optimise.protocol.solve import Solution, solve
 from oedflow.optimise.protocol.usual import usual_designs
@@ -59,7 +59,7 @@ def design_protocols(stated: Problem) -> Design:
             design, experiments, summary = appraised(usual[best.name])
             warnings.append(f"The linearisation that steers the search misjudges this model, and {best.name} beat it.")
     summary.search, summary.groups = SearchRecord("protocols"), appraisal.groups(Solution(design, search))
-    summary.efficiency_bound, summary.bound_is_for_these_inputs = efficiency_bound(search, design) or (None, None)
+    add_bound(summary, search, design)
     summary.assumed_sd = fragility.assumed_sds(model, problem.belief)
     shares = appraisal.kept(problem, space, design, problem.belief.guesses)
     summary.warnings += fragility.warnings(model, problem.belief, shares) + warnings

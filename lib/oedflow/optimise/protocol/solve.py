@@ -19,6 +19,8 @@ from oedflow.problem import Problem
 
 _ROUNDS = 6
 _SETTLED = 2e-3
+_CLEARANCE = 1e-3
+"""The share of a signal's scale by which a limit is tightened each time that simulations break it."""
 _LARGEST_POOL = 4096
 
 
@@ -69,11 +71,8 @@ def _rescued(problem: Problem, aim: Aim, guard: Guard, pool: Floats) -> Floats:
     """The limits may leave a sliver that no random settings hit."""
     safest = [Protocol(each, aim.space.even_samples) for each in pool[np.argsort(-guard.slack(pool).min(axis=1))[:4]]]
     guard = guard.refitted(safest[:1])
-    base = (
-        aim.base
-        + 1e-6 * np.eye(aim.base.shape[1]) * np.nan_to_num(aim.information(safest[0]))
-        + 1e-100 * np.eye(aim.base.shape[1])
-    )
+    sizes = np.diagonal(np.nan_to_num(aim.information(safest[0])), axis1=1, axis2=2)
+    base = aim.base + (1e-6 * sizes + 1e-100)[:, None] * np.eye(sizes.shape[1])  # These samples may determine nothing.
     moved = np.array([polish(replace(aim, base=base), guard, [each], base, ROUGHLY)[0].settings for each in safest])
     if not (is_kept := guard.admits(moved)).any():
         settings = np.vstack([moved, safest[0].settings])
@@ -100,9 +99,8 @@ def _within_limits(problem: Problem, search: Search, design: list[Protocol]) -> 
                 break
             last = value
         else:
-            overshoot = (
-                overshoot + result.overshoot + 1e-3 * (result.rates > 0) * np.reshape(search.guard.scales, (-1, 1))
-            )
+            steps = _CLEARANCE * (result.rates > 0) * np.reshape(search.guard.scales, (-1, 1))
+            overshoot = overshoot + result.overshoot + steps
     if not passed:
         raise UserError(limits.refusal(problem, result))
     return max(passed, key=lambda pair: pair[0])[1]
