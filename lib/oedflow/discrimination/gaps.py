@@ -187,10 +187,8 @@ class Rivalry:
 
     def _response(self, model: Model, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
         """With the outputs in the order of the case's model."""
-        batch, order = (
-            batch[:, [*map(self.model.inputs.index, model.inputs)]],
-            [*map(model.outputs.index, self.model.outputs)],
-        )
+        batch = batch[:, [*map(self.model.inputs.index, model.inputs)]]
+        order = [*map(model.outputs.index, self.model.outputs)]
         if model.states:
             found = self._responders[model](thetas, as_seen_by(model, self.model, experiment), batch)
         else:
@@ -204,10 +202,8 @@ class Rivalry:
         laws, sd = self.model.laws, np.where(own.sd > 0, own.sd, np.nan)
         gaps = (own.mean - rival.mean) / sd
         if laws.is_count.any():
-            means, sd = (
-                np.array([own.mean, rival.mean]),
-                np.where(laws.is_count[:, None], rival.sd.clip(min=1e-150), sd),
-            )
+            means = np.array([own.mean, rival.mean])
+            sd = np.where(laws.is_count[:, None], rival.sd.clip(min=1e-150), sd)
             steady = 2 * np.sqrt(means)
             if laws.is_binomial.any():
                 trials = np.tile(laws.trials(batch.transpose(2, 0, 1)).mT, (len(gaps) // batch.shape[2], 1, 1))

@@ -66,10 +66,8 @@ class Controls:
         """In rows at these times, with shape (rows, inputs, candidates). A dose is in the first row of its time."""
         found = np.zeros((len(times), len(self._profiles), len(settings)))
         for j, (name, (knots, given)) in enumerate(self._profiles.items()):
-            entry, values = (
-                self._spec.inputs[name],
-                settings[:, self.places[name]].T if given is None else given[:, None],
-            )
+            entry = self._spec.inputs[name]
+            values = settings[:, self.places[name]].T if given is None else given[:, None]
             if entry.dose:
                 rows = np.searchsorted(times, knots)
                 is_there = times.take(rows, mode="clip") == knots

@@ -130,15 +130,11 @@ def distinct_plans(experiments: Sequence[Experiment]) -> tuple[list[Experiment],
 def joined_runs(spec: ModelSpec, experiments: Sequence[Experiment]) -> Experiment:
     """For a model without states: all the runs that measure anything. They are a record if all the parts are."""
     parts = [Experiment.regular(spec, np.empty((0, len(spec.input_names)))), *experiments]
-    inputs, measured = (
-        np.concatenate([part.inputs for part in parts]),
-        np.concatenate([part.measured for part in parts]),
-    )
+    inputs = np.concatenate([part.inputs for part in parts])
+    measured = np.concatenate([part.measured for part in parts])
     kept = measured.any(axis=1)
-    values, sources = (
-        [each.outputs for each in experiments if each.outputs is not None],
-        [each.source for each in experiments if each.source],
-    )
+    values = [each.outputs for each in experiments if each.outputs is not None]
+    sources = [each.source for each in experiments if each.source]
     outputs = (
         np.concatenate([np.empty((0, len(spec.outputs))), *values])[kept] if len(values) == len(experiments) else None
     )

@@ -124,10 +124,8 @@ class Fit:
         warnings = (*self.warnings, *self._warnings(names, on_bound, undetermined))
         rows = sum(len(each) if model.states else int(each.measured.any(axis=1).sum()) for each in self.records)
         own = Information(arrow.marginal, self.estimator, warnings=warnings)
-        summary, shared = (
-            of_records(model, self.records, layout.precision(vector, own, rows, arrow)),
-            arrow.standard_errors[: layout.shared],
-        )
+        summary = of_records(model, self.records, layout.precision(vector, own, rows, arrow))
+        shared = arrow.standard_errors[: layout.shared]
         with np.errstate(invalid="ignore"):
             correlations = matrices.generalised_inverse(arrow.marginal) / np.outer(shared, shared)
         summary.correlations = np.where(np.isinf(shared + shared[:, None]), np.nan, correlations).clip(-1, 1)
@@ -194,10 +192,8 @@ class Fit:
 
 def of_records(model: Model, records: Sequence[Experiment], precision: Precision) -> FitSummary:
     """With what was read."""
-    sources, measured = (
-        [each.source for each in records if each.source],
-        sum(int(each.measured.sum()) for each in records),
-    )
+    sources = [each.source for each in records if each.source]
+    measured = sum(int(each.measured.sum()) for each in records)
     readings = [
         Reading(own.file, own.label, len(each), own.clock or None, each.start if own.start else None, own.start or None)
         for each in records

@@ -27,10 +27,8 @@ def simulate_records(problem: Problem, plans: Sequence[Experiment], truth: Mappi
     content = b"".join(
         part.tobytes() for each in plans for part in (each.inputs, each.times[: 0 if is_regular else None])
     )
-    rng, thetas = (
-        problem.rng("measurements", hashlib.sha256(content).hexdigest()),
-        _true_values(layout, truth)[layout.entries],
-    )
+    rng = problem.rng("measurements", hashlib.sha256(content).hexdigest())
+    thetas = _true_values(layout, truth)[layout.entries]
     draws = (_measure(model, thetas[k % len(thetas)], each, rng) for k, each in enumerate(plans))
     return [replace(each, outputs=model.laws.from_working_scale(own)) for each, own in zip(plans, draws, strict=True)]
 

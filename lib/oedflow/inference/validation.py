@@ -67,10 +67,8 @@ def _restarted(model: Model, record: Experiment, is_free: np.ndarray) -> Floats:
         )
     setups = [_planned(model, record, model.nominal)]
     likelihood = (sensitivities.likelihood if model.is_deterministic else approximate_likelihood)(setups)
-    bounds, starts = (
-        np.where(is_free[:, None], model.bounds, model.nominal[:, None]),
-        np.tile(model.nominal, (_STARTS, 1)),
-    )
+    bounds = np.where(is_free[:, None], model.bounds, model.nominal[:, None])
+    starts = np.tile(model.nominal, (_STARTS, 1))
     starts[1:] = scattered(starts[1:], bounds, generator(0, "validation"), decades=0.5)
     maxima = ascend(LogLikelihood(likelihood, Layout(model), data_of(model, [record])), starts, bounds, 1e-8, 100)
     return np.asarray(maxima.thetas[(maxima.log_likelihoods > maxima.log_likelihoods.max() - 1e-4).argmax()])

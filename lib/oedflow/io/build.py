@@ -26,10 +26,8 @@ from oedflow.problem import Problem
 
 def build_problem(job: Job) -> Problem:
     spec, case, model = job.model, job.case, Model(job.model.reporting(job.case.criterion.c))
-    constraints, outline = (
-        {name: entry.in_numbers(spec, name) for name, entry in case.inputs.items()},
-        Outline(case, spec),
-    )
+    constraints = {name: entry.in_numbers(spec, name) for name, entry in case.inputs.items()}
+    outline = Outline(case, spec)
     required, precision = [*relations(text) for text in case.require], case.precision or {}
     protocols = cache(partial(_protocols, job, outline, constraints, required)) if outline.is_protocol else None
     if not isinstance(precision, dict):

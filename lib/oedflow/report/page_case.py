@@ -48,10 +48,8 @@ class CaseView:
         design, model = distinct_plans(self.design)[0][kind_of_experiment], self.job.model
         prospect, is_protocol = [self.details, *self.details["others"]][kind_of_experiment], "groups" in self.summary
         edges = np.append(design.times, design.times[-1] + design.period)
-        time, label = (
-            Axis(design.start, max(edges[-1], design.start + 1e-9), 7),
-            "time" if model.is_continuous else "sample",
-        )
+        time = Axis(design.start, max(edges[-1], design.start + 1e-9), 7)
+        label = "time" if model.is_continuous else "sample"
         for (name, entry), values in zip(model.inputs.items(), design.inputs.T, strict=True):
             if is_protocol and self.job.case.inputs[name].constant:
                 continue

@@ -27,13 +27,11 @@ _TINY = 1e-140
 @hot
 def measure_error(space: Workspace, lanes: int) -> None:
     """Of `estimate`, into the verdict."""
-    solution, trial, estimate, peak, error = (
-        space.solution,
-        space.trial,
-        space.estimate,
-        space.peak,
-        space.verdict.error,
-    )
+    solution = space.solution
+    trial = space.trial
+    estimate = space.estimate
+    peak = space.peak
+    error = space.verdict.error
     n, absolute = len(space.start), math.sqrt(space.tolerance)
     per_unit, floor, sizes = space.scratch[0], space.scratch[1], space.scratch[2]
     norm, leeway = space.vectors[0], space.vectors[1]

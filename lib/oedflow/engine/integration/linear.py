@@ -225,12 +225,10 @@ def _integrate(
     duals: Floats, excess: Floats, depth: int, noisy: bool, ramped: bool, doublings: int, lanes: int
 ) -> None:
     """From A in duals[_RATE] and σσᵀ in duals[_ROOT], to the matrices in their places."""
-    flow, gain, covariance, rate = (
-        duals[_FLOW, :depth],
-        duals[_GAIN, :depth],
-        duals[_ROOT, :depth],
-        duals[_RATE, :depth],
-    )
+    flow = duals[_FLOW, :depth]
+    gain = duals[_GAIN, :depth]
+    covariance = duals[_ROOT, :depth]
+    rate = duals[_RATE, :depth]
     term, product, other, n = duals[5, :depth], duals[6, :depth], duals[7, :depth], len(excess)
     ramp, step = duals[_RAMP, : depth if ramped else 0], 0.5**doublings
     for d in range(depth):

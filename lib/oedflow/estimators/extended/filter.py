@@ -125,13 +125,11 @@ def condition(state: Filter, precision: Floats, lanes: int) -> None:
 
 @section
 def propagate(model: Functions, state: Filter, lanes: int) -> None:
-    frame, tangent, covariance, move, scratch = (
-        state.frame,
-        state.tangent,
-        state.covariance,
-        state.move,
-        state.scratch,
-    )
+    frame = state.frame
+    tangent = state.tangent
+    covariance = state.covariance
+    move = state.move
+    scratch = state.scratch
     p, n = tangent.shape[:2]
     if model.transition_tangent[0] and not len(covariance):
         _move_tangent(model.transition_tangent, frame, tangent, move, lanes)

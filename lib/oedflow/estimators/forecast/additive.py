@@ -51,10 +51,8 @@ class Additive:
         used, places = np.unique(picks, return_inverse=True)
         shape, atoms = self.roots.shape, self._sums(used[:, None]).reshape(len(used), -1)
         places = (places + len(used) * np.arange(len(picks))[:, None]).ravel()
-        counts, is_known = (
-            np.bincount(places, minlength=len(picks) * len(used)).reshape(len(picks), -1),
-            np.isfinite(atoms),
-        )
+        counts = np.bincount(places, minlength=len(picks) * len(used)).reshape(len(picks), -1)
+        is_known = np.isfinite(atoms)
         found = counts @ np.where(is_known, atoms, 0.0)
         if not is_known.all():
             found[1.0 * counts @ ~is_known > 0] = np.nan

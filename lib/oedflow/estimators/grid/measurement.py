@@ -54,22 +54,18 @@ def _predict(grid: Points, size: int, count: bool, lanes: int) -> tuple[Floats, 
             moments[0, lane] += mass[i, VALUE, lane] * mean[i, VALUE, lane]
     for i in range(size):
         for lane in range(lanes):
-            weight, gap, own = (
-                mass[i, VALUE, lane],
-                mean[i, VALUE, lane] - moments[0, lane],
-                finite_or_zero(sd[i, VALUE, lane] ** 2),
-            )
+            weight = mass[i, VALUE, lane]
+            gap = mean[i, VALUE, lane] - moments[0, lane]
+            own = finite_or_zero(sd[i, VALUE, lane] ** 2)
             square, cube, fourth = central_powers(gap, mean[i, VALUE, lane], own, count)
             moments[1, lane] += weight * square
             moments[2, lane] += weight * cube
             moments[3, lane] += weight * fourth
         for c in range(slopes.shape[1]):
             for lane in range(lanes):
-                weight, gap, spread = (
-                    mass[i, VALUE, lane],
-                    mean[i, VALUE, lane] - moments[0, lane],
-                    finite_or_zero(sd[i, VALUE, lane]),
-                )
+                weight = mass[i, VALUE, lane]
+                gap = mean[i, VALUE, lane] - moments[0, lane]
+                spread = finite_or_zero(sd[i, VALUE, lane])
                 moved, shift = mass[i, 1 + c, lane], mean[i, 1 + c, lane]
                 slopes[0, c, lane] += moved * gap + weight * shift
                 widening = 2 * gap + variance_slope(mean[i, VALUE, lane], spread**2, count)

@@ -55,11 +55,9 @@ def find_span(
         low[lane], high[lane] = math.inf, -math.inf
     for i in range(kept):
         for lane in range(lanes):
-            mass, mean, sd = (
-                sources.mass[i, VALUE, lane],
-                sources.mean[i, VALUE, lane],
-                abs(sources.sd[i, VALUE, lane]),
-            )
+            mass = sources.mass[i, VALUE, lane]
+            mean = sources.mean[i, VALUE, lane]
+            sd = abs(sources.sd[i, VALUE, lane])
             reach = sd * math.sqrt(2 * log(mass / NEGLIGIBLE))  # NaN for an invalid point, which then loses.
             low[lane] = mean - reach if mean - reach < low[lane] else low[lane]
             high[lane] = mean + reach if mean + reach > high[lane] else high[lane]

@@ -100,10 +100,8 @@ def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProbl
     solved: list[Solution] = []
 
     def design_for(belief: Belief) -> tuple[SequenceProblem, Solution]:
-        own, is_correlated = (
-            replace(problem, belief=belief),
-            not model.is_deterministic or model.disturbances is not None,
-        )
+        own = replace(problem, belief=belief)
+        is_correlated = not model.is_deterministic or model.disturbances is not None
         count = CORRELATED_DRAWS if is_correlated else DRAWS
         thetas = belief.draws(count, own.rng("draws")) if belief.is_averaged else model.nominal[None]
         solved.append(solve(own, Aim.of(own, space, thetas), solved[0] if solved else None))

@@ -76,10 +76,8 @@ class Coordinates:
         times[:, np.arange(len(self._moving)), self._moving] = np.diagonal(nudged, axis1=1, axis2=2)[:, count:]
         rows = self._space.rows(protocol.samples.times, times.ravel())
         is_small = len(batch) <= aim.most_at_once(rows)
-        forecast, picks = (
-            aim.forecast(rows, batch if is_small else batch[:1]),
-            self._space.picks(rows, protocol.samples),
-        )
+        forecast = aim.forecast(rows, batch if is_small else batch[:1])
+        picks = self._space.picks(rows, protocol.samples)
         found = aim.shared(forecast.totals(picks)[0]) if is_small else aim.informations(batch, protocol.samples)
         picks = self._space.picks(rows, protocol.samples, times.reshape(-1, len(self._times))[:, self._kinds])
         moved = aim.shared(forecast.first().totals(picks)[:, 0])

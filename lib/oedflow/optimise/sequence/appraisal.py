@@ -58,10 +58,8 @@ def _gain(problem: SequenceProblem, chosen: Candidate, rival: Candidate) -> floa
 
 def _gains(problem: SequenceProblem, thetas: Floats, chosen: Candidate, rival: Candidate) -> Floats:
     """At other values. The linearisation says how the gain changes from the true one at the nominal values."""
-    objective, earlier = (
-        problem.objective(np.vstack([problem.model.nominal, thetas]), precise=True),
-        problem.previous_nonlinear_information,
-    )
+    objective = problem.objective(np.vstack([problem.model.nominal, thetas]), precise=True)
+    earlier = problem.previous_nonlinear_information
     totals = [
         objective.information_filter.run(each.inputs[..., None])[0][:, 0]
         + problem.nonlinear_information(each.inputs, each.truth)

@@ -59,10 +59,8 @@ def envelopes(
     Each batch of runs has shape (2, runs, samples + 1, watched). A run that fails is NaN throughout. An output counts
     as measured at the samples, and as its mean between them. `inputs` are as for `simulate`.
     """
-    extended, is_continuous = (
-        experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * model.spec.is_held])),
-        model.is_continuous,
-    )
+    extended = experiment.with_inputs(np.vstack([experiment.inputs, experiment.inputs[-1] * model.spec.is_held]))
+    is_continuous = model.is_continuous
     substeps, overshoot = UNDIVIDED, np.zeros((len(experiment), len(watched)))
     if is_continuous and rng is not None and model.has_process_noise:
         substeps, overshoot = _noise_between_samples(model, experiment, watched)
