@@ -137,6 +137,7 @@ def test_a_log_normal_design_keeps_limits_in_the_outputs_own_unit():
         ("probability: x, trials: 20*a", "1", "'a' cannot be used here"),
         ("probability: x, trials: 2.5", "1", "Give a whole number"),
         ("median: x, noise: 1", "1", "'median' goes with 'log_noise'"),
+        ("mean: x, log_noise: 1", "1", "write 'median' in place of 'mean'"),
     ],
 )
 def test_what_a_law_cannot_mean_is_refused(keys, cell, message):

@@ -131,7 +131,8 @@ class Output(Section):
         law = laws.pop()
         for key in sorted(given - {law, _LAWS[law]}):
             own = f"'{law}' goes with '{_LAWS[law]}'" if _LAWS[law] else "counts have Poisson noise already"
-            raise Misplaced(f"{own}. Remove this key", key)
+            (other,) = (name for name, companion in _LAWS.items() if companion == key)
+            raise Misplaced(f"{own}. Remove this key, or write '{other}' in place of '{law}'", key)
         if law == "probability" and self.trials is None:
             raise Misplaced("a binomial count needs it. Give a number, or the input that holds it", "trials")
         return self
