@@ -152,6 +152,39 @@ VARIED = {
         """,
         "{times: {count: 5, range: [0, 20]}, inputs: {pull: {range: [0.1, 1.5], constant: true}}}",
     ),
+    "Semi-batch reaction, with a limit": (
+        """
+        parameters: {k1: 0.8, k2: 0.15, k3: 0.05}
+        inputs: [feed]
+        states:
+          A: {rate: -k1*A*B, initial: 1}
+          B: {rate: feed - k1*A*B - 2*k2*B^2, initial: 0}
+          C: {rate: k1*A*B - k3*C, initial: 0}
+        outputs:
+          product: {mean: C, noise: 0.01}
+        """,
+        """
+        times: {count: 5, range: [0.5, 20], gap: 0.5}
+        inputs: {feed: {range: [0, 0.4], every: 4}}
+        limits: {B: [-inf, 0.5]}
+        """,
+    ),
+    "Radiating heater, with a limit": (
+        """
+        parameters: {loss: 0.1, gain: 2, lag: 1.5, radiation: 0.002}
+        inputs: [power]
+        states:
+          core: {rate: gain*power - loss*core - radiation*core^2, initial: 0}
+          probe: {rate: (core - probe)/lag, initial: 0}
+        outputs:
+          reading: {mean: probe, noise: 0.1}
+        """,
+        """
+        times: {count: 5, range: [1, 30]}
+        inputs: {power: {range: [0, 3], every: 5}}
+        limits: {core: [-inf, 25]}
+        """,
+    ),
     "Fed batch, with a limit": (
         """
         parameters: {mu: 0.4, Ks: 0.8, Y: 0.5, death: 0.02}
@@ -205,4 +238,4 @@ VARIED = {
         "times: {count: 4, range: [0, 40000], gap: 1000, outputs: 2}",
     ),
 }
-"""Cases that the search's settings were not chosen on."""
+"""But for the fed batch, cases that the search's settings were not chosen on."""

@@ -24,6 +24,7 @@ from protocol_cases import (
     REACTOR,
     REACTOR_CASE,
     SERIES_REACTION,
+    VARIED,
 )
 from sampled_plants import efficiency, sampled, total_of
 
@@ -192,6 +193,13 @@ def test_limits_bind_at_all_times_over_the_doubt_and_at_the_end():
     assert result.design.time.iloc[-1] == 72 and 0.0005 < broken < 0.01
     assert result.summary["limits"]["kept"] == pytest.approx(1 - broken, abs=0.004)
     assert result.summary["bound_is_for_these_inputs"]
+
+
+@pytest.mark.slow
+def test_seeds_agree_on_a_feed_and_times_that_have_many_joint_optima():
+    config = config_of(*VARIED["Fed batch, with a limit"])
+    found = [api.design(config | {"seed": seed}, "c").summary["log_det"] for seed in (1, 2, 3)]
+    assert np.exp(-np.ptp(found) / 4) > 0.99
 
 
 def test_a_lower_limit_holds_from_the_first_dose_on():

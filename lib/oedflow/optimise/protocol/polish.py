@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol, ProtocolSpace
@@ -17,6 +17,8 @@ from oedflow.optimise.protocol.guard import TOLERANCE, Guard
 ROUGHLY, FULLY = 1e-6, 1e-11
 """Gains in the criterion at which to stop."""
 _NUDGE = 1e-4
+_PATIENCE, _STALLED = 5, 30
+"""SLSQP has stalled if the median loss of so many steps is within so many tolerances of the one before."""
 _FAILED = 1e3
 
 
@@ -165,6 +167,16 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
     def of_kind(k: int, columns: int | slice) -> Callable[[Floats], Floats]:
         return lambda steps: constraints(steps.tobytes())[k][:, columns].copy()
 
+    def stop_if_stalled(intermediate_result: OptimizeResult) -> None:
+        """Where two scenarios' peaks cross, a limit has a kink at which SLSQP's own test is never met."""
+        path.append(intermediate_result.fun)
+        if len(path) < 2 * _PATIENCE:
+            return
+        earlier, later = np.median(np.reshape(path[-2 * _PATIENCE :], (2, -1)), axis=1)
+        if abs(later - earlier) < max(_STALLED * tolerance, 1e-7):
+            raise StopIteration
+
+    path: list[float] = []
     bounds = Bounds((low - start) / scale, (high - start) / scale)
     if any(sizes):
         stated = [
@@ -173,7 +185,8 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
             if sizes[k]
         ]
         options = {"ftol": max(tolerance / 10, 1e-10), "maxiter": 60 if tolerance == ROUGHLY else 150}
-        end = minimize(loss, origin, jac=True, method="SLSQP", bounds=bounds, constraints=stated, options=options)
+        settings = {"constraints": stated, "options": options, "callback": stop_if_stalled}
+        end = minimize(loss, origin, jac=True, method="SLSQP", bounds=bounds, **settings)
     else:
         options = {"ftol": tolerance, "gtol": np.sqrt(tolerance) / 10, "maxiter": 200, "maxcor": 20, "maxls": 12}
         end = minimize(loss, origin, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

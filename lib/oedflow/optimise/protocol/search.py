@@ -27,6 +27,8 @@ RIDGE = 1e-10
 POOL = 128
 STARTS, AGREEING = 8, 2
 """At effort 1 it starts so many times at most, and stops once so many starts have reached the best value."""
+LONE_STARTS, LONE_SETTINGS = 24, 32
+"""One protocol's starts are cheap, and its times and settings have many joint optima. With more, few starts agree."""
 FIRST_DRAWS = 6
 SAME = 1e-4
 UNBEATABLE = 0.999
@@ -63,9 +65,10 @@ class Search:
         """Beside its own starts, it improves these. Its own are made for a few of the draws, and then judged by all."""
         aim, space, found = self.aim, self.aim.space, list[Found]()
         is_hard = space.experiments > 1 or bool(space.series and space.controls.has_choice)
+        is_lone = is_hard and min(space.experiments, space.groups) == 1 and space.controls.size <= LONE_SETTINGS
         few = math.ceil(max(effort, 1) * FIRST_DRAWS)
         quick = replace(self, aim=aim.with_draws(few)) if few < len(aim.draws) else self
-        for start in range(math.ceil(effort * STARTS)):
+        for start in range(math.ceil(effort * (LONE_STARTS if is_lone else STARTS))):
             LOG.info(f"searching, start {start + 1}")
             found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
