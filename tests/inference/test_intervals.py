@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.optimize import brentq, least_squares
+from scipy.optimize import brentq, least_squares, minimize_scalar
 
 from models import QUADRATIC, config_of, designed, fitted, listed, white
 from oedflow import api
@@ -68,6 +68,31 @@ def test_the_quantities_of_many_experiments_have_their_profiles():
     ratio = profiled(data, lambda ratio, top, *rest: curve(top / ratio, top, *rest), [2000, 200, *[0.1] * 6], allowed)
     assert found[0] == pytest.approx(half, abs=2e-3 * np.ptp(half))
     assert found[7] == pytest.approx(ratio, abs=2e-3 * np.ptp(ratio))
+
+
+def test_many_experiments_with_process_noise_have_the_profiles_of_their_gaussian_law():
+    model = """{parameters: {a: {value: 0.9, per: experiment}, b: 1}, inputs: [u],
+        states: {x: {next: a*x + b*u, noise: 0.5}}, outputs: {y: {mean: x, noise: 0.3}}}"""
+    u, lags = white(15)[:, 0], np.subtract.outer(np.arange(15), np.arange(15)) - 1
+    tables = [api.simulate(config_of(model), "c", pd.DataFrame({"u": u}), seed=seed) for seed in range(13)]
+    summary = fitted(model, tables)
+
+    def misfit(a, b, y):
+        response = np.where(lags >= 0, a ** lags.clip(min=0), 0)
+        return -stats.multivariate_normal.logpdf(y, b * response @ u, response @ response.T / 4 + 0.09 * np.eye(15))
+
+    def least(first):
+        def at(b):
+            others = (minimize_scalar(misfit, (0.8, 0.9), args=(b, each.y), tol=1e-4) for each in tables[1:])
+            return misfit(first, b, tables[0].y) + sum(each.fun for each in others)
+
+        nearby = summary["parameters"]["b"] + np.array([-0.03, 0, 0.03])
+        square, slope, level = np.polyfit(nearby, [at(b) for b in nearby], 2)
+        return level - slope**2 / (4 * square)
+
+    name = next(name for name in summary["parameters"] if name != "b")
+    (low, high), estimate = summary["intervals"][name], summary["parameters"][name]
+    assert np.array([least(low), least(high)]) - least(estimate) == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, rel=0.01)
 
 
 def test_a_fit_by_particles_has_the_skewed_intervals_of_the_exact_likelihood():

@@ -16,7 +16,7 @@ from oedflow.arrays import Floats
 from oedflow.engine.jit import helper, kernel
 from oedflow.estimators import sensitivities
 from oedflow.estimators.linear_system import Affine, initial_law, output_laws, transition_laws
-from oedflow.estimators.result import Information, Likelihood, Likelihoods, joint_likelihood
+from oedflow.estimators.result import Information, JointLikelihood, Likelihood, Likelihoods
 from oedflow.estimators.settings import AutoEstimator
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.schedule import UNMEASURED
@@ -48,7 +48,7 @@ def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator)
 def likelihood(setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood:
     if setups[0].model.is_deterministic:  # There is nothing to filter.
         return sensitivities.likelihood(setups)
-    return joint_likelihood(setups, [partial(likelihoods, setup) for setup in setups])
+    return JointLikelihood(setups, [partial(likelihoods, setup) for setup in setups])
 
 
 def likelihoods(setup: Setup, thetas: Floats, data: Floats) -> Likelihoods:

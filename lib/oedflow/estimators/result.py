@@ -1,7 +1,7 @@
 """What every estimator offers, and what it returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -53,19 +53,23 @@ class Estimator(Protocol):
     def likelihood(self, setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood: ...
 
 
-def joint_likelihood(setups: Sequence[Setup], filters: Sequence[Callable[[Floats, Floats], Likelihoods]]) -> Likelihood:
+@dataclass(frozen=True)
+class JointLikelihood:
     """Of independent experiments. Each filter takes parameters (sets, p) and as many data sets of its own rows."""
-    ends = np.cumsum([len(setup.experiment) for setup in setups])
 
-    def evaluate(thetas: Floats, data: Floats) -> Likelihoods:
-        sets, groups, _ = thetas.shape
+    setups: Sequence[Setup]
+    filters: Sequence[Callable[[Floats, Floats], Likelihoods]]
+    is_apart: bool = False
+
+    def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
+        (sets, groups, _), ends = thetas.shape, np.cumsum([len(setup.experiment) for setup in self.setups])
         records = np.split(np.broadcast_to(data, (sets, *data.shape[1:])), ends[:-1], axis=1)
-        parts = [
-            run(thetas[:, k % groups], record) for k, (run, record) in enumerate(zip(filters, records, strict=True))
-        ]
+        pairs = enumerate(zip(self.filters, records, strict=True))
+        parts = [run(thetas[:, k % groups], record) for k, (run, record) in pairs]
         values, *others = (np.stack(each, axis=1) for each in zip(*parts, strict=True))
-        return Likelihoods(
-            values.sum(axis=1), *(each if groups > 1 else each.sum(axis=1, keepdims=True) for each in others)
-        )
+        others = [each if groups > 1 else each.sum(axis=1, keepdims=True) for each in others]
+        return Likelihoods(values if self.is_apart else values.sum(axis=1), *others)
 
-    return evaluate
+    def apart(self) -> JointLikelihood:
+        """With a value for each experiment."""
+        return replace(self, is_apart=True)

@@ -10,6 +10,7 @@ from oedflow.arrays import Floats, Mask
 from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors, Standardised
 from oedflow.estimators.layout import Layout
+from oedflow.estimators.result import JointLikelihood
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas.switches import Kind
 from oedflow.formulas.syntax import names
@@ -160,23 +161,23 @@ def _profiles(
 ) -> list[Profile]:
     """With independent errors, the noise is held for the means and the reverse, which gives the F interval."""
     model = exact.layout.model
-    is_noise = model.is_noise
-    vector, is_own = noise.vector, exact.likelihood is predictor
+    is_noise, vector = model.is_noise, noise.vector
     # A kink makes the extended Kalman filter's likelihood jump, since its gain does.
-    is_extended = not model.is_deterministic and (is_own or exact.is_monte_carlo)
+    is_extended = not model.is_deterministic and (exact.likelihood is predictor or exact.is_monte_carlo)
     if is_extended and any(each.kind in (Kind.KINK, Kind.ROOT, Kind.JUMP) for each in model.equations.signal_switches):
         return []
     if exact.is_monte_carlo:  # Too noisy to profile. The extended filter's has its shape, if it has its maximum.
-        exact, is_own = LogLikelihood(predictor, exact.layout, exact.data), True
+        exact = LogLikelihood(predictor, exact.layout, exact.data)
         maxima = exact.climb(vector[None], 1e-6, 50)
         moves, vector = np.abs(maxima.thetas[0] - vector), maxima.thetas[0]
         if not (maxima.converged[0] and (moves <= _SAME_MAXIMUM * noise.information.standard_errors).all()):
             return []
     if noise.kept is None:
         count = float(predictor.measured.sum()) if is_noise.any() else np.inf
-        return [Profile(exact, vector, np.ones_like(is_noise), count, predictor.apart() if is_own else None)]
+        assert isinstance(exact.likelihood, IndependentErrors | JointLikelihood)
+        return [Profile(exact, exact.likelihood.apart(), vector, np.ones_like(is_noise), count)]
     restricted = predictor.restricted(np.nan_to_num(noise.levels, nan=1), noise.kept)
-    of_noise = Profile(replace(exact, likelihood=restricted), vector, is_noise, each=restricted.apart())
+    of_noise = Profile(replace(exact, likelihood=restricted), restricted.apart(), vector, is_noise)
     of_means = replace(of_noise, vector=widened.vector, is_free=~is_noise)
     if filtered := widened.filtered:
         each = replace(filtered, plain=predictor.apart())

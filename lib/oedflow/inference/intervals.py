@@ -59,7 +59,7 @@ def intervals(
     is_many = is_own & (is_own.sum() > MOST_TOGETHER)
     for profile in profiles:
         moves = is_left & (gradients * profile.is_free).any(axis=1)
-        for chosen, is_apart in ((moves & ~is_many, False), (moves & is_many & bool(profile.each), True)):
+        for chosen, is_apart in ((moves & ~is_many, False), (moves & is_many, True)):
             if chosen.any():
                 offsets[chosen] = profile.offsets(targets.take(chosen), reaches[chosen], is_apart)
         is_left &= ~moves

@@ -36,12 +36,12 @@ class Profile:
     """A likelihood with its maximum, and those of the model's parameters that are free in it."""
 
     likelihood: LogLikelihood
+    each: Likelihood
+    """The same with a value for each experiment."""
     vector: Floats
     is_free: Mask
     measurements: float = np.inf
     """Their number, if the noise's size is free too."""
-    each: Likelihood | None = None
-    """The likelihood with a value for each experiment, if it can be had."""
 
     def offsets(self, targets: Targets, reaches: Floats, is_apart: bool = False) -> Floats:
         """From the estimates to the ends, of shape (targets, 2) and infinite where open.
@@ -49,7 +49,7 @@ class Profile:
         A quadratic likelihood gives ± the `reaches`.
         """
         arguments = self.likelihood, self.vector, self.is_free, targets
-        terrain = apart(self.each, *arguments) if is_apart and self.each else whole(*arguments)
+        terrain = apart(self.each, *arguments) if is_apart else whole(*arguments)
         layout, targets = terrain.layout, terrain.targets
         centres, gradients = targets.at(layout, terrain.tops)
         variances = np.vecdot(gradients, np.take_along_axis(terrain.directions, layout.entries[targets.groups], 1))

@@ -12,7 +12,7 @@ from oedflow.errors import Unreliable
 from oedflow.estimators.grid.filter import GridSteps, filter_on_grid
 from oedflow.estimators.grid.points import MAX_POINTS
 from oedflow.estimators.replicates import FIT_ERROR, USUAL_WORK, log_det_error, relative_traces, shortfall, work_allowed
-from oedflow.estimators.result import Information, Likelihood, Likelihoods, joint_likelihood
+from oedflow.estimators.result import Information, JointLikelihood, Likelihood, Likelihoods
 from oedflow.estimators.settings import AutoEstimator
 from oedflow.estimators.setup import Setup
 from oedflow.model.model import FILTER_TOLERANCE, Model
@@ -47,7 +47,7 @@ def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator)
 
 def likelihood(setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood:
     spacings = [checked_spacing(setup, FIT_ERROR, rng)[0] for setup in setups]
-    return joint_likelihood(setups, [partial(likelihoods, *pair) for pair in zip(setups, spacings, strict=True)])
+    return JointLikelihood(setups, [partial(likelihoods, *pair) for pair in zip(setups, spacings, strict=True)])
 
 
 def likelihoods(setup: Setup, spacing: float, thetas: Floats, data: Floats) -> Likelihoods:

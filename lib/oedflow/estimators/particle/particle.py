@@ -30,7 +30,7 @@ from oedflow.estimators.replicates import (
     standard_error,
     work_allowed,
 )
-from oedflow.estimators.result import Information, Likelihood, Likelihoods, joint_likelihood
+from oedflow.estimators.result import Information, JointLikelihood, Likelihood, Likelihoods
 from oedflow.estimators.settings import AutoEstimator, ParticleEstimator
 from oedflow.estimators.setup import Setup
 from oedflow.model.model import FILTER_TOLERANCE, Model
@@ -143,7 +143,7 @@ def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator)
 
 def likelihood(setups: Sequence[Setup], rng: np.random.Generator) -> Likelihood:
     filters = [calibrate(setup, FIT_ERROR, rng, work=_CALIBRATION_WORK / len(setups))[0] for setup in setups]
-    return joint_likelihood(setups, [partial(each.likelihoods, rng=rng) for each in filters])
+    return JointLikelihood(setups, [partial(each.likelihoods, rng=rng) for each in filters])
 
 
 def calibrate(
