@@ -85,6 +85,24 @@ outputs:
 """
 BATCH_INPUTS = "inputs: {T: {range: [310, 360], constant: true}, charge: {range: [0.5, 2], constant: true}}"
 
+# The second example of differential equations that pydex publishes: A → ν B, of unknown order.
+UNKNOWN_ORDER = """
+parameters: {level: -4.50424, energy: 2.20166, order: 1, nu: 0.5}
+inputs: [charge, T]
+define: {r: exp(level + energy*(T - 273.15)/T)*A^order}
+states:
+  A: {rate: -r, initial: charge}
+  B: {rate: nu*r}
+outputs:
+  a: {mean: A, noise: 1}
+  b: {mean: B, noise: 1}
+"""
+UNKNOWN_ORDER_CASE = """
+experiments: 100
+times: {count: %d, range: [0, 200], every: 20, gap: 20}
+inputs: {charge: {range: [1, 5], constant: true}, T: {range: [273.15, 323.15], constant: true}}
+"""
+
 EXPONENTIALS = """
 parameters: {a: 4.5, b: -1.5, c: -2}
 inputs: [x]

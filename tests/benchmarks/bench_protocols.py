@@ -15,6 +15,7 @@ import numpy as np
 from bench_ode import PEER, ipopt
 from bench_regression import PYDEX
 from harness import Row, run_peer, seconds
+from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import sampled_plants as plants
@@ -29,6 +30,8 @@ from protocol_cases import (
     ONE_DOSE,
     REACTOR,
     REACTOR_CASE,
+    UNKNOWN_ORDER,
+    UNKNOWN_ORDER_CASE,
     VARIED,
 )
 
@@ -85,14 +88,26 @@ def of_pinene(_, time):
     return plants.information_of(means, [5.9e-5, 3e-5, 2e-5, 2.7e-4, 4e-5], [1, 1, 0.5, 0.5, 1])
 
 
+def of_unknown_order(charge, temperature, time):
+    def means(theta):
+        level, energy, power, nu = theta
+        k = np.exp(level + energy * (temperature - 273.15) / temperature)
+        solved = solve_ivp(lambda _, x: -k * x**power, (0, time + 1e-12), [charge], rtol=1e-11, atol=1e-13)
+        return np.array([left := solved.y[0, -1], nu * (charge - left)])
+
+    return plants.information_of(means, [-4.50424, 2.20166, 1, 0.5], 1)
+
+
 def against_pydex():
     problems = {
-        "dose": ("Sampling times after a dose", COMPARTMENTS, TIMES, after_a_dose),
-        "pinene": ("Sampling times for pinene", PINENE, "times: {count: 20, range: [0, 40000]}", of_pinene),
-        "batch": ("Sampling times, temperatures and charges", BATCH, BATCHES, in_a_batch),
+        ("order", 1): ("pydex's reaction, one time each", UNKNOWN_ORDER, UNKNOWN_ORDER_CASE % 1, of_unknown_order),
+        ("order", 2): ("pydex's reaction, two times each", UNKNOWN_ORDER, UNKNOWN_ORDER_CASE % 2, of_unknown_order),
+        ("dose", 1): ("Sampling times after a dose", COMPARTMENTS, TIMES, after_a_dose),
+        ("pinene", 1): ("Sampling times for pinene", PINENE, "times: {count: 20, range: [0, 40000]}", of_pinene),
+        ("batch", 1): ("Sampling times, temperatures and charges", BATCH, BATCHES, in_a_batch),
     }
-    for name, (task, model, case, information) in problems.items():
-        theirs, (found, taken) = run_peer("pydex_times.py", PYDEX, name, python="3.14"), designs(model, case)
+    for arguments, (task, model, case, information) in problems.items():
+        theirs, (found, taken) = run_peer("pydex_times.py", PYDEX, *arguments, python="3.14"), designs(model, case)
         support = np.array(theirs["support"])
         other = sum(row[-1] * information(*row[:-1]) for row in support) / support[:, -1].sum()
         gain = min(plants.efficiency(np.array(each.summary["information"]), other) for each in found)

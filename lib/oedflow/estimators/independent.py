@@ -23,7 +23,8 @@ def information_roots(response: Response, with_noise: bool = True) -> Floats:
     is_valid = np.isfinite(response.mean) & (response.sd >= 0)
     with np.errstate(all="ignore"):
         precision = np.where(is_valid, 1 / response.sd, np.where(np.isinf(response.mean), np.inf, np.nan))
-        return np.concatenate([part * precision[:, None] for part in parts], axis=2)
+        roots = [part * precision[:, None] for part in parts]
+    return np.concatenate(roots, axis=2) if with_noise else roots[0]
 
 
 class Standardised(NamedTuple):

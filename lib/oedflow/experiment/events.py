@@ -56,7 +56,7 @@ class Events(NamedTuple):
     cause: Integers
     input: Integers
 
-    def take(self, indices: Integers) -> Events:
+    def take(self, indices: Integers | slice) -> Events:
         return Events(*(field[indices] for field in self))  # type: ignore[arg-type]
 
 
@@ -98,6 +98,17 @@ def list_events(spec: ModelSpec, experiment: Experiment, substeps: Substeps, any
     return Events(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def eventful_inputs(spec: ModelSpec, batch: Floats) -> Floats:
+    """Inputs that have an event wherever any of a batch (rows, inputs, candidates) has one."""
+    marks = np.zeros(batch.shape[:2])
+    for j, entry in enumerate(spec.inputs.values()):
+        if entry.dose:
+            marks[:, j] = batch[:, j].any(axis=1)
+        elif entry.delay:
+            marks[1:, j] = np.cumsum(np.diff(batch[:, j], axis=0).any(axis=1))
+    return marks
+
+
 def _cuts(lengths: Floats, substeps: Substeps) -> tuple[Integers, Floats]:
     """Each cut's interval, and its share of the way through."""
     each = np.arange(len(lengths))
@@ -128,7 +139,8 @@ def dust(times: Floats) -> float:
 
 def merged(values: Floats, gap: float) -> Floats:
     """With each run of values that lie within `gap` of one another replaced by its mean."""
-    steps = np.diff(np.sort(values))
+    ascending = np.sort(values)
+    steps = ascending[1:] - ascending[:-1]
     if not ((steps > 0) & (steps <= gap)).any():
         return values
     distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)

@@ -64,10 +64,10 @@ class Samples(NamedTuple):
 
     def distinct(self) -> tuple[Integers, Integers]:
         """The first of each kind, in the order of their times, and each sample's kind."""
-        keys = np.column_stack([self.times, self.series, self.measured @ 2.0 ** np.arange(self.measured.shape[1])])
-        order = np.lexsort(keys.T[::-1])
-        is_first = np.r_[True, np.diff(keys[order], axis=0).any(axis=1)][: len(order)]
-        return order[is_first], (np.cumsum(is_first) - 1)[np.argsort(order)]
+        keys = np.array([self.measured @ 2.0 ** np.arange(self.measured.shape[1]), self.series, self.times])
+        order, is_first = np.lexsort(keys), np.ones(len(self.times), bool)
+        is_first[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
+        return order[is_first], (is_first.cumsum() - 1)[order.argsort()]
 
 
 class Protocol(NamedTuple):
@@ -126,11 +126,12 @@ class ProtocolSpace:
     def picks(self, rows: Floats, samples: Samples, times: Floats | None = None) -> Integers:
         """All that an experiment measures, with shape (sets, picks), for each set of `times` or the samples' own."""
         sets, outputs = samples.times[None] if times is None else times, len(self.spec.outputs)
-        (fixed, their_outputs), (chosen, own_outputs) = self._listed_picks, np.nonzero(samples.measured)
-        found = np.empty((len(sets), len(fixed) + len(chosen)), np.int64)
-        found[:, : len(fixed)] = np.searchsorted(rows, fixed) * outputs + their_outputs
-        found[:, len(fixed) :] = np.searchsorted(rows, sets[:, chosen]) * outputs + own_outputs
-        return found
+        (fixed, their_outputs), (chosen, own_outputs) = self._listed_picks, samples.measured.nonzero()
+        own = rows.searchsorted(sets[:, chosen]) * outputs + own_outputs
+        if not len(fixed):
+            return own
+        listed = rows.searchsorted(fixed) * outputs + their_outputs
+        return np.concatenate([listed[None].repeat(len(sets), axis=0), own], axis=1)
 
     def on_rows(self, rows: Floats, settings: Floats) -> Experiment:
         """Measuring everything."""

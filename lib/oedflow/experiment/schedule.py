@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
-from oedflow.experiment.events import FIXED, Cause, Events, Substeps, dust, in_order, list_events, merged
+from oedflow.experiment.events import FIXED, UNDIVIDED, Cause, Events, Substeps, dust, in_order, list_events, merged
 from oedflow.experiment.experiment import Experiment
 from oedflow.formulas import channels
 from oedflow.formulas.definition import TIME
@@ -124,6 +124,22 @@ class Scheduler:
         other._known = deque(((order, replace(each, inputs=inputs)) for order, each in self._known), _REMEMBERED)
         return other
 
+    def with_times(self, experiment: Experiment) -> Scheduler:
+        """For an experiment that differs only in its times. Where each event is a row's, they keep their order."""
+        old, spec = self._experiment, self._model.spec
+        if np.array_equal(old.times, experiment.times):
+            return self
+        is_by_rows = spec.is_continuous and not spec.shifts and self._substeps == UNDIVIDED
+        is_held = all(entry.between == "held" for entry in spec.inputs.values())
+        if not (is_by_rows and is_held and self._known and old.times[0] == experiment.times[0] == experiment.start):
+            return Scheduler(self._model, experiment, self._substeps)
+        events, (order, schedule), other = self._ordered, self._known[0], copy(self)
+        times = experiment.times[events.row] + experiment.period * (events.cause == Cause.END)
+        other._experiment, other._events = experiment, events._replace(time=times)
+        retimed = _schedule(self._model, experiment, other._events, order.shifts, False, schedule.terms)
+        other._known = deque([(order, retimed)], _REMEMBERED)
+        return other
+
     def at(self, theta: Floats) -> Schedule:
         return self.groups(self._model.shifts(theta[None]))[0][0]
 
@@ -140,6 +156,10 @@ class Scheduler:
                 left = left[~is_served]
         return found
 
+    @cached_property
+    def _ordered(self) -> Events:
+        return in_order(self._events, np.empty(0))
+
     def _compile(self, shifts: Floats) -> tuple[_Order, Schedule]:
         events = in_order(self._events, shifts)
         pairs, gaps = np.column_stack([events.shift[:-1], events.shift[1:]]), np.diff(events.time)
@@ -147,7 +167,10 @@ class Scheduler:
         least = np.array([gaps[(pairs == pair).all(axis=1)].min() for pair in distinct])
         order = _Order(distinct[:, 0], distinct[:, 1], least, shifts, dust(events.time))
         events = events.take(np.arange(1 + np.flatnonzero(events.cause == Cause.END)[0]))
-        self._known.appendleft((order, _schedule(self._model, self._experiment, events, shifts, self._substeps.kicks)))
+        starts, times = events.take(slice(-1)), self._experiment.times
+        terms = [*_terms(self._model, times, starts, j) for j in range(len(self._model.inputs))]
+        schedule = _schedule(self._model, self._experiment, events, shifts, self._substeps.kicks, terms)
+        self._known.appendleft((order, schedule))
         return self._known[0]
 
 
@@ -155,8 +178,10 @@ def _padded(shifts: Floats) -> Floats:
     return np.concatenate([shifts, np.zeros((*shifts.shape[:-1], 1))], axis=-1)
 
 
-def _schedule(model: Model, experiment: Experiment, events: Events, shifts: Floats, by_kicks: bool) -> Schedule:
-    spec, starts, names = model.spec, events.take(np.arange(len(events.time) - 1)), model.channels.names
+def _schedule(
+    model: Model, experiment: Experiment, events: Events, shifts: Floats, by_kicks: bool, terms: list[Term]
+) -> Schedule:
+    spec, starts, names = model.spec, events.take(slice(-1)), model.channels.names
     # Equal durations let a linear model keep its matrices from one step to the next.
     durations, noise = np.diff(events.time), dust(events.time)
     durations = merged(np.where(np.abs(durations) > noise, durations, 0.0), noise)
@@ -172,7 +197,7 @@ def _schedule(model: Model, experiment: Experiment, events: Events, shifts: Floa
         fixed[:, column] = values.get(name, 0.0)
     return Schedule(
         experiment.inputs,
-        [*_terms(model, experiment.times, starts, j) for j in range(len(model.inputs))],
+        terms,
         driven,
         fixed,
         np.where(starts.cause == Cause.ROW, starts.row, UNMEASURED),

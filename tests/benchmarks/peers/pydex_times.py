@@ -1,4 +1,7 @@
-"""D-optimal sampling times by pydex, with the faster of its free solvers. Argument: the name of the problem."""
+"""D-optimal sampling times by pydex, with the faster of its free solvers.
+
+Arguments: the name of the problem, and the samples in each experiment.
+"""
 
 import contextlib
 import itertools
@@ -39,7 +42,20 @@ def pinene(ti_controls, sampling_times, model_parameters):
     return odeint(rates, [100, 0, 0, 0, 0], sampling_times) / [1, 1, 0.5, 0.5, 1]
 
 
+def order(ti_controls, sampling_times, model_parameters):
+    (charge, temperature), (level, energy, power, nu) = ti_controls, model_parameters
+    k = np.exp(level + energy * (temperature - 273.15) / temperature)
+    return odeint(lambda x, _: [-(r := k * max(x[0], 0) ** power), nu * r], [charge, 0], sampling_times)
+
+
+SAMPLES = int(sys.argv[2])
 SIMULATE, THETA, AXES, TIMES = {
+    "order": (
+        order,
+        [-4.50424, 2.20166, 1, 0.5],
+        [np.linspace(1, 5, 11), np.linspace(273.15, 323.15, 11)],
+        np.linspace(0, 200, 11),
+    ),
     "dose": (dose, [21.8, 0.05884, 4.298], [[1.0]], np.linspace(0, 48, 481)),
     "pinene": (pinene, [5.9, 3.0, 2.0, 27.0, 4.0], [[1.0]], np.linspace(0, 40_000, 401)),
     "batch": (
@@ -59,11 +75,11 @@ def solve(optimizer):
     designer.ti_controls_candidates = settings
     designer.sampling_times_candidates = np.tile(TIMES, (len(settings), 1))
     designer.initialize(verbose=0)
-    designer.design_experiment(
-        designer.d_opt_criterion, package="cvxpy", optimizer=optimizer, optimize_sampling_times=True, write=False
-    )
+    sampling = {"optimize_sampling_times": True} | ({"n_spt": SAMPLES} if SAMPLES > 1 else {})
+    designer.design_experiment(designer.d_opt_criterion, package="cvxpy", optimizer=optimizer, write=False, **sampling)
     seconds, weights = time.perf_counter() - started, np.reshape(designer.efforts, (len(settings), -1))
-    support = [[*settings[i], TIMES[k], weights[i, k]] for i, k in np.argwhere(weights > 1e-5)]
+    sets = designer.spt_candidates_combs[0] if SAMPLES > 1 else np.arange(len(TIMES))[:, None]
+    support = [[*settings[i], TIMES[k], weights[i, j]] for i, j in np.argwhere(weights > 1e-5) for k in sets[j]]
     return {"seconds": seconds, "solver": optimizer, "support": support}
 
 

@@ -231,17 +231,14 @@ def _integrate(
     rate = duals[_RATE, :depth]
     term, product, other, n = duals[5, :depth], duals[6, :depth], duals[7, :depth], len(excess)
     ramp, step = duals[_RAMP, : depth if ramped else 0], 0.5**doublings
-    for d in range(depth):
-        for i in range(n):
-            for j in range(n):
-                for lane in range(lanes):
-                    term[d, i, j, lane] = gain[d, i, j, lane] = step if d == 0 and i == j else 0.0
-    _blend(0.0, ramp, step / 2, term, False, lanes)
-    for order in range(2, _SERIES_TERMS):
-        _multiply(rate, term, False, product, lanes)
-        _blend(0.0, term, step / order, product, False, lanes)
-        _blend(1.0, gain, 1.0, term, False, lanes)
-        _blend(1.0, ramp, step / (order + 1), term, False, lanes)
+    _set_diagonal(term, 1.0, lanes)
+    for order in range(_SERIES_TERMS - 1, 1, -1):  # Horner's rule for Γ passes through Λ.
+        if order == 2:
+            _blend(0.0, ramp, step * step / 2, term, False, lanes)
+        _set_diagonal(product, 1.0, lanes)
+        _add_product(step / order, rate, term, False, product, lanes)
+        term, product = product, term
+    _blend(0.0, gain, step, term, False, lanes)
     if noisy:
         _blend(0.0, term, step, covariance, False, lanes)
         _blend(0.0, covariance, 1.0, term, False, lanes)
@@ -289,17 +286,34 @@ def _square(flow: Floats, excess: Floats, product: Floats, lanes: int) -> None:
 
 @hot
 def _multiply(left: Floats, right: Floats, transposed: bool, out: Floats, lanes: int) -> None:
-    """out = left × right, or × its transpose, with the product rule."""
+    _set_diagonal(out, 0.0, lanes)
+    _add_product(1.0, left, right, transposed, out, lanes)
+
+
+@hot
+def _set_diagonal(out: Floats, value: float, lanes: int) -> None:
+    """With zeros elsewhere."""
+    for d in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(out.shape[1]):
+                entry = value if d == 0 and i == j else 0.0
+                for lane in range(lanes):
+                    out[d, i, j, lane] = entry
+
+
+@hot
+def _add_product(share: float, left: Floats, right: Floats, transposed: bool, out: Floats, lanes: int) -> None:
+    """out += share × left × right, or × its transpose, with the product rule."""
     n = left.shape[1]
-    _blend(0.0, out, 0.0, left, False, lanes)
     for own in range(len(left)):
         for i in range(n):
             for k in range(n):
-                for d in range(own, len(left) if _is_present(left[own, i, k], lanes) else 0):
+                weight = left[own, i, k]
+                for d in range(own, len(left) if _is_present(weight, lanes) else 0):
                     for j in range(n):
                         factor = right[d - own, j, k] if transposed else right[d - own, k, j]
                         for lane in range(lanes):
-                            out[d, i, j, lane] += left[own, i, k, lane] * factor[lane]
+                            out[d, i, j, lane] += share * weight[lane] * factor[lane]
 
 
 @hot
@@ -335,6 +349,8 @@ def _factorise(matrix: Floats, lanes: int) -> None:
 
 @hot
 def _is_present(values: Floats, lanes: int) -> bool:
+    if values[0] != 0:
+        return True
     count = 0
     for lane in range(lanes):
         count += values[lane] != 0

@@ -1,6 +1,6 @@
 """Without noise on the states, each measurement adds its own information, and one run gives that of all."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from oedflow.engine.lanes import Functions
 from oedflow.estimators.extended.filter import Filter, new_filter
 from oedflow.estimators.extended.prediction import laws_of_inputs
 from oedflow.estimators.independent import information_roots
-from oedflow.experiment.events import UNDIVIDED
+from oedflow.experiment.events import UNDIVIDED, eventful_inputs
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.schedule import Scheduler
 from oedflow.model.model import Model
@@ -19,7 +19,7 @@ from oedflow.model.response import Response
 
 TOLERANCE = 1e-5
 """The integrator's. A hundredth of it moves no optimum, and takes nearly twice as long."""
-_REMEMBERED = 4
+_REMEMBERED = 16
 
 
 class Forecast(Protocol):
@@ -82,7 +82,11 @@ class Additive:
     @np.errstate(invalid="ignore", over="ignore")
     def _sums(self, sets: Integers) -> Floats:
         count, draws, _, columns, p = self.roots.shape
-        flat = np.moveaxis(self.roots[:, :, sets], 2, 0).reshape(len(sets), count, draws, sets.shape[1] * columns, p)
+        flat = (
+            self.roots.take(sets, axis=2)
+            .transpose(2, 0, 1, 3, 4, 5)
+            .reshape(len(sets), count, draws, sets.shape[1] * columns, p)
+        )
         return flat.mT * flat if flat.shape[-2] == 1 else flat.mT @ flat
 
 
@@ -113,7 +117,7 @@ class SameRun:
 
 @dataclass(frozen=True)
 class Responder:
-    """A model's noise-free outputs for batches of inputs. It remembers the schedules of the latest rows."""
+    """A model's noise-free outputs for batches of inputs. It remembers the latest schedules, to retime them."""
 
     model: Model
     tolerance: float = TOLERANCE
@@ -121,9 +125,10 @@ class Responder:
 
     def __call__(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
         """Its batch has the candidates of each of `thetas` one after another."""
-        key = experiment.times.tobytes()
+        marks = eventful_inputs(self.model.spec, batch)
+        key, marked = marks.tobytes() + bytes(len(marks)), replace(experiment, inputs=marks)
         known = self._schedulers.pop(key, None)
-        self._schedulers[key] = known or Scheduler(self.model, experiment, UNDIVIDED, any_inputs=True)
+        self._schedulers[key] = known.with_times(marked) if known else Scheduler(self.model, marked, UNDIVIDED)
         if len(self._schedulers) > _REMEMBERED:
             del self._schedulers[next(iter(self._schedulers))]
         laws = laws_of_inputs(self.model, *self._memory, self._schedulers[key], thetas, batch)

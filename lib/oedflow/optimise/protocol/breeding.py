@@ -28,6 +28,9 @@ def bred(aim: Aim, guard: Guard, pool: Floats, samples: Samples, rng: np.random.
         lines = np.argsort(-values, kind="stable")[:count]
         parents = np.tile(lines, _BROOD // len(lines))
         trials = _changed(aim.space.controls, pool[parents], rng)
+        if not (is_new := (trials != pool[parents]).any(axis=1)).any():
+            continue
+        parents, trials = parents[is_new], trials[is_new]
         found = worth(trials)
         better = np.flatnonzero(found > values[parents])
         better = better[guard.admits(trials[better])] if len(better) else better
