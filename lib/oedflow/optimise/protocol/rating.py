@@ -1,5 +1,6 @@
 """The sampling times that the sensitivity of the equivalence theorem rates highest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from oedflow.arrays import Floats, Integers
 from oedflow.estimators.forecast.additive import Additive
 from oedflow.experiment.protocols import ChosenTimes
 from oedflow.experiment.sampling import SLACK
-from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.aim import NUMBERS_AT_ONCE, Aim
 from oedflow.optimise.protocol.grid import Options
 
 FEW_SETTINGS = 4
@@ -54,12 +55,19 @@ class Rater:
         for series in space.series:
             options = Options.of(series, self.rows)
             ratings = np.nan_to_num(of_picks[:, options.picks].sum(axis=2), nan=-1e300, posinf=-1e300)
-            if series.gap:
-                chosen = np.array([_spaced(series, options.times, own) for own in ratings])
+            if series.gap and series.size > 1:
+                parts = np.array_split(ratings, min(len(ratings), 1 + ratings.size * series.size // NUMBERS_AT_ONCE))
+                chosen = np.concatenate([_spaced(series, options.times, each) for each in parts])
                 found += forecast.own_totals(options.picks[chosen].reshape(len(chosen), -1))
             else:
                 found += series.size * forecast.own_totals(options.picks[ratings.argmax(axis=1)])
         return found
+
+
+def best_of(raters: Sequence[Rater], gradient: Floats) -> Floats:
+    """The information of the one experiment that is rated highest."""
+    found = np.concatenate([each.best(gradient) for each in raters])
+    return np.asarray(found[np.nan_to_num(np.einsum("cdij,dij->c", found, gradient), nan=-1).argmax()])
 
 
 def _cell_width(series: ChosenTimes) -> float:
@@ -78,7 +86,7 @@ def cell_edges(series: ChosenTimes) -> Floats:
 
 
 def _spaced(series: ChosenTimes, times: Floats, ratings: Floats) -> Integers:
-    """The best options that keep the gap, by dynamic programming.
+    """For each row of ratings, the best options that keep the gap, by dynamic programming.
 
     Between continuous times only their cells must keep it, so no choice off the grid is left out.
     """
@@ -89,13 +97,13 @@ def _spaced(series: ChosenTimes, times: Floats, ratings: Floats) -> Integers:
         order = np.argsort(places, kind="stable")
         options, times = np.tile(options, 2)[order], places[order]
     elif not series.is_on_clock:
-        return np.full(series.size, ratings.argmax())
+        return ratings.argmax(axis=1)[:, None].repeat(series.size, axis=1)
     before = np.searchsorted(times, times - series.gap * (1 - 100 * SLACK), side="right")
-    sums = [ratings[options]]
+    sums, nothing = [ratings[:, options]], np.full((len(ratings), 1), -np.inf)
     for _ in range(series.size - 1):
-        sums.append(sums[0] + np.r_[-np.inf, np.maximum.accumulate(sums[-1])][before])
-    chosen, end = [], len(times)
+        sums.append(sums[0] + np.hstack([nothing, np.maximum.accumulate(sums[-1], axis=1)])[:, before])
+    chosen, ends = [], np.full(len(ratings), len(times))
     for own in reversed(sums):
-        chosen.append(int(own[:end].argmax()))
-        end = before[chosen[-1]]
-    return options[chosen]
+        chosen.append(np.where(np.arange(len(times)) < ends[:, None], own, -np.inf).argmax(axis=1))
+        ends = before[chosen[-1]]
+    return options[np.transpose(chosen)]

@@ -4,22 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol, Samples
-from oedflow.optimise.convex.support import least_efficiency
-from oedflow.optimise.convex.weights import Tangent
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.breeding import bred
 from oedflow.optimise.protocol.exchange import exchange_settings, exchange_times
 from oedflow.optimise.protocol.grid import Options, candidate_times
 from oedflow.optimise.protocol.guard import Guard
+from oedflow.optimise.protocol.mixing import Mixing
 from oedflow.optimise.protocol.polish import FULLY, ROUGHLY, Coordinates, polish
-from oedflow.optimise.protocol.rating import FEW_SETTINGS, Rater
+from oedflow.optimise.protocol.rating import FEW_SETTINGS, Rater, best_of
 from oedflow.progress import LOG
 
 RIDGE = 1e-10
@@ -32,7 +31,7 @@ LONE_STARTS, LONE_SETTINGS = 24, 32
 FIRST_DRAWS = 6
 SAME = 1e-4
 UNBEATABLE = 0.999
-_CYCLES = 8
+_CYCLES = _BOUNDS = 8
 _PROMISING = 0.03
 """A new protocol that loses less than this may win once the others have adapted to it."""
 _ALIKE = 3e-3
@@ -128,14 +127,18 @@ class Search:
         return Rater(self.aim, self.grid, self.pool)
 
     def _is_unbeatable(self, design: list[Protocol]) -> bool:
-        """By the equivalence theorem, on the grid and the pool."""
+        """By the equivalence theorem, on the grid and the pool. Several protocols need more than its first bound."""
         aim = self.aim
         if not (aim.adds_up and self.covers_settings):
             return False
-        mixture = aim.mixture(total := aim.total(design))
-        tangent = Tangent.at(mixture, mixture.whitened_matrices(total))
-        highest = aim.space.experiments * float(self.pool_rater.ratings(mixture.pulled_back(tangent.gradient)).max())
-        return highest > 0 and least_efficiency(tangent.value, *tangent.upper_bound(mixture, highest)) > UNBEATABLE
+        count, raters = aim.space.experiments, [self.pool_rater]
+        if aim.space.controls.has_choice:
+            raters.append(Rater(aim, self.grid, np.array([each.settings for each in design])))
+        ceilings = Mixing(aim, design).ceilings(lambda gradient: count * best_of(raters, gradient), True)
+        for ceiling in islice(ceilings, _BOUNDS if len(design) > 1 else 1):
+            if ceiling.efficiency > UNBEATABLE or math.exp(-ceiling.reached) < UNBEATABLE:
+                break
+        return ceiling.efficiency > UNBEATABLE
 
     def _built(self, start: int) -> list[Protocol]:
         """Protocols are added one by one. The first start takes the best settings, and later ones begin elsewhere."""
