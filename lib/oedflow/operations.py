@@ -12,7 +12,8 @@ from oedflow.results import Appraisal, Design, FitSummary
 lazy from oedflow.discrimination.design import design_to_discriminate, score_discrimination
 lazy from oedflow.discrimination.selection import with_selections
 lazy from oedflow.inference.evidence import gather_evidence
-lazy from oedflow.inference.fit import fit as fit_records
+lazy from oedflow.inference.fit import fit as fit_alike
+lazy from oedflow.inference.population import fit_population
 lazy from oedflow.inference.rivals import compare
 lazy from oedflow.inference.validation import validate as predict_tests
 lazy from oedflow.optimise.precision import smallest_design
@@ -22,6 +23,7 @@ lazy from oedflow.optimise.sequence.design import design_sequence, score_sequenc
 lazy from oedflow.optimise.several import score_several
 lazy from oedflow.papers.valenzuela.design import design_by_estimator6
 lazy from oedflow.report.dynamic_plots import records_figure
+lazy from oedflow.report.individuals_plot import individuals_figure
 lazy from oedflow.report.regression_plots import fit_figure, next_figure
 lazy from oedflow.report.validation_plot import validation_figure
 lazy from oedflow.sequential.advice import advise
@@ -73,7 +75,7 @@ def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
         return score_discrimination(problem, experiments)
     if problem.protocols:
         return score_protocols(problem, experiments)
-    if len(experiments) > 1 and (model.states or model.is_per_experiment.any()):
+    if model.variations or (len(experiments) > 1 and (model.states or model.is_per_experiment.any())):
         problem, warnings = with_assumed_noise(problem, experiments[0])
         summary = score_several(problem, experiments)
         return replace(summary, warnings=warnings + summary.warnings)
@@ -83,11 +85,14 @@ def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
 
 
 def fit(problem: Problem, data: Sequence[Experiment], source: str) -> Answer:
-
     problem = problem.after(data)
     if not problem.records:
         raise UserError(f"{source}: 0 measurements of {', '.join(problem.model.outputs)} were found. Fill them in.")
     return _of_fit(fit_records(problem))
+
+
+def fit_records(problem: Problem) -> Fit:
+    return fit_population(problem) if problem.model.variations else fit_alike(problem)
 
 
 def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Answer:
@@ -124,7 +129,7 @@ def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: S
 
 def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
     problem = problem.after(data)
-    if problem.model.states or problem.model.is_per_experiment.any() or problem.rivals:
+    if problem.model.states or problem.model.variations or problem.model.is_per_experiment.any() or problem.rivals:
         return _propose_experiment(problem, sum(bool(each.measured.any()) for each in data))
     advice = advise(problem)
 
@@ -154,6 +159,8 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
     summary = answer.summary
     assert isinstance(summary, FitSummary)
     summary.warnings, summary.next_experiment = summary.warnings + found.summary.warnings, found.summary
+    if problem.model.variations:
+        return answer._replace(design=found.experiments)
     if problem.model.states:
         summary.next_start = start or initial_start(following, found.experiments[0])
     else:
@@ -164,6 +171,8 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
 
 def _of_fit(fitted: Fit) -> Answer:
     def figure() -> Figure:
+        if fitted.individuals:
+            return individuals_figure(fitted)
         if fitted.model.states:
             return records_figure(fitted)
         return fit_figure(fit_view(fitted))

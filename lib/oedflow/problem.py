@@ -58,6 +58,11 @@ class Problem:
     def has_limits(self) -> bool:
         return bool(self.limits or self.final)
 
+    @property
+    def is_searched_exactly(self) -> bool:
+        """Whether the information that steers a search is the one that is reported."""
+        return self.model.is_deterministic and (not self.model.variations or self.estimator.method == "linearised")
+
     def with_protocols(self, space: ProtocolSpace) -> Self:
         return replace(self, protocols=lambda: space, template=space.typical)
 

@@ -199,6 +199,15 @@ class PlainFit:
 
 
 @dataclass(frozen=True)
+class Individual:
+    """Its most likely values of the parameters that vary."""
+
+    experiment: str
+    parameters: Named
+    standard_errors: Named
+
+
+@dataclass(frozen=True)
 class Rival:
     model: str
     parameters: int
@@ -290,6 +299,7 @@ class FitSummary(Precision):
     residuals: dict[str, ResidualCheck] | None = None
     experiments_agree: bool | None = None
     plain: PlainFit | None = None
+    individuals: list[Individual] | None = None
     rivals: list[Rival] | None = None
     rmse: Named | None = None
     validation: Validation | None = None

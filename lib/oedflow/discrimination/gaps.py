@@ -14,10 +14,10 @@ import numpy as np
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
 from oedflow.estimators.forecast.additive import Additive, Responder, of_roots
+from oedflow.estimators.scoring import ascend
 from oedflow.experiment.experiment import Experiment
 from oedflow.goals.criteria import Criterion
 from oedflow.inference.restarts import scattered
-from oedflow.inference.scoring import ascend
 from oedflow.model.model import Model
 from oedflow.model.response import Response, respond
 from oedflow.problem import Problem

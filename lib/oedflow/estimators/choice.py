@@ -13,6 +13,7 @@ from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.estimators.grid import grid
 from oedflow.estimators.particle import particle
 from oedflow.estimators.planning import plan
+from oedflow.estimators.population.estimator import PopulationEstimator, first_order
 from oedflow.estimators.result import Estimator, Information, Likelihood
 from oedflow.estimators.settings import AutoEstimator, EstimatorSettings
 from oedflow.estimators.setup import FIT_TOLERANCE, Setup
@@ -20,6 +21,8 @@ from oedflow.experiment.experiment import Experiment
 from oedflow.model.model import Model
 
 ESTIMATORS: list[Estimator] = [
+    PopulationEstimator("quadrature", is_linearised=False),
+    PopulationEstimator("linearised", is_linearised=True),
     kalman,
     sensitivities,
     grid,
@@ -63,11 +66,16 @@ def estimate_information(
     return replace(result, matrix=_linearised(model, setup) + overlooked)
 
 
+def linearised_information(model: Model, thetas: Floats, experiment: Experiment, tolerance: float) -> Floats:
+    """What a search goes by, at each of `thetas`."""
+    if model.variations:
+        return first_order(model, thetas, experiment)
+    return np.asarray(LinearisedFilter(model, thetas, experiment, tolerance=tolerance).run()[0][:, 0])
+
+
 def _linearised(model: Model, setup: Setup) -> Floats:
     """This filter takes disturbances out exactly."""
-    return np.asarray(
-        LinearisedFilter(model, setup.theta[None], setup.experiment, tolerance=FIT_TOLERANCE).run()[0][0, 0]
-    )
+    return np.asarray(linearised_information(model, setup.theta[None], setup.experiment, FIT_TOLERANCE)[0])
 
 
 def true_likelihood(

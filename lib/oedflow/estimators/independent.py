@@ -53,7 +53,8 @@ class IndependentErrors:
         self._inputs = np.concatenate([setup.experiment.inputs for setup in setups])
         self._levels: Floats | None = None
         self._kept: Floats | float = 1.0
-        self._is_apart = False
+        self._is_apart, self._is_informed = False, True
+        self._floors: Floats | None = None
         self._last: tuple[Floats, Floats] | None = None
         """The latest data and their constant."""
         self._with_noise = self.model.spec.output_noise_varies or not self.model.is_deterministic
@@ -64,7 +65,7 @@ class IndependentErrors:
         with np.errstate(all="ignore"):
             parts = [self._evaluate(thetas[chunk], data[chunk] if len(data) > 1 else data) for chunk in chunks]
             values, *others = map(np.concatenate, zip(*parts, strict=True))
-            return Likelihoods(values if self._is_apart else values + self._constant(data), *others)
+            return Likelihoods(values if self._is_apart else values + self.constant(data), *others)
 
     def without(self, entries: Integers) -> IndependentErrors:
         """Leaving out the measurements at these flat indices."""
@@ -86,6 +87,18 @@ class IndependentErrors:
         other._is_apart = True
         return other
 
+    def scoring(self) -> IndependentErrors:
+        """Without the information, which is then empty."""
+        other = copy(self)
+        other._is_informed = False
+        return other
+
+    def floored(self, floors: Floats) -> IndependentErrors:
+        """In any data set, a measurement at its output's floor is censored there."""
+        other = copy(self)
+        other._floors = floors[:, None] if np.isfinite(floors).any() else None
+        return other
+
     def standardised(self, thetas: Floats, data: Floats, noise: Floats | None = None) -> Standardised:
         """`noise` multiplies each output's sd, which is 1 where the model leaves it out."""
         response, outputs = self.respond(thetas, data), np.where(self.measured, data.mT, 0.0)
@@ -100,7 +113,7 @@ class IndependentErrors:
         roots = information_roots(replace(response, sd=sd), self._with_noise)
         roots = np.where(np.tile(self.measured, (1 + self._with_noise, 1)), roots, 0)
         found = Standardised(response.mean, sd, residuals / sd, roots)
-        return self._censored(found) if self.sides.any() else found
+        return self._censored(found, sides) if (sides := self._sides_in(data)).any() else found
 
     def pulls(self, found: Standardised) -> Floats:
         """What the roots are multiplied by to give the score."""
@@ -108,19 +121,26 @@ class IndependentErrors:
             return found.residuals
         return np.concatenate([found.residuals, (found.residuals**2 - self._kept) / math.sqrt(2)], axis=1)
 
-    def _censored(self, found: Standardised) -> Standardised:
+    def _sides_in(self, data: Floats) -> Integers:
+        if self._floors is None:
+            return self.sides
+        return np.where(self.measured & (data.mT <= self._floors), -1, self.sides)
+
+    def _censored(self, found: Standardised, sides: Integers) -> Standardised:
         """A limit says one thing, the chance of passing it, and its information is the curvature of that."""
-        (outputs, rows), limits = np.nonzero(self.sides), found.residuals[:, self.sides != 0]
-        terms, weights, log_chances = np.empty((3, *limits.shape)), np.ones_like(found.sd), np.zeros_like(found.sd)
-        censored_terms((-self.sides[outputs, rows] * limits).ravel(), terms.reshape(3, -1))
-        log_chances[:, outputs, rows], shifts, weights[:, outputs, rows] = terms
+        sides = np.broadcast_to(sides, found.sd.shape)
+        sets, outputs, rows = at = np.nonzero(sides)
+        limits = found.residuals[at]
+        terms, weights, log_chances = np.empty((3, len(limits))), np.ones_like(found.sd), np.zeros_like(found.sd)
+        censored_terms(-sides[at] * limits, terms)
+        log_chances[at], shifts, weights[at] = terms
         root = np.sqrt(terms[2].clip(min=1e-300))
-        found.residuals[:, outputs, rows] = self.sides[outputs, rows] * shifts / root
+        found.residuals[at] = sides[at] * shifts / root
         if self._with_noise:
-            of_noise = np.s_[:, :, outputs + len(self.sides), rows]
-            found.roots[:, :, outputs, rows] += limits[:, None] * found.roots[of_noise] / math.sqrt(2)
+            of_noise = np.s_[sets, :, outputs + len(self.sides), rows]
+            found.roots[sets, :, outputs, rows] += limits[:, None] * found.roots[of_noise] / math.sqrt(2)
             found.roots[of_noise] = 0.0
-        found.roots[:, :, outputs, rows] *= root[:, None]
+        found.roots[sets, :, outputs, rows] *= root[:, None]
         return found._replace(weights=weights, log_chances=log_chances)
 
     def total(self, terms: Floats) -> Floats:
@@ -130,11 +150,19 @@ class IndependentErrors:
     def sums(self, roots: Floats, pulls: Floats, groups: int) -> tuple[Floats, Floats]:
         """Each group's score and information, where the score is the roots times the `pulls`."""
         if groups == 1:
+            scores = np.matvec(roots.reshape(*roots.shape[:2], -1), pulls.reshape(len(pulls), -1))[:, None]
+        else:
+            scores = self._by_experiment(roots, pulls)
+        return scores, self.products(roots, groups) if self._is_informed else scores[..., :0, None]
+
+    def products(self, roots: Floats, groups: int) -> Floats:
+        if groups == 1:
             flat = roots.reshape(*roots.shape[:2], -1)
-            return np.matvec(flat, pulls.reshape(len(pulls), -1))[:, None], (flat @ flat.mT)[:, None]
-        factors = [pulls, *roots.swapaxes(0, 1)]
-        sums = np.array([np.add.reduceat(np.einsum("bimn,bmn->bni", roots, each), self.firsts, 1) for each in factors])
-        return sums[0], np.moveaxis(sums[1:], 0, -1)
+            return (flat @ flat.mT)[:, None]
+        return np.stack([self._by_experiment(roots, each) for each in roots.swapaxes(0, 1)], axis=-1)
+
+    def _by_experiment(self, roots: Floats, factors: Floats) -> Floats:
+        return np.add.reduceat(np.einsum("bimn,bmn->bni", roots, factors), self.firsts, 1)
 
     @property
     def _is_exact(self) -> Mask:
@@ -142,7 +170,8 @@ class IndependentErrors:
         is_gaussian = self.model.is_count & (not self.model.is_deterministic)
         return np.asarray(self.measured & (self.sides == 0) & ~is_gaussian[:, None])
 
-    def _constant(self, data: Floats) -> Floats:
+    def constant(self, data: Floats) -> Floats:
+        """What `apart` leaves out."""
         if self._last is None or self._last[0] is not data:
             self._last = data, self.model.laws.log_constant(data, self._inputs, self._is_exact.T)
         return self._last[1]
@@ -150,8 +179,8 @@ class IndependentErrors:
     def _evaluate(self, thetas: Floats, data: Floats) -> Likelihoods:
         found, laws = self.standardised(thetas, data, self._levels), self.model.laws
         terms = -self._kept * np.log(found.sd) - (found.residuals**2 + self.measured * math.log(2 * math.pi)) / 2
-        if self.sides.any():
-            terms = np.where(self.measured & (self.sides == 0), terms, found.log_chances)
+        if (sides := self._sides_in(data)).any():
+            terms = np.where(self.measured & (sides == 0), terms, found.log_chances)
         if laws.is_count.any() and (is_count := self._is_exact & laws.is_count[:, None]).any():
             parts = np.broadcast_arrays(*(part[:, is_count] for part in (data.mT, found.mean, found.sd)))
             values, means, sds = (part.flatten() for part in parts)

@@ -34,6 +34,12 @@ class ParticleEstimator(AutoEstimator):
     """The number to start with; it grows if the weights collapse or a bias shows."""
 
 
+class LinearisedEstimator(Section):
+    """The first-order matrix of a model with variation."""
+
+    method: Literal["linearised"]
+
+
 class FfbsiEstimator(Section):
     """Estimator (6) of Valenzuela et al. It is not consistent for the information."""
 
@@ -53,6 +59,20 @@ class FfbsiEstimator(Section):
 
 
 EstimatorSettings = Annotated[
-    AutoEstimator | KalmanEstimator | GridEstimator | ExtendedEstimator | ParticleEstimator | FfbsiEstimator,
-    one_of(AutoEstimator, KalmanEstimator, GridEstimator, ExtendedEstimator, ParticleEstimator, FfbsiEstimator),
+    AutoEstimator
+    | KalmanEstimator
+    | GridEstimator
+    | ExtendedEstimator
+    | ParticleEstimator
+    | LinearisedEstimator
+    | FfbsiEstimator,
+    one_of(
+        AutoEstimator,
+        KalmanEstimator,
+        GridEstimator,
+        ExtendedEstimator,
+        ParticleEstimator,
+        LinearisedEstimator,
+        FfbsiEstimator,
+    ),
 ]

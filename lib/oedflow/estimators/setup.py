@@ -50,7 +50,25 @@ class Setup:
 
     def draw_data(self, rng: np.random.Generator, runs: int) -> Floats:
         """Data sets (runs, rows, outputs). No filter reads an entry that is not measured."""
+        if self.model.variations:
+            return self.draw_individuals(rng.standard_normal((runs, self.model.variations.size)), rng)
         if self.model.states:
             return self.simulate(rng, runs).outputs
         law, levels = self.model.observe(self.theta, self.experiment.inputs), self.model.noise_levels
         return self.model.laws.draw(np.tile(law.mean, (runs, 1, 1)), law.sd * levels, self.experiment.inputs, rng)
+
+    def draw_individuals(self, deviates: Floats, rng: np.random.Generator, noise: Floats | None = None) -> Floats:
+        """A data set for each. A measurement below its limit of quantification has the value of that limit."""
+        model, experiment = self.model, self.experiment
+        assert model.variations
+        thetas = model.variations.drawn(self.theta, deviates)
+        if model.states:
+            runs = simulate(
+                model, thetas, experiment, scheduler=self.scheduler, tolerance=self.tolerance, may_fail=True
+            )
+            means, sds = runs.output_means, runs.output_sds
+        else:
+            law = model.observe(thetas[:, None], experiment.inputs)
+            means, sds = law.mean, law.sd
+        data = model.laws.draw(means, sds, experiment.inputs, rng, noise)
+        return np.maximum(data, model.laws.to_working_scale(model.variations.floors))

@@ -10,12 +10,14 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from oedflow.errors import suggestion
-from oedflow.formulas import syntax
+from oedflow.formulas import syntax, variation
 from oedflow.formulas.parts import Input, Lookup, Output, Parameter, State, by_name
 from oedflow.formulas.syntax import Tree
 from oedflow.schema import Formula, Misplaced, Name, Number, Positive, Section
 
 TIME = "time"
+IDLE = "_idle"
+"""A state that does nothing. It lets the machinery of experiments in time serve a model without states."""
 MAX_STATES = 30
 MAX_PARAMETERS = 50
 MAX_SIGNALS = 20
@@ -76,6 +78,28 @@ class ModelSpec(Section):
             outputs=self.outputs | {output: self.outputs[output].with_spread(name) for output, name in names.items()},
         )
 
+    def with_noise_factors(self, outputs: Iterable[str]) -> ModelSpec:
+        """With a parameter that multiplies each of these outputs' stated noise."""
+        names = {output: self.noise_parameter(output) for output in outputs}
+        scaled = {key: (own := self.outputs[key]).with_spread(f"{name}*({own.spread})") for key, name in names.items()}
+        factor = Parameter(value=1.0, bounds=(0, math.inf))
+        return self.changed(
+            parameters=self.parameters | dict.fromkeys(names.values(), factor), outputs=self.outputs | scaled
+        )
+
+    def with_variation_parameters(self) -> ModelSpec:
+        added = variation.added_parameters(self.parameters)
+        return self if added.keys() <= self.parameters.keys() else self.changed(parameters=self.parameters | added)
+
+    def as_individual(self) -> ModelSpec:
+        own = {name: entry for name, entry in self.parameters.items() if not variation.is_added(name)}
+        return self.changed(
+            parameters={name: entry.model_copy(update={"variation": None}) for name, entry in own.items()}
+        )
+
+    def with_idle_state(self) -> ModelSpec:
+        return self.changed(states={IDLE: State(rate="0") if self.uses_clock else State(next="0")})
+
     def reporting(self, text: str | None) -> ModelSpec:
         """With this formula of parameters among the derived quantities, under its own text."""
         is_new = text and text not in (*self.parameters, *self.derived)
@@ -112,6 +136,14 @@ class ModelSpec(Section):
     def is_deterministic(self) -> bool:
         """Whether the inputs and the parameters fix the states."""
         return not self.has_process_noise and not any(map(self.has_random_start, self.states))
+
+    @cached_property
+    def varies(self) -> bool:
+        return bool(variation.varying(self.parameters))
+
+    @property
+    def is_closed_form(self) -> bool:
+        return self.states.keys() <= {IDLE}
 
     @property
     def has_one_noisy_state(self) -> bool:
@@ -163,13 +195,13 @@ class ModelSpec(Section):
     def noise_parameters(self) -> list[str]:
         """Those that move no mean."""
         used = self._names_in(entry for entry in self._formulas() if entry[0][-1] not in _SPREADS)
-        return [name for name in self.parameters if name not in used]
+        return [name for name in self.parameters if name not in used and not variation.is_added(name)]
 
     @cached_property
     def start_parameters(self) -> list[str]:
         """Those that only say where the states start."""
         used = self._names_in(entry for entry in self._formulas() if entry[0][-1] != "initial")
-        return [name for name in self.parameters if name not in used]
+        return [name for name in self.parameters if name not in used and not variation.is_added(name)]
 
     @cached_property
     def positive_parameters(self) -> list[str]:
@@ -312,7 +344,7 @@ class ModelSpec(Section):
     def _formulas(self) -> Iterator[tuple[Keys, str]]:
         for section, members in (("states", self.states), ("outputs", self.outputs)):
             for name, member in members.items():
-                yield from (((section, name, key), text) for key, text in member if text is not None)
+                yield from (((section, name, key), text) for key, text in member if isinstance(text, str))
         for name, entry in self.inputs.items():
             texts = {key: getattr(entry, key) for key in ("duration", "fraction", "delay")}
             yield from ((("inputs", name, key), text) for key, text in texts.items() if text is not None)
@@ -323,6 +355,7 @@ class ModelSpec(Section):
         self._check_time()
         self._check_formulas()
         self._check_inputs()
+        self._check_variation()
         for name, text in self.derived.items():
             try:
                 self.check_quantity(text)
@@ -402,6 +435,29 @@ class ModelSpec(Section):
                     "in discrete time it is a whole number of samples. To estimate it, write the states as rates",
                     *("inputs", name, "delay"),
                 )
+
+    def _check_variation(self) -> None:
+        varying = list(variation.varying(self.parameters))
+        if not varying:
+            for name in (name for name, output in self.outputs.items() if output.loq is not None):
+                remedy = "Remove it, and write a measurement below it as in <0.8"
+                raise Misplaced(f"only a model with 'variation' uses it. {remedy}", "outputs", name, "loq")
+            return
+        keys = "parameters", varying[0], "variation"
+        if not self.is_deterministic:
+            raise Misplaced(
+                "it cannot be combined with noise on the states. Remove one, or use 'per: experiment'", *keys
+            )
+        if len(varying) > variation.MAX_VARYING:
+            raise Misplaced(f"up to {variation.MAX_VARYING} parameters may vary, and {len(varying)} do", *keys)
+        for name, entry in self.parameters.items():
+            if entry.per:
+                raise Misplaced(
+                    "it cannot be combined with 'variation'. Give this one a variation too", "parameters", name, "per"
+                )
+            if entry.variation and name in self.noise_parameters:
+                raise Misplaced("a parameter of the noise cannot vary. Remove it", "parameters", name, "variation")
+        variation.check_correlations(self.parameters)
 
     def _at_nominal(self, tree: Tree) -> Tree:
         return syntax.substitute(tree, {name: entry.value for name, entry in self.parameters.items()})

@@ -6,12 +6,35 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oedflow.schema import Bounds, Formula, Misplaced, Name, Number, Section, as_list
+from oedflow.schema import Bounds, Formula, Misplaced, Name, Number, Positive, Section, as_list
 
 _LAWS = {"mean": "noise", "counts": None, "probability": "trials", "median": "log_noise"}
 """The key that names each observation law, and the key that goes with it."""
+MOST_VARIATION = 3
 LEAST_MEDIAN = 1e-300
 """It lets a log-normal output be 0 where it is not measured, as before a dose is absorbed."""
+
+
+class Variation(Section):
+    value: Positive
+    """The sd of the parameter's logarithm, or with a normal law that of the parameter."""
+    law: Literal["log-normal", "normal"] = "log-normal"
+    known: bool = False
+    sd: Annotated[Number, Field(ge=0)] | None = None
+    correlation: dict[Name, Annotated[Number, Field(ge=-0.999, le=0.999)]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, content: Any) -> Any:
+        return content if isinstance(content, dict | cls) else {"value": content}
+
+    @model_validator(mode="after")
+    def _check_value(self) -> Self:
+        if self.known and self.sd:
+            raise Misplaced("a variation that is known has no doubt. Remove one of the two", "sd")
+        if self.law == "log-normal" and self.value > MOST_VARIATION:
+            raise ValueError(f"it is the sd of a logarithm, up to {MOST_VARIATION}. For 30%, write 0.3")
+        return self
 
 
 class Parameter(Section):
@@ -20,6 +43,7 @@ class Parameter(Section):
     sd: Annotated[Number, Field(ge=0)] | None = None
     """Without it the value is a guess, which may be a little off. With 0 it is exact for the purposes of design."""
     per: Literal["experiment"] | None = None
+    variation: Variation | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -30,6 +54,8 @@ class Parameter(Section):
     def _check_value(self) -> Self:
         if not self.bounds[0] <= self.value <= self.bounds[1]:
             raise Misplaced(f"{self.value:g} is outside the bounds. Change it, or widen them", "value")
+        if self.variation and self.variation.law == "log-normal" and self.value == 0:
+            raise Misplaced("a value of 0 cannot vary by a factor. Give the variation 'law: normal'", "variation")
         return self
 
 
@@ -101,6 +127,8 @@ class Output(Section):
     trials: Formula | None = None
     median: Formula | None = None
     log_noise: Formula | None = None
+    loq: Number | None = None
+    """The limit of quantification."""
 
     @property
     def is_count(self) -> bool:
@@ -122,7 +150,7 @@ class Output(Section):
 
     @model_validator(mode="after")
     def _check_law(self) -> Self:
-        given = {key for key, text in self if text is not None}
+        given = {key for key, text in self if isinstance(text, str)}
         if len(laws := given & _LAWS.keys()) != 1:
             raise ValueError(
                 "give either 'mean' (Gaussian noise), 'counts' (Poisson), 'probability' (binomial) "
@@ -133,6 +161,8 @@ class Output(Section):
             own = f"'{law}' goes with '{_LAWS[law]}'" if _LAWS[law] else "counts have Poisson noise already"
             (other,) = (name for name, companion in _LAWS.items() if companion == key)
             raise Misplaced(f"{own}. Remove this key, or write '{other}' in place of '{law}'", key)
+        if self.loq is not None and (self.is_count or (self.median and self.loq <= 0)):
+            raise Misplaced("a count has none, and that of a log-normal output is above 0. Remove it", "loq")
         if law == "probability" and self.trials is None:
             raise Misplaced("a binomial count needs it. Give a number, or the input that holds it", "trials")
         return self

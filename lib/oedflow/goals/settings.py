@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from oedflow.formulas.syntax import number
-from oedflow.schema import Formula, Misplaced, Name, Section, as_list
+from oedflow.schema import Formula, Misplaced, Section, as_list
 
 
 class CriterionSpec(Section):
@@ -13,7 +13,7 @@ class CriterionSpec(Section):
 
     name: Literal["D", "A", "E", "I", "T", "c", "Ds"] = "D"
     c: Formula | None = None
-    Ds: Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    Ds: Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod

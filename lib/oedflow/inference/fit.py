@@ -43,7 +43,7 @@ def fit(problem: Problem) -> Fit:
     is_censored = any(each.censored is not None for each in records)
     model = problem.model
     if is_censored or not model.is_deterministic:
-        model = _with_noise_parameters(model, records)
+        model = with_noise_parameters(model, records)
     data = data_of(model, records)
     layout, count = Layout(model, records), sum(each.measured.sum() for each in records)
     if count < len(layout.names):
@@ -92,7 +92,7 @@ def data_of(model: Model, records: Sequence[Experiment]) -> Floats:
     return model.laws.to_working_scale(np.concatenate([each.outputs for each in records]))[None]
 
 
-def _with_noise_parameters(model: Model, records: Sequence[Experiment]) -> Model:
+def with_noise_parameters(model: Model, records: Sequence[Experiment]) -> Model:
     """For a likelihood whose best noise has no formula. They start from the records' roughness."""
     if not model.has_unknown_noise.any():
         return model

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,26 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import simulate
+from oedflow.formulas.variation import is_added
 from oedflow.inference.errors import Errors
 from oedflow.inference.findings import findings, residual_check
 from oedflow.inference.restarts import CONFIRMATIONS, HOPELESS, Maximum
 from oedflow.model.belief import Belief, stated_sds
 from oedflow.model.model import Model
-from oedflow.results import FitSummary, PlainFit, Precision, Reading
+from oedflow.results import FitSummary, Individual, PlainFit, Precision, Reading
 
 VAGUE = 0.3
 """The relative sd that bounds the uncertainty of a parameter with no stated one."""
 _PLAUSIBLE = 500
 _MOST_LISTED = 12
+
+
+class Individuals(NamedTuple):
+    """The most likely parameters of each record's individual."""
+
+    thetas: Floats
+    standard_errors: Floats
+    """Of those that vary, at the estimate of all else."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Fit:
     """In units of their sd. A censored one is its expected value."""
     noise_in_parameters: Sequence[str] = ()
     """The outputs that state no noise, and were given a parameter for it."""
+    individuals: Individuals | None = None
 
     @property
     def model(self) -> Model:
@@ -101,7 +112,7 @@ class Fit:
         if group is not None:
             theta, covariance = self.vector[self.layout.entries[group]], self.layout.covariances(bounded)[group]
         root, none = np.asarray(np.linalg.cholesky(covariance)), np.zeros_like(theta)
-        return Belief(theta, root, model.bounds, guesses=none, doubts=none)
+        return Belief(theta, root, model.bounds, guesses=none, doubts=none, variations=model.variations)
 
     def _covariance(self, information: Arrow) -> Floats:
         spread = np.var(self.vector[self.layout.entries], axis=0, ddof=self.layout.groups > 1)
@@ -140,7 +151,17 @@ class Fit:
             )
             summary.log_det = summary.log_likelihood = math.nan
         self._add_errors(summary)
+        summary.individuals = self._listed_individuals()
         return summary
+
+    def _listed_individuals(self) -> list[Individual] | None:
+        if not (self.individuals and (variations := self.model.variations)):
+            return None
+        values = self.individuals.thetas[:, variations.own[variations.varying]].tolist()
+        return [
+            Individual(label, *(dict(zip(variations.names, each, strict=True)) for each in parts))
+            for label, *parts in zip(self.layout.labels, values, self.individuals.standard_errors.tolist(), strict=True)
+        ]
 
     def estimated_noise(self) -> dict[str, float]:
         """Of the outputs that state none."""
@@ -161,7 +182,7 @@ class Fit:
             name: residual_check(self.model, diagnosis, sd)
             for name, diagnosis, sd in zip(self.model.outputs, errors.diagnoses, self.sds.T, strict=True)
         }
-        summary.experiments_agree = not errors.disagreement if len(self.records) > 1 else None
+        summary.experiments_agree = not errors.disagreement if len(self.records) > 1 and not self.individuals else None
         values, plain = layout.estimates(self.maximum.vector, self.maximum.information)
         plain = np.where(np.isnan(honest), np.nan, plain)
         summary.plain = PlainFit(
@@ -173,7 +194,8 @@ class Fit:
     def _warnings(self, names: np.ndarray, on_bound: Mask, undetermined: Mask) -> Iterator[str]:
         maximum = self.maximum
         for name, value in list(zip(names[on_bound], self.vector[on_bound], strict=True))[:_MOST_LISTED]:
-            yield f"{name} sits on its bound {value:g}, where standard errors do not hold. Widen it, or add data."
+            remedy = "The data do not show it. Remove it" if is_added(name) else "Widen it"
+            yield f"{name} sits on its bound {value:g}, where standard errors do not hold. {remedy}, or add data."
         if undetermined.any():
             cause = matrices.describe_undetermined(maximum.information.marginal, names[: self.layout.shared].tolist())
             yield (

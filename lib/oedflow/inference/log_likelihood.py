@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from oedflow.arrays import Floats, Integers
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Likelihood
+from oedflow.estimators.scoring import Maxima, ascend
 from oedflow.inference.noisy_scoring import ascend_noisily
-from oedflow.inference.scoring import Maxima, ascend
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from oedflow.arrays import Floats, Integers
 from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.independent import IndependentErrors
 from oedflow.estimators.layout import Layout
+from oedflow.estimators.scoring import ascend
 from oedflow.inference.log_likelihood import LogLikelihood
-from oedflow.inference.scoring import ascend
 
 LEAST_FREEDOM = 0.5
 

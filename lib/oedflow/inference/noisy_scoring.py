@@ -8,7 +8,7 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.estimators.arrow import Arrow
-from oedflow.inference.scoring import Maxima, Surface
+from oedflow.estimators.scoring import Maxima, Surface
 
 NOISE_SHARE = 0.02
 """The Monte Carlo variance to leave in an estimate, as a share of its statistical variance."""

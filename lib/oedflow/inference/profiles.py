@@ -12,9 +12,9 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.result import Likelihood
+from oedflow.estimators.scoring import ascend
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import HOPELESS
-from oedflow.inference.scoring import ascend
 from oedflow.inference.terrain import Targets, Terrain, apart, whole
 
 STIFFNESS = 20.0

@@ -15,11 +15,11 @@ from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.extended import estimator as extended
 from oedflow.estimators.extended.prediction import approximate_likelihood
 from oedflow.estimators.planning import plan
+from oedflow.estimators.scoring import Maxima
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import WITH_STATES, Maximum
-from oedflow.inference.scoring import Maxima
 from oedflow.model.model import Model
 from oedflow.problem import Problem
 

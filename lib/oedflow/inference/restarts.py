@@ -7,8 +7,8 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure
 from oedflow.estimators.arrow import Arrow
+from oedflow.estimators.scoring import Maxima
 from oedflow.inference.log_likelihood import LogLikelihood
-from oedflow.inference.scoring import Maxima
 
 CONFIRMATIONS = 3
 """The best optimum is trusted once this many starts have reached it."""

@@ -30,7 +30,21 @@ def simulate_records(problem: Problem, plans: Sequence[Experiment], truth: Mappi
     rng = problem.rng("measurements", hashlib.sha256(content).hexdigest())
     thetas = _true_values(layout, truth)[layout.entries]
     draws = (_measure(model, thetas[k % len(thetas)], each, rng) for k, each in enumerate(plans))
-    return [replace(each, outputs=model.laws.from_working_scale(own)) for each, own in zip(plans, draws, strict=True)]
+    records = (
+        replace(each, outputs=model.laws.from_working_scale(own)) for each, own in zip(plans, draws, strict=True)
+    )
+    return [below_quantification(model, each) for each in records]
+
+
+def below_quantification(model: Model, record: Experiment) -> Experiment:
+    """With whatever does not exceed its output's `loq` censored there, as the zeros that often stand for that."""
+    if not model.variations or np.isinf(floors := model.variations.floors).all():
+        return record
+    assert record.outputs is not None
+    is_below = record.measured & (record.outputs <= floors + 1e-12 * np.abs(floors.clip(min=-1e300)))
+    return replace(
+        record, outputs=np.where(is_below, floors, record.outputs), censored=np.where(is_below, -1, record.sides)
+    )
 
 
 def censor(model: Model, record: Experiment, below: Mapping[str, float], above: Mapping[str, float]) -> Experiment:
@@ -45,6 +59,7 @@ def censor(model: Model, record: Experiment, below: Mapping[str, float], above: 
     assert record.outputs is not None
     low, high = ([ends.get(name, end) for name in model.outputs] for ends, end in ((below, -np.inf), (above, np.inf)))
     sides = np.where(record.measured, 1 * (record.outputs > high) - (record.outputs < low), 0)
+    sides = np.where(sides == 0, record.sides, sides)
     return replace(record, outputs=np.clip(record.outputs, low, high), censored=sides)
 
 
@@ -61,9 +76,12 @@ def _true_values(layout: Layout, truth: Mapping[str, float]) -> Floats:
 
 
 def _measure(model: Model, theta: Floats, experiment: Experiment, rng: np.random.Generator) -> Floats:
-    if not model.states:
+    if not (model.states or model.variations):
         regression.total_information(model, theta, experiment)  # Refuses undefined runs.
     try:
-        return plan(model, experiment, theta).draw_data(rng, 1)[0]
+        data = plan(model, experiment, theta).draw_data(rng, 1)[0]
     except ModelFailure as failure:
         raise UserError(f"{experiment.name}: {failure}") from None
+    if model.variations and not np.isfinite(data[experiment.measured]).all():
+        raise UserError(f"{experiment.name}: the model fails for the individual drawn. Lower the variation.")
+    return data

@@ -11,13 +11,13 @@ from oedflow.estimators import regression, sensitivities
 from oedflow.estimators.extended.prediction import approximate_likelihood
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
+from oedflow.estimators.scoring import ascend
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.inference.fit import data_of
 from oedflow.inference.fitted import Fit
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import scattered
-from oedflow.inference.scoring import ascend
 from oedflow.model.model import Model
 from oedflow.results import Named, Validation
 from oedflow.seeds import generator

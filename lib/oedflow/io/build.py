@@ -31,7 +31,9 @@ def build_problem(job: Job) -> Problem:
     required, precision = [*relations(text) for text in case.require], case.precision or {}
     protocols = cache(partial(_protocols, job, outline, constraints, required)) if outline.is_protocol else None
     if not isinstance(precision, dict):
-        shared = [name for name, entry in spec.parameters.items() if not entry.per]
+        shared = [
+            name for name, entry in model.spec.parameters.items() if not (entry.per or name.startswith("correlation("))
+        ]
         precision = dict.fromkeys(shared or spec.parameters, precision)
     return Problem(
         name=job.name,

@@ -54,7 +54,7 @@ class Headings:
     def _special(self) -> list[str]:
         """A column that could change nothing is left alone, whatever it holds."""
         spec = self.spec
-        has_own = any(entry.per for entry in spec.parameters.values())
+        has_own = any(entry.per or entry.variation for entry in spec.parameters.values())
         labels_matter = bool(spec.states or spec.uses_clock or has_own or EXPERIMENT in self.case.columns)
         return [TIME, *[EXPERIMENT] * labels_matter, *[MEASURE] * self.reads_plans]
 

@@ -8,6 +8,7 @@ lazy from scipy.special import ndtr, ndtri
 
 from oedflow.arrays import Floats
 from oedflow.model.model import Model
+from oedflow.model.variation import Variations
 
 GUESS = 0.02
 """A parameter that states no `sd` may be off by this share of its value."""
@@ -25,11 +26,19 @@ class Belief:
     """How far each parameter without an `sd` may be off. Limits always allow for that."""
     doubts: Floats
     """The sd that such a parameter has in the criterion's average: 0, unless a design for its value is fragile."""
+    variations: Variations | None = None
 
     @classmethod
     def stated(cls, model: Model) -> Self:
         guesses = [GUESS * abs(entry.value) * (entry.sd is None) for entry in model.spec.parameters.values()]
-        return cls(model.nominal, np.diag(stated_sds(model)), model.bounds, np.array(guesses), 0 * model.nominal)
+        return cls(
+            model.nominal,
+            np.diag(stated_sds(model)),
+            model.bounds,
+            np.array(guesses),
+            0 * model.nominal,
+            model.variations,
+        )
 
     @property
     def is_averaged(self) -> bool:
@@ -38,13 +47,13 @@ class Belief:
 
     @property
     def is_exact(self) -> bool:
-        return not (self.root.any() or self.guesses.any())
+        return not (self.root.any() or self.guesses.any() or self.variations)
 
     @property
     def caveat(self) -> str:
         """For the end of a message on limits that cannot be kept."""
         text = f" Limits also hold with each parameter that has no sd up to {GUESS:.0%} off; 'sd: 0' makes one exact."
-        return text if self.guesses.any() else ""
+        return text * bool(self.guesses.any()) + " Each run is another individual." * bool(self.variations)
 
     @property
     def spread_root(self) -> Floats:
@@ -58,7 +67,14 @@ class Belief:
     def limit_draws(self, count: int, rng: np.random.Generator) -> Floats:
         """Where limits must hold. Each guess is off by its full amount in half of them, since that is usually worst."""
         offsets = np.clip(rng.uniform(-2, 2, (count, len(self.mean))), -1, 1)
-        return np.clip(self._normal_draws(self.root, count, rng) + offsets * self.guesses, *self.bounds.T)
+        typical = np.clip(self._normal_draws(self.root, count, rng) + offsets * self.guesses, *self.bounds.T)
+        return self.individuals(typical, rng)
+
+    def individuals(self, thetas: Floats, rng: np.random.Generator) -> Floats:
+        """One about each row, if any parameter varies."""
+        if not self.variations:
+            return thetas
+        return self.variations.drawn(thetas, rng.standard_normal((len(thetas), self.variations.size)))
 
     def _normal_draws(self, root: Floats, count: int, rng: np.random.Generator) -> Floats:
         strata = rng.permuted(np.tile(np.arange(count)[:, None], len(self.mean)), axis=0)

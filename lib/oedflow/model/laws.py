@@ -44,9 +44,14 @@ class ObservationLaws(NamedTuple):
         with np.errstate(over="ignore"):
             return np.where(self.is_log_normal, np.exp(values) * (values > math.log(2 * LEAST_MEDIAN)), values)
 
-    def draw(self, means: Floats, sds: Floats, inputs: Floats, rng: np.random.Generator) -> Floats:
-        """On the working scale, and NaN where a law is not valid. `inputs` has a row for each of the means'."""
-        outputs = means + sds * rng.standard_normal(means.shape)
+    def draw(
+        self, means: Floats, sds: Floats, inputs: Floats, rng: np.random.Generator, noise: Floats | None = None
+    ) -> Floats:
+        """On the working scale, and NaN where a law is not valid. `inputs` has a row for each of the means'.
+
+        The Gaussian outputs take their standard normal deviates from any `noise`.
+        """
+        outputs = means + sds * (rng.standard_normal(means.shape) if noise is None else noise)
         if (is_poisson := self.is_count & ~self.is_binomial).any():
             rates = means[..., is_poisson]
             is_valid = (rates >= 0) & (rates < _LARGEST_COUNT)

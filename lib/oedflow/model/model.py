@@ -18,6 +18,7 @@ from oedflow.formulas.equations import Equations
 from oedflow.formulas.evaluation import Formulas, evaluate
 from oedflow.model.disturbance import SIZE
 from oedflow.model.laws import ObservationLaws
+from oedflow.model.variation import Variations
 lazy from oedflow.engine.integration.flows import Flows
 
 if TYPE_CHECKING:
@@ -84,7 +85,8 @@ class Model:
     """
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec
+        self.spec = spec = spec.with_variation_parameters()
+        self.variations = Variations(spec) if spec.varies else None
         self.parameters = list(spec.parameters)
         self.inputs = spec.input_names
         self.states = list(spec.states)
@@ -93,6 +95,9 @@ class Model:
         self.bounds = np.array([parameter.bounds for parameter in spec.parameters.values()])
         is_positive = np.isin(self.parameters, spec.positive_parameters)
         self.bounds[is_positive, 0] = self.bounds[is_positive, 0].clip(min=0)
+        for k, entry in enumerate(spec.parameters.values()):
+            if entry.variation and entry.variation.law == "log-normal":  # It keeps its sign.
+                self.bounds[k] = self.bounds[k].clip(*((0, None) if entry.value > 0 else (None, 0)))
         self.is_per_experiment = np.array([parameter.per is not None for parameter in spec.parameters.values()])
         self.laws, self.derived = ObservationLaws.of(spec), Formulas(spec, list(spec.derived.values()), self.parameters)
         self.is_count, self.is_noise = self.laws.is_count, np.isin(self.parameters, spec.noise_parameters)
@@ -106,6 +111,11 @@ class Model:
         self._compiled, self._is_plain = compile_model(spec), False
         self.channels = self._compiled.channels
 
+    @cached_property
+    def individual(self) -> Model:
+        """Without the variation."""
+        return Model(self.spec.as_individual())
+
     def at(self, theta: Floats, noise_levels: Floats | None = None) -> Model:
         """With other nominal values, and levels for the noise that it leaves out."""
         other = copy(self)
@@ -118,6 +128,11 @@ class Model:
         other = copy(self)
         other.disturbances = disturbances
         return other
+
+    @property
+    def has_correlated_errors(self) -> bool:
+        """Within one experiment."""
+        return not self.is_deterministic or self.disturbances is not None or self.variations is not None
 
     @property
     def unexplained_noise(self) -> Floats | float:

@@ -10,13 +10,12 @@ from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure, UserError
 from oedflow.estimators import matrices
 from oedflow.estimators.arrow import shared_part
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended.linearised import LinearisedFilter
+from oedflow.estimators.choice import estimate_information, linearised_information
 from oedflow.estimators.layout import Layout
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.model.model import Model
 from oedflow.optimise.sequence import limits
-from oedflow.optimise.sequence.problem import PRECISE, previous_information
+from oedflow.optimise.sequence.problem import PRECISE, previous_information, shared_error
 from oedflow.problem import Problem
 from oedflow.results import Appraisal
 
@@ -27,7 +26,9 @@ def score_several(problem: Problem, experiments: Sequence[Experiment]) -> Apprai
     (distinct, kinds), found = distinct_plans(experiments), []
     for each in distinct:
         try:
-            found.append(estimate_information(model, each, problem.estimator, rng))
+            found.append(
+                estimate_information(model, each, problem.estimator, rng, error=shared_error(problem, len(distinct)))
+            )
         except ModelFailure as failure:
             raise UserError(f"{each.name}: {failure}") from None
     parts = [found[kind] for kind in kinds]
@@ -52,7 +53,7 @@ def score_several(problem: Problem, experiments: Sequence[Experiment]) -> Apprai
 def linearised_total(model: Model, thetas: Floats, experiments: Sequence[Experiment]) -> Floats:
     """At each of `thetas`, with zeros for any parameters that each of several experiments has for itself."""
     (distinct, kinds), is_own = distinct_plans(experiments), model.is_per_experiment & (len(experiments) > 1)
-    parts = [LinearisedFilter(model, thetas, each, tolerance=PRECISE).run()[0][:, 0] for each in distinct]
+    parts = [linearised_information(model, thetas, each, PRECISE) for each in distinct]
     return np.tensordot(np.bincount(kinds), shared_part(np.array(parts), is_own), 1)
 
 

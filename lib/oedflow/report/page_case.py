@@ -124,7 +124,7 @@ class CaseView:
     def scatter_charts(self) -> Iterator[Chart]:
         """Simulated estimates and predicted ellipses, two parameters to a chart."""
         names = list(self.summary["evidence"]["design"]["predicted"])
-        truth = np.array([self.job.model.parameters[name].value for name in names])
+        truth = np.array([self.job.model.with_variation_parameters().parameters[name].value for name in names])
         fits = {
             role: (np.array(fit["estimates"])[:MOST_DOTS], np.array(fit["covariance"], dtype=float))
             for role, fit in reversed(self.details["fits"].items())

@@ -16,7 +16,7 @@ def as_text(summary: Appraisal | FitSummary, written: Mapping[str, str]) -> str:
     facts = _of_fit(summary) if isinstance(summary, FitSummary) else _of_design(summary)
     parts = [_parameters(summary), [*facts, *(f"{label}: {path}" for label, path in written.items())]]
     parts += (
-        [part(summary) for part in (_rivals, _validation, _next_runs, _start, _assumptions)]
+        [part(summary) for part in (_individuals, _rivals, _validation, _next_runs, _start, _assumptions)]
         if isinstance(summary, FitSummary)
         else []
     )
@@ -71,6 +71,19 @@ def _of_fit(summary: FitSummary) -> Iterator[str]:
         yield f"Residual sd: {_named(summary.noise, '.5g')}"
     if white := [name for name, check in (summary.residuals or {}).items() if check.white]:
         yield f"No pattern in the residuals of {', '.join(white)}"
+
+
+def _individuals(summary: FitSummary) -> Iterator[str]:
+    if found := summary.individuals:
+        rows = [
+            [
+                each.experiment,
+                *(f"{value:.4g} ± {each.standard_errors[key]:.2g}" for key, value in each.parameters.items()),
+            ]
+            for each in found[:_MOST_LABELS]
+        ]
+        yield from _aligned([["individual", *found[0].parameters], *rows])
+        yield from [f"and {len(found) - _MOST_LABELS} more, which --json lists"] * (len(found) > _MOST_LABELS)
 
 
 def _rivals(summary: FitSummary) -> Iterator[str]:

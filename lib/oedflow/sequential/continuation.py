@@ -36,7 +36,7 @@ def next_problem(problem: Problem, fit: Fit, last: int) -> tuple[Problem, Start 
     if problem.rivals and not model.states:
         runs = Experiment.regular(model.spec, np.zeros((problem.next.runs, len(model.inputs))))
         stated = replace(stated, template=lambda: runs)
-    if not (problem.rivals or (errors.is_plain and problem.next.start == "initial")):
+    if not (problem.rivals or (errors.is_plain and problem.next.start == "initial" and not model.variations)):
         # The records count for what the fit's errors say, and no longer for what a right model would.
         disturbances = np.array([each.disturbance for each in errors.diagnoses])
         if not model.states:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
+from oedflow.estimators.scoring import ascend
 from oedflow.experiment.region import Region
 from oedflow.formulas.syntax import names
-from oedflow.inference.scoring import ascend
 from oedflow.model.model import Model
 from oedflow.model.response import curves, respond
 from oedflow.sequential.settings import ModelError, for_each

@@ -15,7 +15,7 @@ from oedflow.experiment.events import UNDIVIDED, eventful_inputs
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.schedule import Scheduler
 from oedflow.model.model import Model
-from oedflow.model.response import Response
+from oedflow.model.response import Response, respond
 
 TOLERANCE = 1e-5
 """The integrator's. A hundredth of it moves no optimum, and takes nearly twice as long."""
@@ -125,6 +125,9 @@ class Responder:
 
     def __call__(self, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
         """Its batch has the candidates of each of `thetas` one after another."""
+        if not self.model.states:
+            points = np.tile(batch.transpose(2, 0, 1), (len(thetas), 1, 1))
+            return respond(self.model, thetas.repeat(batch.shape[2], axis=0), points)
         marks = eventful_inputs(self.model.spec, batch)
         key, marked = marks.tobytes() + bytes(len(marks)), replace(experiment, inputs=marks)
         known = self._schedulers.pop(key, None)

@@ -118,8 +118,14 @@ class Case(Section):
         missing = [name for name in model.input_names if name not in self.inputs]
         return f"inputs.{missing[0]}: this input of the model is missing. Give its levels or range" if missing else None
 
+    def view_of(self, model: ModelSpec) -> ModelSpec:
+        """Individuals are designed as protocols, which need a model with states."""
+        return model.with_idle_state() if model.varies and not model.states and not self.is_only_for_fits else model
+
     def check_against(self, model: ModelSpec) -> None:
         """Refuse what the model cannot serve, and every option that would have no effect on it."""
+        self._check_variation(model)
+        model = self.view_of(model).with_variation_parameters()
         _check_known(self.inputs, model.input_names, "input", "inputs")
         if (
             self.samples
@@ -155,6 +161,19 @@ class Case(Section):
         else:
             self._check_regression(model)
 
+    def _check_variation(self, model: ModelSpec) -> None:
+        method = self.estimator.method
+        if not model.varies:
+            if method == "linearised":
+                raise Misplaced("it is for a model with 'variation'. Use 'auto'", "estimator", "method")
+            return
+        if method not in ("auto", "linearised"):
+            raise Misplaced("a model with 'variation' takes 'auto' or 'linearised'", "estimator", "method")
+        if self.next.start == "end":
+            raise Misplaced("with 'variation', the next experiment has new individuals. Remove it", "next", "from")
+        if model.uses_clock and not model.states and TIME in self.inputs:
+            raise Misplaced("with 'variation', say when each individual is measured by 'times'", "inputs", TIME)
+
     def _check_required(self, model: ModelSpec) -> None:
         for k, text in enumerate(self.require):
             for relation in relations(text):
@@ -180,7 +199,8 @@ class Case(Section):
             is_named = isinstance(self.precision, dict) and name in self.precision
             if entry.per and is_named and self.experiments > 1:
                 raise Misplaced("more experiments do not sharpen each one's own value. Remove it", "precision", name)
-            if entry.value == 0 and (is_named or not (entry.per or isinstance(self.precision, dict))):
+            is_exempt = entry.per or name.startswith("correlation(") or isinstance(self.precision, dict)
+            if entry.value == 0 and (is_named or not is_exempt):
                 raise Misplaced(f"'{name}' is 0, so it has no relative error. Name only the others", "precision")
 
     def _check_criterion(self, model: ModelSpec) -> None:
@@ -198,7 +218,7 @@ class Case(Section):
 
     def _check_regression(self, model: ModelSpec) -> None:
         reason = "it applies only to a model with states. Remove it"
-        if unused := self.model_fields_set & {"search", "estimator", "final"}:
+        if unused := self.model_fields_set & {"search", "final", *["estimator"] * (not model.varies)}:
             raise Misplaced(reason, min(unused))
         if unused := self.model_fields_set & {"experiments", "groups"}:
             raise Misplaced("without states, each run is an experiment. Count them by 'samples'", min(unused))

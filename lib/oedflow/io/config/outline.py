@@ -105,6 +105,7 @@ class Outline:
         asked = {
             "times": self.chosen or isinstance(case.times, dict) or (case.times and is_discrete),
             "experiments": case.experiments > 1,
+            "model": self.model.varies,
             "criterion": case.criterion.name == "T",
             "final": case.final,
             "require": case.require,

@@ -140,13 +140,15 @@ class Config(Section):
             raise UserError(f"The config has no case '{name}'. {suggestion(name, self.cases)}")
         case = self.cases[name]
         rivals = {"rivals": {key: self.models[key] for key in case.rivals}} if case.criterion.name == "T" else {}
-        return Job(name=name, seed=self.seed, model=self.models[case.model], case=case, **rivals)
+        return Job(name=name, seed=self.seed, model=case.view_of(self.models[case.model]), case=case, **rivals)
 
 
 def _check_comparable(own: ModelSpec, rival: ModelSpec, name: str) -> None:
     """Criterion T runs both models on the same rows, and compares their means."""
     if not (own.is_deterministic and rival.is_deterministic):
         raise Misplaced("criterion T compares means, so no model may have noise on its states. Move it to the outputs")
+    if own.varies or rival.varies:
+        raise Misplaced("criterion T takes no model with 'variation'. Remove that key")
     if any(entry.per for spec in (own, rival) for entry in spec.parameters.values()):
         raise Misplaced("criterion T takes no parameter 'per: experiment'. Remove that key")
     if (bool(own.states), own.is_continuous) != (bool(rival.states), rival.is_continuous):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from oedflow.formulas.variation import correlated, correlation_name, sd_name
 from oedflow.io.config.root import Config
 
 if TYPE_CHECKING:
@@ -41,17 +42,23 @@ def with_estimates(config: Config, case: str, fit: Fit, summary: FitSummary) -> 
     model, spec, noise = content["models"][name], config.models[name], fit.estimated_noise()
     errors = fit.covariance.diagonal() ** 0.5
     undetermined = {label.partition("[")[0] for label in summary.undetermined or ()}
-    for (parameter, entry), value, error in zip(model["parameters"].items(), fit.theta, errors, strict=False):
-        low, high = spec.parameters[parameter].bounds
+    estimates = dict(zip(fit.model.parameters, zip(fit.theta, errors, strict=True), strict=True))
+    entries = model["parameters"] | {sd_name(key): own.get("variation") for key, own in model["parameters"].items()}
+    for parameter in entries.keys() & estimates.keys():
+        entry, (value, error) = entries[parameter], estimates[parameter]
+        low, high = fit.model.spec.parameters[parameter].bounds
         entry["value"] = min(max(_rounded(value), low), high)
         if parameter not in undetermined and math.isfinite(summary.log_likelihood or 0.0):
             entry["sd"] = _rounded(error, 4)
+    for first, second, _ in correlated(spec.parameters):
+        if found := estimates.get(correlation_name(first, second)):
+            entries[sd_name(first)]["correlation"][second] = _rounded(found[0])
     for output, diagnosis in zip(spec.outputs, fit.errors.diagnoses, strict=True):
         law = spec.outputs[output]
         if math.isfinite(noise.get(output, math.nan)):
             law = law.with_spread(repr(_rounded(noise[output], 4)))
-        elif diagnosis.size != 1 and law.spread:
-            law = law.with_spread(f"{diagnosis.size:.4g}*({law.spread})")
+        elif (size := estimates.get(spec.noise_parameter(output), [diagnosis.size])[0]) != 1 and law.spread:
+            law = law.with_spread(f"{size:.4g}*({law.spread})")
         model["outputs"][output] = law.model_dump(exclude_none=True)
     return content
 

@@ -12,6 +12,7 @@ from oedflow.errors import UserError
 from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.forecast.additive import Forecast, Responder, SameRun
 from oedflow.estimators.forecast.correlated import Correlated, FilteredMeans
+from oedflow.estimators.forecast.population import forecast_population
 from oedflow.estimators.matrices import square_root
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
@@ -47,9 +48,11 @@ class Aim:
     @classmethod
     def of(cls, problem: SequenceProblem, space: ProtocolSpace, thetas: Floats) -> Self:
         model, known = problem.model, problem.objective(thetas, precise=True)
-        is_correlated = not model.is_deterministic or model.disturbances is not None
+        is_correlated = model.has_correlated_errors
         forecaster: Callable[[Floats, Experiment, Floats], Forecast] = Responder(model).forecast
-        if is_correlated:
+        if model.variations:
+            forecaster = partial(forecast_population, model, Responder(model.individual))
+        elif is_correlated:
             forecaster = partial(_correlated_forecast(problem, space), model)
         base, is_own = known.base + problem.previous_nonlinear_information, model.is_per_experiment
         if space.experiments > 1 and problem.criterion.targets[is_own].any():

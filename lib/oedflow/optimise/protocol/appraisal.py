@@ -42,7 +42,7 @@ def compare(
 ) -> None:
     """Fill in the summary's baselines, the best first, and its robustness.
 
-    With noise on the states, the gain over the best is the true one, and the linearisation gives the others from that.
+    Where the search only approximates the information, the gain over the best is the true one, and scales the others.
     """
     model, belief = problem.model, problem.belief
     moved = moved_one_at_a_time(model, np.linalg.norm(belief.root, axis=1))
@@ -51,7 +51,7 @@ def compare(
     own, totals = aim.total(design) - aim.base, {name: aim.total(each) - aim.base for name, each in usual.items()}
     gains = {name: equivalent_lengths(aim.criterion, aim.base, own, theirs) for name, theirs in totals.items()}
     ranked, correction = by_gain(gains), 1.0
-    if ranked and not model.is_deterministic:
+    if ranked and not problem.is_searched_exactly:
         with suppress(ModelFailure):
             truths = total_of(problem, summary)[None], true_information(problem, space, usual[ranked[0]])[None]
             ratio = (

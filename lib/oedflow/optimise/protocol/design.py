@@ -51,7 +51,7 @@ def design_protocols(stated: Problem) -> Design:
 
     design, experiments, summary = appraised(solution.design)
     for best in summary.baselines[:1]:
-        if (gain := best.average_efficiency or best.efficiency) < 1 - _MISSED and model.is_deterministic:
+        if (gain := best.average_efficiency or best.efficiency) < 1 - _MISSED and problem.is_searched_exactly:
             better = solve(problem, search.aim, Solution(usual[best.name], search), restarts=False)
             search, usual = better.search, usual_designs(better.search, design := appraisal.in_order(better.design))
             design, experiments, summary = appraised(design)
@@ -101,8 +101,7 @@ def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProbl
 
     def design_for(belief: Belief) -> tuple[SequenceProblem, Solution]:
         own = replace(problem, belief=belief)
-        is_correlated = not model.is_deterministic or model.disturbances is not None
-        count = CORRELATED_DRAWS if is_correlated else DRAWS
+        count = CORRELATED_DRAWS if model.has_correlated_errors else DRAWS
         thetas = belief.draws(count, own.rng("draws")) if belief.is_averaged else model.nominal[None]
         solved.append(solve(own, Aim.of(own, space, thetas), solved[0] if solved else None))
         return own, solved[-1]._replace(design=appraisal.in_order(solved[-1].design))

@@ -78,7 +78,7 @@ def with_assumed_noise(problem: Problem, template: Experiment) -> tuple[Problem,
         return problem, []
     if (
         matters := unknown
-        if not model.is_deterministic
+        if not model.is_deterministic or model.variations
         else [name for name in unknown if name in {*problem.limits, *problem.final}]
     ):
         raise UserError(

@@ -107,9 +107,8 @@ def response(problem: Problem, experiment: Experiment) -> list[Band]:
     model, limits, rng = problem.model, problem.limits, problem.rng("response")
     nominal, scheduler = signals(simulate(model, model.nominal, experiment))[0], plan(model, experiment).scheduler
     count = int(np.clip(2 * NUMBERS_AT_ONCE // nominal.size, 64, BAND_RUNS))
-    runs = signals(
-        simulate(model, problem.belief.draws(count, rng), experiment, rng, scheduler=scheduler, may_fail=True)
-    )
+    thetas = problem.belief.individuals(problem.belief.draws(count, rng), rng)
+    runs = signals(simulate(model, thetas, experiment, rng, scheduler=scheduler, may_fail=True))
     finished = runs[np.isfinite(runs).all(axis=(1, 2))]
     low, high = np.quantile(finished, BAND, axis=0) if len(finished) else np.full((2, *nominal.shape), np.nan)
     for part in (nominal, low, high):

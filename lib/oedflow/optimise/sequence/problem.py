@@ -11,10 +11,11 @@ from oedflow.engine.lanes import MEAN, SD, VALUE
 from oedflow.errors import Discontinuity, ModelFailure, Unreliable, UserError
 from oedflow.estimators import matrices
 from oedflow.estimators.arrow import shared_part
-from oedflow.estimators.choice import estimate_information
-from oedflow.estimators.extended.linearised import TOLERANCE, LinearisedFilter
+from oedflow.estimators.choice import estimate_information, linearised_information
+from oedflow.estimators.extended.linearised import TOLERANCE
 from oedflow.estimators.extended.prediction import noise_free_laws
 from oedflow.estimators.result import Information
+from oedflow.estimators.settings import AutoEstimator
 from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.signals import assorted_signals
@@ -114,9 +115,7 @@ class SequenceProblem(Problem):
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
         base = np.zeros((len(thetas), p, p)) + self.known
         for each in self.previous:
-            base += shared_part(
-                LinearisedFilter(model, thetas, each, tolerance=PRECISE).run()[0][:, 0], model.is_per_experiment
-            )
+            base += shared_part(linearised_information(model, thetas, each, PRECISE), model.is_per_experiment)
         return Objective(model, self.space, thetas, criteria, base, tolerance=tolerance, divergence=divergence)
 
     @cached_property
@@ -171,14 +170,22 @@ class SequenceProblem(Problem):
         return value + averaged - nominal if nominal > -np.inf else -np.inf
 
 
+def shared_error(problem: Problem, count: int) -> float | None:
+    """For each of so many individuals, whose independent errors average out."""
+    if not (problem.model.variations and isinstance(problem.estimator, AutoEstimator)):
+        return None
+    return problem.estimator.error * max(count, 1)
+
+
 def previous_information(problem: Problem) -> Floats:
     """What the previous experiments tell a new one, at the nominal values."""
     model, rng = problem.model, problem.rng("previous")
     total = np.zeros((len(model.parameters),) * 2) + problem.known
+    error = shared_error(problem, len(problem.previous))
     for each in problem.previous:
         try:
             total += shared_part(
-                estimate_information(model, each, problem.estimator, rng).matrix, model.is_per_experiment
+                estimate_information(model, each, problem.estimator, rng, error=error).matrix, model.is_per_experiment
             )
         except ModelFailure as failure:
             raise UserError(f"{each.name}: {failure}") from None

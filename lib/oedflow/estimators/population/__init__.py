@@ -1,0 +1,1 @@
+"""Models whose parameters vary between individuals: subjects, units or days, each of which is one experiment."""

@@ -1,0 +1,142 @@
+"""The marginal likelihood, by adaptive Gauss-Hermite quadrature about each individual's most likely deviates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oedflow.arrays import Floats, Integers
+from oedflow.estimators import sensitivities
+from oedflow.estimators.independent import Standardised
+from oedflow.estimators.population.first_order import FirstOrder
+from oedflow.estimators.population.quadrature import rule
+from oedflow.estimators.result import Likelihoods
+from oedflow.estimators.scoring import ascend
+from oedflow.estimators.setup import Setup
+from oedflow.experiment.experiment import row_owners
+
+_NUMBERS_AT_ONCE = 4_000_000
+_MODE_TOLERANCE, _MODE_STEPS = 1e-6, 40
+_FURTHEST = 12.0
+"""No deviate is sought further out."""
+_RIDGE = 1e-6
+
+
+class Modes(NamedTuple):
+    """Each array begins with the axes (sets, individuals)."""
+
+    deviates: Floats
+    curvatures: Floats
+
+
+class MarginalLikelihood:
+    """A `Likelihood`, in which each experiment is an individual. Its information is first-order, at the modes."""
+
+    def __init__(self, setups: Sequence[Setup], is_fine: bool) -> None:
+        self._model = model = setups[0].model
+        assert model.variations
+        self._variations, self._rule = model.variations, rule(model.variations.size, is_fine)
+        distinct = {id(each): each for each in setups}
+        alone = {
+            key: replace(each, model=model.individual, theta=each.theta[self._variations.own])
+            for key, each in distinct.items()
+        }
+        floors = model.laws.to_working_scale(self._variations.floors)
+        self.given = sensitivities.likelihood([alone[id(each)] for each in setups]).floored(floors).apart()
+        """The likelihood of each individual's own parameters."""
+        self._owners = row_owners([each.experiment for each in setups])
+
+    def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
+        values, scores, information = self.each(thetas[:, 0], data)
+        totals = values.sum(axis=1) + self.given.constant(data)
+        return Likelihoods(totals, scores.sum(axis=1, keepdims=True), information.sum(axis=1, keepdims=True))
+
+    @np.errstate(all="ignore")
+    def each(self, thetas: Floats, data: Floats) -> Likelihoods:
+        """For `thetas` (sets, p), each individual's value less a constant, score and information."""
+        size, parts = max(1, _NUMBERS_AT_ONCE // (self.given.measured.size * len(self._rule.nodes))), []
+        modes = self.modes(thetas, data)
+        for first in range(0, len(thetas), size):
+            own = slice(first, first + size)
+            at = thetas[own], data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
+            parts.append((*self._integrated(*at), self._information(*at)))
+        return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @np.errstate(all="ignore")
+    def modes(self, thetas: Floats, data: Floats) -> Modes:
+        variations, count = self._variations, len(self.given.setups)
+        roots, size, varying = variations.root(thetas)[0], variations.size, variations.varying
+        latest = np.zeros((len(thetas), count, size))
+
+        def posterior(points: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
+            sets, members = np.divmod(which, count)
+            latest[sets, members] = points
+            needed, places = np.unique(sets, return_inverse=True)
+            own, _, scales = variations.individuals(thetas[needed, None], latest[needed] @ roots[needed].mT)
+            found = self.given(own, data[needed] if len(data) > 1 else data)
+            values, scores, information = (each[places, members] for each in found)
+            slopes = scales[places, members, :, None] * roots[sets]
+            curvatures = slopes.mT @ information[:, varying[:, None], varying] @ slopes + np.eye(size)
+            return values - np.vecdot(points, points) / 2, np.vecmat(scores[:, varying], slopes) - points, curvatures
+
+        bounds = np.tile([-_FURTHEST, _FURTHEST], (size, 1))
+        found = ascend(posterior, latest.reshape(-1, size).copy(), bounds, _MODE_TOLERANCE, _MODE_STEPS)
+        curvatures = np.where((found.log_likelihoods > -np.inf)[:, None, None], found.information, np.eye(size))
+        return Modes(found.thetas.reshape(latest.shape), curvatures.reshape(*latest.shape, size))
+
+    def individuals(self, thetas: Floats, deviates: Floats) -> tuple[Floats, Floats, Floats]:
+        """As `Variations.individuals`, for deviates (sets, individuals, size)."""
+        return self._variations.individuals(thetas[:, None], deviates @ self._variations.root(thetas)[0].mT)
+
+    def _integrated(self, thetas: Floats, data: Floats, modes: Modes) -> tuple[Floats, Floats]:
+        """The arrays of the nodes begin with the axes (sets, individuals, nodes)."""
+        variations, (nodes, log_weights) = self._variations, self._rule
+        (roots, root_slopes), (sharpness, axes) = variations.root(thetas), _spectrum(modes.curvatures)
+        deviates = modes.deviates[:, :, None] + nodes @ axes
+        own, ratios, scales = variations.individuals(thetas[:, None, None], deviates @ roots[:, None].mT)
+        batch = own.swapaxes(1, 2).reshape(-1, own.shape[1], own.shape[3])
+        found = self.given.scoring()(batch, data.repeat(len(nodes), axis=0) if len(data) > 1 else data)
+        values, scores = (each.reshape(len(own), len(nodes), *each.shape[1:]).swapaxes(1, 2) for each in found[:2])
+        heights = values + log_weights + (np.vecdot(nodes, nodes) - np.vecdot(deviates, deviates)) / 2
+        is_defined = np.isfinite(heights + scores.sum(axis=3))
+        heights, scores = np.where(is_defined, heights, -np.inf), np.where(is_defined[..., None], scores, 0.0)
+        weights = np.exp(heights - (top := heights.max(axis=2, keepdims=True)))
+        total = weights.sum(axis=2, keepdims=True)
+        by_effects, slopes = scores[..., variations.varying] * scales, np.empty((*heights.shape, thetas.shape[1]))
+        slopes[..., variations.own] = scores * ratios
+        slopes[..., variations.added] = np.einsum("snki,saij,snkj->snka", by_effects, root_slopes, deviates)
+        by_nodes = (by_effects @ roots[:, None] - deviates) @ axes.mT
+        return (top + np.log(total))[..., 0] - sharpness / 2, _controlled_mean(weights / total, slopes, by_nodes)
+
+    def _information(self, thetas: Floats, data: Floats, modes: Modes) -> Floats:
+        own, ratios, _ = self.individuals(thetas, modes.deviates)
+        return self.first_order(thetas, self.given.standardised(own, data), ratios)
+
+    def first_order(self, thetas: Floats, fitted: Standardised, ratios: Floats) -> Floats:
+        """Each individual's information, linearised where it is `fitted`."""
+        law = FirstOrder(self._model, thetas[:, None])
+        features = law.features(fitted.roots * ratios[:, self._owners].mT[:, :, None])
+        return law.information(self.given.products(features, len(self.given.setups)))
+
+
+def _spectrum(curvatures: Floats) -> tuple[Floats, Floats]:
+    """The log determinants, and the symmetric inverse roots, which unlike Cholesky's ignore the parameters' order."""
+    values, vectors = np.linalg.eigh(curvatures)
+    values = values.clip(min=1)
+    return np.log(values).sum(axis=-1), vectors / np.sqrt(values[..., None, :]) @ vectors.mT
+
+
+def _controlled_mean(weights: Floats, values: Floats, controls: Floats) -> Floats:
+    """Less the regression on `controls`, whose true mean is 0.
+
+    Rich data make the score vary greatly among the nodes, which would magnify the rule's error. The log density's
+    slope by the deviates varies with it.
+    """
+    weights, controls = np.nan_to_num(weights), np.nan_to_num(controls, posinf=0, neginf=0)
+    mean = np.vecmat(weights, controls)
+    weighted = (controls - mean[..., None, :]).mT * weights[..., None, :]
+    spread = weighted @ controls
+    ridge = _RIDGE * (1 + np.abs(np.linalg.trace(spread)))[..., None, None] * np.eye(spread.shape[-1])
+    shifts = np.linalg.solve(np.nan_to_num(spread + ridge, posinf=1e300), mean[..., None])[..., 0]
+    return np.asarray(np.vecmat(weights - np.vecmat(shifts, weighted), values))

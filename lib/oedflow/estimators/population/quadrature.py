@@ -1,0 +1,39 @@
+"""Rules for the mean of a function of standard normal deviates."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy.special import ndtri
+lazy from scipy.stats import qmc
+
+from oedflow.arrays import Floats
+
+_FINE, _ROUGH = (21, 9, 5, 4, 3), (7, 5, 3, 3)
+"""Gauss-Hermite nodes along each axis, for one deviate, two and so on."""
+_FINE_POINTS, _ROUGH_POINTS = 512, 128
+"""For more deviates than those serve."""
+
+
+class Rule(NamedTuple):
+    nodes: Floats
+    log_weights: Floats
+
+
+@cache
+def rule(size: int, is_fine: bool) -> Rule:
+    """In many dimensions it is Sobol's points and their mirror images, scaled to have exactly unit covariance."""
+    orders = _FINE if is_fine else _ROUGH
+    if size <= len(orders):
+        nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
+        grid = np.indices([len(nodes)] * size).reshape(size, -1).T
+        return Rule(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
+    count = _FINE_POINTS if is_fine else _ROUGH_POINTS
+    half = evenly_normal(count // 2, size, np.random.default_rng(0))
+    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return Rule(np.vstack([half, -half]), np.full(count, -np.log(count)))
+
+
+def evenly_normal(count: int, size: int, rng: np.random.Generator) -> Floats:
+    """Standard normal draws (count, size) from a scrambled Sobol sequence. The count is a power of 2."""
+    return np.asarray(ndtri(qmc.Sobol(size, rng=rng).random(count).clip(1e-10, 1 - 1e-10)))
