@@ -1,6 +1,7 @@
 """A *protocol* says how to make one experiment: its settings, and when to take which samples. A design has several."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -77,6 +78,17 @@ class Protocol(NamedTuple):
     """How many experiments follow it."""
 
 
+class Arm(NamedTuple):
+    """A stated group of experiments."""
+
+    values: Mapping[str, float]
+    """Of the inputs that it sets."""
+    times: Floats
+    """At which it measures everything, beside the case's own samples."""
+    weight: int
+    """The arms' sizes are in proportion to it."""
+
+
 @dataclass(frozen=True)
 class ProtocolSpace:
     """What a case leaves to be chosen. A *pick* is a measurement, as its row × outputs + its output."""
@@ -94,6 +106,11 @@ class ProtocolSpace:
     series: Sequence[ChosenTimes]
     experiments: int
     groups: int
+    arms: Sequence[Arm] = ()
+    """If there are any, one protocol is sought, which each of them adapts."""
+    are_sizes_chosen: bool = False
+    until: float = -np.inf
+    """It lasts at least so long."""
 
     @cached_property
     def controls(self) -> Controls:
@@ -101,7 +118,46 @@ class ProtocolSpace:
 
     @cached_property
     def end(self) -> float:
-        return float(max([*self.listed[-1:], *(each.windows[-1, 1] for each in self.series)]))
+        ends = [*self.listed[-1:], *(each.windows[-1, 1] for each in self.series), *[*each.times for each in self.arms]]
+        return float(max([*ends, self.until]))
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """Of the arms."""
+        ends = np.cumsum([0, *(each.weight for each in self.arms)])
+        return np.diff(np.rint(self.experiments * ends / ends[-1]).astype(int))
+
+    @property
+    def block(self) -> int:
+        """The fewest experiments that keep the arms' stated proportions."""
+        weights = [each.weight for each in self.arms]
+        return 1 if self.are_sizes_chosen or not weights else sum(weights) // math.gcd(*weights)
+
+    def with_sizes(self, sizes: Iterable[int]) -> Self:
+        return replace(self, arms=[arm._replace(weight=int(size)) for arm, size in zip(self.arms, sizes, strict=True)])
+
+    def without_arms(self) -> Self:
+        """For protocols that have been `adapted`."""
+        return replace(self, arms=(), until=self.end) if self.arms else self
+
+    def in_arms(self, settings: Floats) -> Floats:
+        """A batch of settings as each arm has them, along a new first axis."""
+        found = np.tile(settings, (max(len(self.arms), 1), 1, 1))
+        for own, arm in zip(found, self.arms, strict=False):
+            for name, value in arm.values.items():
+                own[:, self.controls.places[name]] = value
+        return found
+
+    def adapted(self, design: Sequence[Protocol], with_empty: bool = False) -> list[Protocol]:
+        """The protocols that are made: one for each arm, if there are any. An arm's own samples are of no series."""
+        if not self.arms:
+            return list(design)
+        ((settings, samples, _),), found = design, []
+        for arm, own, size in zip(self.arms, self.in_arms(settings[None]), self.sizes.tolist(), strict=True):
+            extra = arm.times, np.ones((len(arm.times), len(self.spec.outputs)), bool), np.full(len(arm.times), -1)
+            joined = Samples._make(np.concatenate(pair) for pair in zip(samples, extra, strict=True))
+            found.append(Protocol(own[0], joined, size))
+        return [each for each in found if each.copies or with_empty]
 
     @cached_property
     def skeleton(self) -> Floats:
@@ -151,7 +207,7 @@ class ProtocolSpace:
 
     def labelled(self, design: Sequence[Protocol], to_the_end: bool) -> list[Experiment]:
         """Every experiment, numbered if there are several."""
-        found = [*[self.experiment(each, to_the_end)] * each.copies for each in design]
+        found = [*[self.experiment(each, to_the_end)] * each.copies for each in self.adapted(design)]
         sources = (Source("The design", np.arange(len(each)), str(k)) for k, each in enumerate(found, 1))
         return [replace(each, source=own) for each, own in zip(found, sources, strict=True)] if found[1:] else found
 
@@ -180,7 +236,8 @@ class ProtocolSpace:
 
     def typical(self) -> Experiment:
         """With zeros for the free inputs."""
-        experiment = self.experiment(Protocol(np.zeros(self.controls.size), self.even_samples), to_the_end=True)
+        protocol = self.adapted([Protocol(np.zeros(self.controls.size), self.even_samples)])[0]
+        experiment = self.experiment(protocol, to_the_end=True)
         return replace(experiment, period=experiment.usual_interval)
 
     def shifted(self, by: float) -> Self:

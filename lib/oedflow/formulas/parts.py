@@ -146,7 +146,9 @@ class Output(Section):
         return self.noise or self.log_noise
 
     def with_spread(self, text: str) -> Output:
-        return Output(**self.model_dump(exclude_unset=True) | {"log_noise" if self.median else "noise": text})
+        return Output.model_validate(
+            self.model_dump(exclude_unset=True) | {"log_noise" if self.median else "noise": text}
+        )
 
     @model_validator(mode="after")
     def _check_law(self) -> Self:

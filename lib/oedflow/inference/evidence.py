@@ -33,6 +33,7 @@ NUMBERS_AT_ONCE = 5_000_000
 MOST_DRAWN = 6
 """The distinct experiments whose response the report shows."""
 _MOST_AVERAGED = 6
+_MARGINAL_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -121,12 +122,26 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
         runs = min(at_once, count - first)
         data = np.concatenate([setup.draw_data(rng, runs) for setup in setups], axis=1)
         surface = LogLikelihood(likelihood, layout, data, estimator.IS_MONTE_CARLO)
-        maxima = surface.climb(np.tile(layout.nominal, (runs, 1)), WITH_STATES.tolerance, iterations)
-        found.append(maxima.thetas[np.isfinite(maxima.log_likelihoods)][:, layout.entries[0, checked]])
+        found.append(_estimates(surface, iterations)[:, layout.entries[0, checked]])
     estimates = np.concatenate(found)
     if len(estimates) <= len(total):
         raise ModelFailure(f"Only {len(estimates)} of {count} fits finished.")
     return Scatter(names, model.nominal[checked], total, estimates, count - len(estimates))
+
+
+def _estimates(surface: LogLikelihood, iterations: int) -> Floats:
+    """For each data set on which the fit finishes. A marginal likelihood is dear, so its last step goes unchecked."""
+    layout, is_marginal = surface.layout, surface.layout.model.variations is not None
+    tolerance = _MARGINAL_TOLERANCE if is_marginal else WITH_STATES.tolerance
+    maxima = surface.climb(np.tile(layout.nominal, (len(surface.data), 1)), tolerance, iterations)
+    thetas, scores, information = (
+        each[np.isfinite(maxima.log_likelihoods)] for each in (maxima.thetas, maxima.scores, maxima.information)
+    )
+    if not is_marginal:
+        return thetas
+    steps = np.matvec(matrices.generalised_inverse(information), scores)
+    is_near = np.vecdot(steps, scores) < 1
+    return np.clip(thetas + steps * is_near[:, None], *layout.bounds.T)
 
 
 def _disagreement(check: ScatterCheck, is_noise_assumed: bool) -> str:

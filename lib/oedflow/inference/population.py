@@ -30,11 +30,14 @@ from oedflow.inference.series import series_of
 from oedflow.inference.simulation import below_quantification
 from oedflow.model.model import Model
 from oedflow.problem import Problem
+from oedflow.estimators.population.quadrature import FINE, ROUGH, USUAL
 
 NAME = "quadrature"
 RESTARTS = Effort(starts=6, rounds=3, tolerance=2e-3, iterations=30)
 RESTARTED_ON = 40
 """The restarts use so many individuals at most."""
+_ROUGHLY, _FINELY = 2e-4, 2e-5
+"""Tolerances in log likelihood, for each individual."""
 _STEP = 0.05
 """In standard errors, for the curvature."""
 _LINEARISATION_ERROR = 1.3
@@ -72,15 +75,18 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
     distinct = distinct_plans(records)[0]
     tolerance = min(each.tolerance for each in planned(model, distinct[:RESTARTED_ON], maximum.vector[None]))
     setups = [replace(rough_setup(model, each), tolerance=tolerance) for each in records]
-    marginal = MarginalLikelihood(setups, is_fine=True)
-    exact = LogLikelihood(marginal, layout, data)
+    marginal = MarginalLikelihood(setups, USUAL)
+    usual, fine = (LogLikelihood(each, layout, data) for each in (marginal, MarginalLikelihood(setups, FINE)))
     try:
-        maximum, turn = _with_curvature(exact, polished(exact, maximum, 2e-5 * len(records)))
+        maximum = polished(usual, maximum, _ROUGHLY * len(records))
+        exact = _tilted(usual, fine, maximum.vector)
+        maximum, turn = _with_curvature(exact, polished(exact, maximum, _FINELY * len(records)))
     except ModelFailure as failure:
         raise UserError(f"The fit failed. {failure}") from None
+    maximum = replace(maximum, log_likelihood=float(fine(maximum.vector[None], np.zeros(1, int))[0][0]))
 
     def observed(thetas: Floats, own: Floats) -> Likelihoods:
-        found = marginal(thetas, own)
+        found = exact.likelihood(thetas, own)
         return found._replace(information=turn @ found.information @ turn.T)
 
     vector, plain = maximum.vector, layout.covariances(maximum.information)
@@ -113,7 +119,7 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
 
 def _restarted(model: Model, records: Sequence[Experiment], rng: np.random.Generator) -> Maximum:
     some = [records[k] for k in np.sort(rng.permutation(len(records))[:RESTARTED_ON])]
-    rough = MarginalLikelihood([rough_setup(model, each) for each in some], is_fine=False)
+    rough = MarginalLikelihood([rough_setup(model, each) for each in some], ROUGH)
     try:
         return maximise(LogLikelihood(rough, Layout(model), data_of(model, some)), rng, RESTARTS)
     except ModelFailure:
@@ -122,6 +128,18 @@ def _restarted(model: Model, records: Sequence[Experiment], rng: np.random.Gener
         except ModelFailure as cause:
             raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
         raise
+
+
+def _tilted(usual: LogLikelihood, fine: LogLikelihood, vector: Floats) -> LogLikelihood:
+    """The usual rule gives the shape. The fine one, which is dear, corrects its value and its slope at this vector."""
+    (value, score, _), (own_value, own_score, _) = (each(vector[None], np.zeros(1, int)) for each in (fine, usual))
+
+    def likelihood(thetas: Floats, data: Floats) -> Likelihoods:
+        values, scores, information = usual.likelihood(thetas, data)
+        values = values + value - own_value + np.vecdot(thetas[:, 0] - vector, score - own_score)
+        return Likelihoods(values, scores + score - own_score, information)
+
+    return replace(usual, likelihood=likelihood)
 
 
 def _with_curvature(exact: LogLikelihood, maximum: Maximum) -> tuple[Maximum, Floats]:

@@ -12,10 +12,11 @@ from oedflow.errors import UserError
 from oedflow.experiment.constraints import InputSpec
 from oedflow.experiment.controls import InputProfile
 from oedflow.experiment.experiment import Experiment
-from oedflow.experiment.protocols import ChosenTimes, ProtocolSpace
+from oedflow.experiment.protocols import Arm, ChosenTimes, ProtocolSpace
 from oedflow.experiment.requirements import Relation, relations
 from oedflow.experiment.sampling import ticks
 from oedflow.io.clock import ROUNDED
+from oedflow.io.config.groups import ArmSpec
 from oedflow.io.config.outline import Outline
 from oedflow.io.config.root import Job
 from oedflow.io.records import read_experiments, read_input
@@ -100,8 +101,31 @@ def _protocols(
         for name in spec.inputs
     }
     listed = np.array([time for time, _ in outline.listed]), masks(outputs for _, outputs in outline.listed)
-    sizes = case.experiments, case.groups or case.experiments
-    return ProtocolSpace(spec, constraints, profiles, required, outline.start, outline.period, *listed, series, *sizes)
+    sizes = case.experiments, 1 if isinstance(case.groups, list) else case.groups or case.experiments
+    arms = [_arm(job, each) for each in case.arms]
+    fixed = {name: {"levels": [value], "range": None} for name, value in (arms[0].values if arms else {}).items()}
+    constraints = {name: entry.model_copy(update=fixed.get(name)) for name, entry in constraints.items()}
+    return ProtocolSpace(
+        spec,
+        constraints,
+        profiles,
+        required,
+        outline.start,
+        outline.period,
+        *listed,
+        series,
+        *sizes,
+        arms,
+        not all(each.experiments for each in case.arms),
+    )
+
+
+def _arm(job: Job, entry: ArmSpec) -> Arm:
+    labels = {name: job.model.inputs[name].levels for name in entry.inputs}
+    values = {
+        name: float(own.index(str(value)) if (own := labels[name]) else value) for name, value in entry.inputs.items()
+    }
+    return Arm(values, np.array(entry.times, dtype=float), entry.experiments or 1)
 
 
 def _given_profile(job: Job, outline: Outline, name: str) -> InputProfile:

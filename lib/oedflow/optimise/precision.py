@@ -18,20 +18,24 @@ SEQUENCE_RESOLUTION = 0.01
 
 def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> Design:
     (measure, most), targets = _effort(problem), dict(problem.precision)
+    block = problem.protocols().block if problem.protocols else 1  # Sizes count these.
+    most //= block
     designs = {most: design(problem)}
     errors = {most: _relative_errors(designs[most], targets)}
 
     def shortfall(size: int) -> float:
         if size not in errors:
-            LOG.info(f"designing with {measure} = {size}")
+            LOG.info(f"designing with {measure} = {block * size}")
             errors[size] = np.full(len(targets), np.inf)
             with suppress(UserError):  # So little may determine nothing.
-                designs[size] = design(_resized(problem, measure, size))
+                designs[size] = design(_resized(problem, measure, block * size))
                 errors[size] = _relative_errors(designs[size], targets)
         return float(np.nan_to_num(errors[size] / list(targets.values()), nan=np.inf, posinf=np.inf).max())
 
     if shortfall(most) > 1:
-        raise UserError(_refusal(problem, measure, most, dict(zip(targets, errors[most].tolist(), strict=True))))
+        raise UserError(
+            _refusal(problem, measure, block * most, dict(zip(targets, errors[most].tolist(), strict=True)))
+        )
     is_sequence = bool(problem.model.states) and not problem.protocols
     low, high, is_stalled = 0, most, False
     while high - low > max(1, SEQUENCE_RESOLUTION * high * is_sequence):
@@ -47,7 +51,7 @@ def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> De
     sizes = sorted(designs)
     curves = dict(zip(targets, np.array([errors[size] for size in sizes]).T.tolist(), strict=True))
     needed = min(size for size in sizes if shortfall(size) <= 1)
-    designs[needed].summary.effort = EffortCurve(measure, needed, targets, sizes, curves)
+    designs[needed].summary.effort = EffortCurve(measure, block * needed, targets, [block * n for n in sizes], curves)
     return designs[needed]
 
 

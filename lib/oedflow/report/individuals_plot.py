@@ -72,7 +72,7 @@ def _curves(model: Model, record: Experiment, factor: int | None, thetas: Floats
     if factor is not None:
         inputs = record.inputs[np.argsort(record.inputs[:, factor], kind="stable")]
         if not np.ptp(np.delete(inputs, factor, axis=1), axis=0).any():
-            along = np.linspace(*inputs[[0, -1], factor], _CURVE_POINTS)
+            along = np.linspace(inputs[0, factor], inputs[-1, factor], _CURVE_POINTS)
             inputs = np.where(np.arange(inputs.shape[1]) == factor, along[:, None], inputs[0])
         drawn = Experiment.regular(model.spec, inputs)
     if model.states:

@@ -11,7 +11,7 @@ from oedflow.errors import ModelFailure
 from oedflow.estimators.forecast.additive import Responder
 from oedflow.estimators.forecast.population import forecast_population
 from oedflow.estimators.population.marginal import MarginalLikelihood
-from oedflow.estimators.population.quadrature import evenly_normal
+from oedflow.estimators.population.quadrature import USUAL, evenly_normal
 from oedflow.estimators.replicates import log_det_error
 from oedflow.estimators.result import Information
 from oedflow.estimators.settings import AutoEstimator
@@ -19,7 +19,7 @@ from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import Experiment
 from oedflow.model.model import TOLERANCE, Model
 
-INDIVIDUALS = 4096
+INDIVIDUALS = 8192
 """Simulated by default, if they have few measurements."""
 _FEW_MEASUREMENTS = 12
 _FEWEST, _MOST = 128, 2**18
@@ -27,7 +27,7 @@ _REPLICATES = 8
 _MOST_FAILED = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass
 class PopulationEstimator:
     NAME: str
     is_linearised: bool
@@ -43,7 +43,7 @@ class PopulationEstimator:
         return Information(replicates.mean(axis=0), self.NAME, log_det_error(replicates))
 
     def likelihood(self, setups: Sequence[Setup], rng: np.random.Generator) -> MarginalLikelihood:
-        return MarginalLikelihood(setups, is_fine=False)
+        return MarginalLikelihood(setups, USUAL)
 
 
 def first_order(model: Model, thetas: Floats, experiment: Experiment) -> Floats:
@@ -65,11 +65,13 @@ def _score_variances(setup: Setup, count: int, rng: np.random.Generator) -> Floa
     model, measured = setup.model, setup.experiment.measured
     assert model.variations
     size = model.variations.size
-    draws = np.vstack([evenly_normal(count // _REPLICATES, size + measured.sum(), rng) for _ in range(_REPLICATES)])
+    draws = np.vstack(
+        [evenly_normal(count // _REPLICATES, size + int(measured.sum()), rng) for _ in range(_REPLICATES)]
+    )
     noise = np.zeros((count, *measured.shape))
     noise[:, measured] = draws[:, size:]
     data = setup.draw_individuals(draws[:, :size], rng, noise)
-    values, scores, _ = MarginalLikelihood([setup], is_fine=True).each(np.tile(setup.theta, (count, 1)), data)
+    values, scores, _ = MarginalLikelihood([setup], USUAL).each(np.tile(setup.theta, (count, 1)), data)
     is_sound = np.isfinite(values[:, 0] + scores[:, 0].sum(axis=1))
     if (failed := 1 - is_sound.mean()) > _MOST_FAILED:
         raise ModelFailure(

@@ -10,7 +10,7 @@ from oedflow.arrays import Floats, Integers
 from oedflow.estimators import sensitivities
 from oedflow.estimators.independent import Standardised
 from oedflow.estimators.population.first_order import FirstOrder
-from oedflow.estimators.population.quadrature import rule
+from oedflow.estimators.population.quadrature import Fineness, rule
 from oedflow.estimators.result import Likelihoods
 from oedflow.estimators.scoring import ascend
 from oedflow.estimators.setup import Setup
@@ -33,10 +33,10 @@ class Modes(NamedTuple):
 class MarginalLikelihood:
     """A `Likelihood`, in which each experiment is an individual. Its information is first-order, at the modes."""
 
-    def __init__(self, setups: Sequence[Setup], is_fine: bool) -> None:
+    def __init__(self, setups: Sequence[Setup], fineness: Fineness) -> None:
         self._model = model = setups[0].model
         assert model.variations
-        self._variations, self._rule = model.variations, rule(model.variations.size, is_fine)
+        self._variations, self._rule = model.variations, rule(model.variations.size, fineness)
         distinct = {id(each): each for each in setups}
         alone = {
             key: replace(each, model=model.individual, theta=each.theta[self._variations.own])

@@ -9,10 +9,18 @@ lazy from scipy.stats import qmc
 
 from oedflow.arrays import Floats
 
-_FINE, _ROUGH = (21, 9, 5, 4, 3), (7, 5, 3, 3)
-"""Gauss-Hermite nodes along each axis, for one deviate, two and so on."""
-_FINE_POINTS, _ROUGH_POINTS = 512, 128
-"""For more deviates than those serve."""
+
+class Fineness(NamedTuple):
+    orders: tuple[int, ...]
+    """Gauss-Hermite nodes along each axis, for one deviate, two and so on."""
+    points: int
+    """For more deviates than those serve."""
+
+
+ROUGH = Fineness((7, 5, 3, 3), 128)
+"""It finds where to start. Three nodes can shrink the scatter of an estimate by a tenth."""
+USUAL = Fineness((15, 7, 4, 4, 3), 256)
+FINE = Fineness((41, 15, 7, 6, 5, 4), 4096)
 
 
 class Rule(NamedTuple):
@@ -21,14 +29,13 @@ class Rule(NamedTuple):
 
 
 @cache
-def rule(size: int, is_fine: bool) -> Rule:
+def rule(size: int, fineness: Fineness) -> Rule:
     """In many dimensions it is Sobol's points and their mirror images, scaled to have exactly unit covariance."""
-    orders = _FINE if is_fine else _ROUGH
+    orders, count = fineness
     if size <= len(orders):
         nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
         grid = np.indices([len(nodes)] * size).reshape(size, -1).T
         return Rule(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
-    count = _FINE_POINTS if is_fine else _ROUGH_POINTS
     half = evenly_normal(count // 2, size, np.random.default_rng(0))
     half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
     return Rule(np.vstack([half, -half]), np.full(count, -np.log(count)))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from oedflow.errors import suggestion
 from oedflow.estimators.settings import MAX_STORED_NUMBERS, AutoEstimator, EstimatorSettings, FfbsiEstimator
@@ -15,6 +15,7 @@ from oedflow.experiment.sampling import MAX_SAMPLES, Times, TimesSpec
 from oedflow.formulas.definition import TIME, ModelSpec
 from oedflow.formulas.syntax import names, number
 from oedflow.goals.settings import CriterionSpec, PrecisionSpec
+from oedflow.io.config.groups import ArmSpec, Groups, check_arms, stated_total
 from oedflow.io.config.outline import FIRST, Outline
 from oedflow.optimise.gpo.settings import GpoSearch
 from oedflow.optimise.settings import Search, SequenceSearch
@@ -76,7 +77,7 @@ class Case(Section):
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
     times: Times | None = None
     experiments: Annotated[Count, Field(le=MAX_EXPERIMENTS)] = 1
-    groups: Count | None = None
+    groups: Groups | None = None
     inputs: dict[Name, CaseInput] = {}
     columns: dict[Name, Annotated[str, Field(min_length=1)]] = {}
     start: Annotated[float | str, BeforeValidator(_start)] | None = None
@@ -93,6 +94,20 @@ class Case(Section):
     simulations: Annotated[int, Field(ge=0, le=100_000)] = 200
     """How many experiments are simulated and fitted as evidence; 0 skips that check."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _count_experiments(cls, content: Any) -> Any:
+        total = stated_total(content.get("groups")) if isinstance(content, dict) else None
+        return {"experiments": total} | content if total else content
+
+    @property
+    def arms(self) -> list[ArmSpec]:
+        return self.groups if isinstance(self.groups, list) else []
+
+    @property
+    def has_times(self) -> bool:
+        return bool(self.times or (self.arms and all(arm.times for arm in self.arms)))
+
     @property
     def numeric_start(self) -> float:
         """Designs are written in numbers, which count from a start that is a date or a clock time."""
@@ -102,18 +117,19 @@ class Case(Section):
     def rows(self) -> int:
         """About how many one experiment has."""
         entries = [*own for own in self.times.values()] if isinstance(self.times, dict) else self.times or []
-        return self.samples or sum(each.size if isinstance(each, TimesSpec) else 1 for each in entries)
+        common = self.samples or sum(each.size if isinstance(each, TimesSpec) else 1 for each in entries)
+        return common + max((len(arm.times) for arm in self.arms), default=0)
 
     @property
     def is_only_for_fits(self) -> bool:
         has_choice = any(not isinstance((entry.levels or [0])[0], str) for entry in self.inputs.values())
-        return not (self.samples or self.times or has_choice)
+        return not (self.samples or self.times or self.arms or has_choice)
 
     def why_not_designed(self, model: ModelSpec) -> str | None:
         """A key below the case, and what is wrong with it."""
-        if self.times is None and model.is_continuous and model.sample_time is None:
+        if not self.has_times and model.is_continuous and model.sample_time is None:
             return "times: a design needs them, as the model has no sample_time. List them, or give {count, range}"
-        if self.times is None and self.samples is None:
+        if not self.has_times and self.samples is None:
             return "samples: this is required for a design. Add it"
         missing = [name for name in model.input_names if name not in self.inputs]
         return f"inputs.{missing[0]}: this input of the model is missing. Give its levels or range" if missing else None
@@ -245,7 +261,9 @@ class Case(Section):
                 )
         if self.next.start == "end" and self.criterion.name == "T":
             raise Misplaced("criterion T starts every model afresh. Remove this key", "next", "from")
-        if self.groups and self.experiments == 1:
+        if self.arms:
+            self._check_arms(model)
+        elif self.groups and self.experiments == 1:
             raise Misplaced("it caps the distinct protocols among several 'experiments'. Add those", "groups")
         Outline(self, model).check()
         if self.estimator.method == "kalman" and not model.is_linear_gaussian:
@@ -269,6 +287,15 @@ class Case(Section):
                 raise Misplaced("a random input cannot keep them. Remove them, or use 'search: sequence'", "limits")
         if isinstance(self.estimator, FfbsiEstimator):
             self._check_ffbsi(model, self.estimator)
+
+    def _check_arms(self, model: ModelSpec) -> None:
+        if self.criterion.name == "T" or (self.require and self.arms[0].inputs):
+            key = "'require'" if self.require else "criterion T"
+            raise Misplaced(f"listed groups cannot be combined with {key}. Give their number instead", "groups")
+        try:
+            check_arms(self.arms, self.experiments, self.inputs, model)
+        except Misplaced as error:
+            raise Misplaced(str(error), "groups", *error.keys) from None
 
     def _check_ffbsi(self, model: ModelSpec, estimator: FfbsiEstimator) -> None:
         if silent := [name for name in model.states if not model.has_noise(name)]:

@@ -60,19 +60,21 @@ class Outline:
 
     @cached_property
     def _span(self) -> tuple[float, float]:
-        ends = [*self._ends(entry) for _, entry in self.entries]
+        ends = [*self._ends(entry) for _, entry in self.entries] + [*arm.times for arm in self.case.arms]
         return min(ends, default=math.inf), max(ends, default=math.inf)
 
     @cached_property
     def start(self) -> float:
         if not self.model.is_continuous:
             return 0.0
-        return self._span[0] if self.entries and self.case.start == FIRST else self.case.numeric_start
+        return self._span[0] if self.case.has_times and self.case.start == FIRST else self.case.numeric_start
 
     @cached_property
     def end(self) -> float:
         """The latest time of a measurement."""
-        return self.start + self.tick * (self.case.samples - 1) if self.case.samples else self._span[1]
+        if not self.case.samples:
+            return self._span[1]
+        return max([self.start + self.tick * (self.case.samples - 1), *[*arm.times for arm in self.case.arms]])
 
     @property
     def period(self) -> float:
@@ -176,7 +178,7 @@ class Outline:
             raise Misplaced(f"that is over {MAX_SAMPLES:,} changes. Lengthen it", *keys, "every")
         if model.inputs[name].dose and (unused := entry.model_fields_set & {"hold", "max_step", "first", "last"}):
             raise Misplaced("a dose is not held. List its times under 'at'", *keys, min(unused))
-        if self.chosen and not entry.has_own_clock:
+        if (self.chosen or not self.listed) and self.case.has_times and not entry.has_own_clock:
             if model.is_continuous and not model.sample_time:
                 raise Misplaced("say when it may change: add 'constant: true', 'at' or 'every'", *keys)
             if (self.end - self.start) / (self.tick * entry.hold) > MAX_SETTINGS:

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from oedflow.arrays import Floats, Mask
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.errors import UserError
 from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.forecast.additive import Forecast, Responder, SameRun
+from oedflow.estimators.forecast.arms import ArmForecast, Arms
 from oedflow.estimators.forecast.correlated import Correlated, FilteredMeans
 from oedflow.estimators.forecast.population import forecast_population
 from oedflow.estimators.matrices import square_root
@@ -64,7 +65,7 @@ class Aim:
 
     @property
     def adds_up(self) -> bool:
-        return not (self.is_correlated or self.is_own.any())
+        return not (self.is_correlated or self.is_own.any() or self.space.arms)
 
     @cached_property
     def criterion(self) -> Criterion:
@@ -80,12 +81,28 @@ class Aim:
 
     def forecast(self, rows: Floats, settings: Floats) -> Forecast:
         """For a batch of settings."""
+        if self.space.arms:
+            return self._forecast_of_arms(rows, settings)
         if self.is_correlated or self.space.controls.has_choice:
             return self._fresh_forecast(rows, settings)
         known = self._runs.setdefault(self.draws.tobytes(), SameRun(len(self.space.spec.outputs)))
         if len(new := known.lacking(rows)):
             known.add(own := self.space.rows(new), self._fresh_forecast(own, settings[:1]))
         return known.forecast(rows, len(settings))
+
+    def _forecast_of_arms(self, rows: Floats, settings: Floats) -> Arms:
+        space, outputs = self.space, np.arange(len(self.space.spec.outputs))
+        every = space.rows(rows, *(each.times for each in space.arms))
+
+        def picks(times: Floats) -> Integers:
+            return (every.searchsorted(times)[:, None] * len(outputs) + outputs).ravel()
+
+        arms = [
+            ArmForecast(self._fresh_forecast(every, own), size / space.experiments, picks(arm.times))
+            for arm, own, size in zip(space.arms, space.in_arms(settings), space.sizes, strict=True)
+            if size
+        ]
+        return Arms(arms, picks(rows), self.is_own)
 
     def _fresh_forecast(self, rows: Floats, settings: Floats) -> Forecast:
         batch = self.space.controls.inputs(rows, settings)
@@ -109,7 +126,8 @@ class Aim:
 
     def information(self, protocol: Protocol) -> Floats:
         """Of one of its experiments."""
-        key = tuple(each.tobytes() for each in (self.draws, protocol.settings, *protocol.samples))
+        sizes = self.space.sizes if self.space.arms else np.empty(0)
+        key = tuple(each.tobytes() for each in (self.draws, sizes, protocol.settings, *protocol.samples))
         if key not in self._known:
             if len(self._known) > _REMEMBERED:
                 self._known.clear()
@@ -129,7 +147,8 @@ class Aim:
 
 
 def _correlated_forecast(problem: SequenceProblem, space: ProtocolSpace) -> Callable[..., Forecast]:
-    size = len(space.rows(*(each.windows.ravel() for each in space.series))) * len(space.spec.outputs)
+    rows = space.rows(*(each.windows.ravel() for each in space.series), *(each.times for each in space.arms))
+    size = len(rows) * len(space.spec.outputs)
     if not space.series:
         return Correlated.of if max(size, space.measurements) <= MAX_CORRELATED else FilteredMeans
     if space.measurements > MAX_CORRELATED or size > MAX_JOINT:

@@ -1,8 +1,10 @@
 """The summary of a design of protocols."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from oedflow.errors import ModelFailure
 from oedflow.estimators import matrices
 from oedflow.estimators.arrow import shared_part
 from oedflow.estimators.choice import estimate_information
-from oedflow.experiment.protocols import Protocol, ProtocolSpace
+from oedflow.experiment.protocols import Protocol, ProtocolSpace, Samples
 from oedflow.goals import fragility
 from oedflow.goals.robustness import add_baseline, by_gain, equivalent_lengths, moved_one_at_a_time
 from oedflow.optimise.protocol.aim import Aim
@@ -89,11 +91,11 @@ def groups(solution: Solution) -> list[Group]:
     """The protocols as someone would follow them."""
     (design, search), space = solution, solution.search.aim.space
     outputs, found = np.array(list(space.spec.outputs)), []
-    for protocol, own in zip(design, windows(search.aim, design, search.grid), strict=True):
-        (firsts, kinds), chosen = protocol.samples.distinct(), protocol.samples
+    for protocol, own in zip(space.adapted(design), cycle(windows(search.aim, design, search.grid)), strict=False):
+        is_chosen = protocol.samples.series >= 0
         samples = [
-            Sample(float(chosen.times[k]), outputs[chosen.measured[k]].tolist(), int(np.sum(kinds == kind)), *own[kind])
-            for kind, k in enumerate(firsts)
+            *_samples(protocol.samples.take(is_chosen), outputs, own),
+            *_samples(protocol.samples.take(~is_chosen), outputs),
         ]
         for time, measured in zip(space.listed.tolist(), space.listed_outputs, strict=True):
             sample = Sample(time, outputs[measured].tolist(), 1)
@@ -105,6 +107,13 @@ def groups(solution: Solution) -> list[Group]:
         }
         found.append(Group(protocol.copies, changes, sorted(samples, key=lambda each: each.time)))
     return found
+
+
+def _samples(samples: Samples, outputs: np.ndarray, windows: Sequence[Any] = ()) -> Iterator[Sample]:
+    firsts, kinds = samples.distinct()
+    for kind, k in enumerate(firsts):
+        measured, repeats = outputs[samples.measured[k]].tolist(), int(np.sum(kinds == kind))
+        yield Sample(float(samples.times[k]), measured, repeats, *(windows[kind] if windows else ()))
 
 
 def _changes(space: ProtocolSpace, name: str, values: Floats) -> list[Change]:

@@ -16,7 +16,7 @@ from oedflow.optimise.protocol import appraisal
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.bound import add_bound
 from oedflow.optimise.protocol.breaches import breaches
-from oedflow.optimise.protocol.solve import Solution, solve
+from oedflow.optimise.protocol.solve import Solution, solve, solve_with_sizes
 from oedflow.optimise.protocol.usual import usual_designs
 from oedflow.optimise.sequence.appraisal import FRESH_DRAWS
 from oedflow.optimise.sequence.design import with_assumed_noise
@@ -42,15 +42,21 @@ def design_protocols(stated: Problem) -> Design:
     problem, space, warnings = prepared(stated)
     problem, solution = _best(problem, space)
     search, model, usual = solution.search, problem.model, usual_designs(solution.search, solution.design)
+    even, space = space, search.aim.space  # It has the chosen sizes of any arms.
+
+    def made(design: list[Protocol]) -> dict[str, list[Protocol]]:
+        found = {name: space.adapted(each) for name, each in usual.items()}
+        is_uneven = space.are_sizes_chosen and not np.array_equal(space.sizes, even.sizes)
+        return found | ({"equal groups": even.adapted(design)} if is_uneven else {})
 
     def appraised(design: list[Protocol]) -> tuple[list[Protocol], list[Experiment], Appraisal]:
         experiments = space.labelled(design, lasts_to_the_end(problem, space))
         _refuse_if_undetermined(problem, summary := score_several(problem, experiments))
-        appraisal.compare(problem, space, design, usual, summary)
+        appraisal.compare(problem, space.without_arms(), space.adapted(design), made(design), summary)
         return design, experiments, summary
 
     design, experiments, summary = appraised(solution.design)
-    for best in summary.baselines[:1]:
+    for best in (each for each in summary.baselines[:1] if each.name in usual):
         if (gain := best.average_efficiency or best.efficiency) < 1 - _MISSED and problem.is_searched_exactly:
             better = solve(problem, search.aim, Solution(usual[best.name], search), restarts=False)
             search, usual = better.search, usual_designs(better.search, design := appraisal.in_order(better.design))
@@ -63,15 +69,15 @@ def design_protocols(stated: Problem) -> Design:
     summary.assumed_sd = fragility.assumed_sds(model, problem.belief)
     shares = appraisal.kept(problem, space, design, problem.belief.guesses)
     summary.warnings += fragility.warnings(model, problem.belief, shares) + warnings
-    baseline = space.labelled(usual[summary.baselines[0].name], lasts_to_the_end(problem, space)) if usual else []
-    return Design(experiments, summary, baseline)
+    baseline = made(design)[summary.baselines[0].name] if summary.baselines else []
+    return Design(experiments, summary, space.without_arms().labelled(baseline, lasts_to_the_end(problem, space)))
 
 
 def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appraisal:
     """Beside the design that the case would get, if it allows one."""
     problem, space, warnings = prepared(stated)
     summary = score_several(problem, as_protocols(space, experiments))
-    summary.warnings += warnings + breaches(space, experiments)
+    summary.warnings += warnings + ([] if space.arms else breaches(space, experiments))
     if (len(experiments) > 1) != (space.experiments > 1) and problem.model.is_per_experiment.any():
         return summary
     try:
@@ -79,7 +85,9 @@ def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appra
     except UserError as error:
         summary.warnings.append(f"The case has no design of its own to compare with. {error}")
         return summary
-    best = score_several(replace(problem, limits={}, final={}), designed := space.labelled(solution.design, False))
+    best = score_several(
+        replace(problem, limits={}, final={}), designed := solution.search.aim.space.labelled(solution.design, False)
+    )
     totals = (total_of(problem, each)[None] for each in (summary, best))
     gain, average = equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0], None
     if problem.belief.is_averaged:
@@ -103,12 +111,14 @@ def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProbl
         own = replace(problem, belief=belief)
         count = CORRELATED_DRAWS if model.has_correlated_errors else DRAWS
         thetas = belief.draws(count, own.rng("draws")) if belief.is_averaged else model.nominal[None]
-        solved.append(solve(own, Aim.of(own, space, thetas), solved[0] if solved else None))
+        solved.append(solve_with_sizes(own, Aim.of(own, space, thetas), solved[0] if solved else None))
         return own, solved[-1]._replace(design=appraisal.in_order(solved[-1].design))
 
     model = problem.model
     return fragility.surviving(
-        problem.belief, design_for, lambda found, offsets: appraisal.kept(found[0], space, found[1].design, offsets)
+        problem.belief,
+        design_for,
+        lambda found, offsets: appraisal.kept(found[0], found[1].search.aim.space, found[1].design, offsets),
     )
 
 

@@ -1,4 +1,4 @@
-"""Changes to one protocol that may leap: another time for a sample, and another value for a setting.
+"""Changes that may leap: another time for a sample, another value for a setting, and other sizes of the groups.
 
 The `rest` is all the information beside that of the protocol's own experiments.
 """
@@ -116,6 +116,21 @@ def exchange_settings(aim: Aim, guard: Guard, protocol: Protocol, rest: Floats, 
         if gain < 1e-3 and controls.region.is_continuous.all():  # Polishing does better from here.
             break
     return protocol._replace(settings=settings)
+
+
+def best_copies(aim: Aim, ones: Floats, copies: Integers, rest: Floats) -> tuple[Integers, float]:
+    """Move experiments between protocols, of which `ones` is the information, many at a time and then fewer."""
+    pairs, value = np.argwhere(~np.eye(len(ones), dtype=bool)), float(aim.value(rest + np.tensordot(copies, ones, 1)))
+    size = max(1, int(copies.max()) // 2) * (len(ones) > 1)
+    while size:
+        moves = pairs[copies[pairs[:, 0]] >= size]
+        trials = copies + size * (np.eye(len(copies), dtype=int)[moves.T] * [[[-1]], [[1]]]).sum(axis=0)
+        values = aim.value(rest + np.tensordot(trials, ones, 1))
+        if len(moves) and values.max() > value + 1e-10:
+            copies, value = trials[values.argmax()], float(values.max())
+        else:
+            size //= 2
+    return copies, value
 
 
 def _single_changes(aim: Aim, settings: Floats, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -77,7 +77,7 @@ class Guard:
             return np.nan_to_num(found, nan=1e300)
 
         set_aside = np.zeros(len(thetas), bool)
-        for protocol in design:
+        for protocol in self.space.adapted(design, with_empty=True):
             experiment = self.space.experiment(protocol, to_the_end=True)
             exact = peaks(experiment, thetas, None)
             noisy = peaks(experiment, np.resize(thetas, (RUNS, thetas.shape[1])), rng) if is_noisy else exact
@@ -122,9 +122,10 @@ class Guard:
         return outward_limits(self.problem, len(self._rows))
 
     def _peaks(self, settings: Floats) -> Floats:
-        """Shape (2, settings, scenarios, rows + 1, watched)."""
+        """Shape (2, settings, scenarios, rows + 1, watched). Each arm has all the scenarios."""
+        shape, settings = (2, len(settings), -1), np.concatenate(self.space.in_arms(settings).swapaxes(0, 1))
         count, inputs = len(self.scenarios), self.space.controls.inputs(self._rows, settings)
         experiment, thetas = self.space.on_rows(self._rows, settings[0]), np.tile(self.scenarios, (len(settings), 1))
         batches = envelopes(self.problem.model, experiment, self._limits[0], thetas, None, inputs.repeat(count, axis=2))
         found = OUTWARD * np.concatenate(list(batches), axis=1)
-        return found.reshape(2, len(settings), count, *found.shape[2:])
+        return found.reshape(*shape, *found.shape[2:])

@@ -13,7 +13,7 @@ from oedflow.arrays import Floats
 from oedflow.experiment.protocols import Protocol, Samples
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.breeding import bred
-from oedflow.optimise.protocol.exchange import exchange_settings, exchange_times
+from oedflow.optimise.protocol.exchange import best_copies, exchange_settings, exchange_times
 from oedflow.optimise.protocol.grid import Options, candidate_times
 from oedflow.optimise.protocol.guard import Guard
 from oedflow.optimise.protocol.mixing import Mixing
@@ -197,18 +197,8 @@ class Search:
         return aim.value(rest + copies * aim.shared(own))
 
     def _balanced(self, design: list[Protocol], parts: list[Floats], rest: Floats) -> tuple[list[Protocol], float]:
-        """Move experiments between the protocols, many at a time and then fewer."""
         copies = np.array([each.copies for each in design])
-        ones, pairs = np.array(parts) / copies[:, None, None, None], np.argwhere(~np.eye(len(design), dtype=bool))
-        value, size = float(self.aim.value(sum(parts, rest))), max(1, copies.max() // 2) * (len(design) > 1)
-        while size:
-            moves = pairs[copies[pairs[:, 0]] >= size]
-            trials = copies + size * (np.eye(len(copies), dtype=int)[moves.T] * [[[-1]], [[1]]]).sum(axis=0)
-            values = self.aim.value(rest + np.tensordot(trials, ones, 1))
-            if len(moves) and values.max() > value + 1e-10:
-                copies, value = trials[values.argmax()], float(values.max())
-            else:
-                size //= 2
+        copies, value = best_copies(self.aim, np.array(parts) / copies[:, None, None, None], copies, rest)
         return [each._replace(copies=int(own)) for each, own in zip(design, copies, strict=True) if own], value
 
     def _regrouped(self, found: Found) -> Found:

@@ -10,6 +10,7 @@ from oedflow.errors import ModelFailure, UserError
 from oedflow.estimators.planning import plan
 from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.optimise.protocol.aim import Aim
+from oedflow.optimise.protocol.exchange import best_copies
 from oedflow.optimise.protocol.guard import Guard
 from oedflow.optimise.protocol.polish import ROUGHLY, polish
 from oedflow.optimise.protocol.search import POOL, Search
@@ -41,6 +42,20 @@ def solve(problem: Problem, aim: Aim, earlier: Solution | None = None, restarts:
     if not problem.has_limits:
         return Solution(search.finished(found.design).design, search)
     return _within_limits(problem, search, found.design)
+
+
+def solve_with_sizes(problem: Problem, aim: Aim, earlier: Solution | None) -> Solution:
+    """If the sizes of stated arms are to be chosen too, they and all else take turns."""
+    found = solve(problem, aim, earlier)
+    for _ in range(_ROUNDS if aim.space.are_sizes_chosen else 0):
+        alone, space = replace(aim, space=aim.space.without_arms()), aim.space
+        ones = np.array([alone.information(each) for each in space.adapted(found.design, with_empty=True)])
+        sizes = best_copies(aim, np.nan_to_num(ones), space.sizes, aim.base)[0]
+        if np.array_equal(sizes, space.sizes):
+            break
+        aim = replace(aim, space=space.with_sizes(sizes))
+        found = solve(problem, aim, found, restarts=False)
+    return found
 
 
 def admissible(problem: Problem, aim: Aim, effort: float, rng: np.random.Generator) -> tuple[Guard, Floats]:
@@ -107,7 +122,10 @@ def _within_limits(problem: Problem, search: Search, design: list[Protocol]) -> 
 
 
 def worst_check(problem: Problem, space: ProtocolSpace, design: list[Protocol], purpose: str) -> limits.Check:
-    checks = (limits.check(problem, space.experiment(each, to_the_end=True), problem.rng(purpose)) for each in design)
+    checks = (
+        limits.check(problem, space.experiment(each, to_the_end=True), problem.rng(purpose))
+        for each in space.adapted(design)
+    )
     return max(checks, key=lambda check: check.rate)
 
 
@@ -115,7 +133,11 @@ def _refuse_failure(problem: Problem, aim: Aim, protocol: Protocol) -> None:
     """Unless it is only the limits that no design has kept."""
     if np.isfinite(aim.information(protocol)).all():
         return
-    model, experiment, where = problem.model, aim.space.experiment(protocol, to_the_end=True), ""
+    model, experiment, where = (
+        problem.model,
+        aim.space.experiment(aim.space.adapted([protocol])[0], to_the_end=True),
+        "",
+    )
     try:
         for theta in [model.nominal, *aim.draws[:, : len(model.nominal)]]:
             plan(model, experiment, theta)

@@ -37,7 +37,8 @@ def usual_designs(search: Search, design: list[Protocol]) -> dict[str, list[Prot
     is_several = min(space.experiments, space.groups) > 1
     if factorials and (is_several or not np.array_equal(factorials[0][0].settings, design[0].settings)):
         found["factorial" if is_several else "the best constant inputs"] = best(factorials)
-    if max((place.stop - place.start for place in space.controls.places.values()), default=0) >= _FEWEST_STEPS:
+    has_choice = space.controls.region.high > space.controls.region.low
+    if max((has_choice[place].sum() for place in space.controls.places.values()), default=0) >= _FEWEST_STEPS:
         for name in ("steps", "PRBS"):
             if (settings := _best_of(search, _signals(search, name))) is not None:
                 found[name] = best([[Protocol(settings, samples, space.experiments)] for samples in spacings])
