@@ -53,10 +53,12 @@ def ascend(
     iterations: int = 200,
     own: int = 0,
     first_damping: float = 1e-3,
+    is_inexact: bool = False,
 ) -> Maxima:
     """Climb from each start until a step promises less than `tolerance` in log likelihood.
 
-    Each experiment has so many parameters of its `own`.
+    Each experiment has so many parameters of its `own`. If the score `is_inexact` as the value's slope, steps near
+    the top fail however short they are, so a damped step's small promise counts too.
     """
     low, high = bounds.T
     thetas, active = np.clip(starts, low, high), np.arange(len(starts))
@@ -69,7 +71,7 @@ def ascend(
         for _ in range(iterations):
             steps, promises = np.empty((len(active), len(low))), np.empty(len(active))
             _damped_steps(thetas, scores, information, damping, bounds, own, active, steps, promises, room)
-            done = ((promises < tolerance) & (damping[active] < 1)) | (damping[active] > _MOST_DAMPING)
+            done = ((promises < tolerance) & (is_inexact | (damping[active] < 1))) | (damping[active] > _MOST_DAMPING)
             converged[active[done]] = True
             active, steps, promises = active[~done], steps[~done], promises[~done]
             if not len(active):

@@ -131,7 +131,7 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
 
 def _estimates(surface: LogLikelihood, iterations: int) -> Floats:
     """For each data set on which the fit finishes. A marginal likelihood is dear, so its last step goes unchecked."""
-    layout, is_marginal = surface.layout, surface.layout.model.variations is not None
+    layout, is_marginal = surface.layout, surface.is_inexact
     tolerance = _MARGINAL_TOLERANCE if is_marginal else WITH_STATES.tolerance
     maxima = surface.climb(np.tile(layout.nominal, (len(surface.data), 1)), tolerance, iterations)
     thetas, scores, information = (

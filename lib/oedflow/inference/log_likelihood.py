@@ -17,6 +17,11 @@ class LogLikelihood:
     """Shape (sets, rows, outputs): one set for all the starts, or one for each."""
     is_monte_carlo: bool = False
 
+    @property
+    def is_inexact(self) -> bool:
+        """Quadrature gives a score that is not quite the slope of its value."""
+        return self.layout.model.variations is not None
+
     def __call__(self, vectors: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
         data = self.data if len(self.data) == 1 else self.data[which]
         values, scores, information = self.likelihood(vectors[:, self.layout.entries], data)
@@ -26,4 +31,6 @@ class LogLikelihood:
         """The local maximum from each start. With Monte Carlo noise, the `iterations` are those that are averaged."""
         if self.is_monte_carlo:
             return ascend_noisily(self, starts, self.layout.bounds, iterations, self.layout.own)
-        return ascend(self, starts, self.layout.bounds, tolerance, iterations, self.layout.own)
+        return ascend(
+            self, starts, self.layout.bounds, tolerance, iterations, self.layout.own, is_inexact=self.is_inexact
+        )

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.errors import ModelFailure, UserError
-from oedflow.estimators import matrices
-from oedflow.estimators.arrow import Arrow
+from oedflow.estimators import matrices, sensitivities
 from oedflow.estimators.independent import Standardised
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import rough_setup
 from oedflow.estimators.population.marginal import MarginalLikelihood
-from oedflow.estimators.result import Likelihoods
+from oedflow.estimators.population.quadrature import FINE, ROUGH, USUAL
 from oedflow.experiment.experiment import Experiment, distinct_plans, row_owners
 from oedflow.formulas.syntax import names
 from oedflow.inference.diagnostics import Diagnosis, contradicted_size
@@ -23,23 +23,19 @@ from oedflow.inference.fit import data_of, with_noise_parameters
 from oedflow.inference.fitted import Fit, Individuals
 from oedflow.inference.intervals import VariancePart
 from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.marginal_maximum import marginal_maximum
 from oedflow.inference.profiles import Profile
-from oedflow.inference.refinement import planned, polished
-from oedflow.inference.restarts import Effort, Maximum, maximise
+from oedflow.inference.refinement import planned
+from oedflow.inference.restarts import WITH_STATES, Effort, Maximum, maximise
 from oedflow.inference.series import series_of
 from oedflow.inference.simulation import below_quantification
 from oedflow.model.model import Model
 from oedflow.problem import Problem
-from oedflow.estimators.population.quadrature import FINE, ROUGH, USUAL
 
 NAME = "quadrature"
-RESTARTS = Effort(starts=6, rounds=3, tolerance=2e-3, iterations=30)
+RESTARTS = Effort(starts=6, rounds=2, tolerance=2e-3, iterations=30, decades=0.2)
 RESTARTED_ON = 40
 """The restarts use so many individuals at most."""
-_ROUGHLY, _FINELY = 2e-4, 2e-5
-"""Tolerances in log likelihood, for each individual."""
-_STEP = 0.05
-"""In standard errors, for the curvature."""
 _LINEARISATION_ERROR = 1.3
 _CLEAR_EXCESS, _LEAST_EXCESS = 2.5, 1.3
 """In its own standard errors and as a ratio: a variance by the sandwich that contradicts the model's."""
@@ -78,17 +74,9 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
     marginal = MarginalLikelihood(setups, USUAL)
     usual, fine = (LogLikelihood(each, layout, data) for each in (marginal, MarginalLikelihood(setups, FINE)))
     try:
-        maximum = polished(usual, maximum, _ROUGHLY * len(records))
-        exact = _tilted(usual, fine, maximum.vector)
-        maximum, turn = _with_curvature(exact, polished(exact, maximum, _FINELY * len(records)))
+        exact, maximum = marginal_maximum(usual, fine, maximum, len(records))
     except ModelFailure as failure:
         raise UserError(f"The fit failed. {failure}") from None
-    maximum = replace(maximum, log_likelihood=float(fine(maximum.vector[None], np.zeros(1, int))[0][0]))
-
-    def observed(thetas: Floats, own: Floats) -> Likelihoods:
-        found = exact.likelihood(thetas, own)
-        return found._replace(information=turn @ found.information @ turn.T)
-
     vector, plain = maximum.vector, layout.covariances(maximum.information)
     covariance, warnings = _sandwich(plain[0], marginal.each(vector[None], data).scores[0], layout.names)
     individuals, fitted, leverages = _individuals(marginal, model, records, vector, data)
@@ -106,7 +94,7 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
         disagreement=None,
         is_filtered=False,
         has_free_noise=np.ones(len(model.outputs), bool),
-        profiles=[Profile(replace(exact, likelihood=observed), observed, vector, np.ones(len(vector), bool))],
+        profiles=[Profile(exact, exact.likelihood, vector, np.ones(len(vector), bool))],
         within=[VariancePart(plain, len(records) - 1)],
         between=VariancePart(0 * plain, math.inf),
         drifting=VariancePart(0 * plain, math.inf),
@@ -118,53 +106,26 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
 
 
 def _restarted(model: Model, records: Sequence[Experiment], rng: np.random.Generator) -> Maximum:
+    """Wild starts are dear here, so they are left to a fit that takes all individuals to be alike."""
+    assert model.variations
     some = [records[k] for k in np.sort(rng.permutation(len(records))[:RESTARTED_ON])]
     rough = MarginalLikelihood([rough_setup(model, each) for each in some], ROUGH)
+    pooled, data = (
+        sensitivities.likelihood([rough_setup(model.individual, each) for each in some]),
+        data_of(model, some),
+    )
+    guess, is_mean = model.nominal.copy(), ~model.individual.is_noise
+    with suppress(ModelFailure):
+        found = maximise(LogLikelihood(pooled, Layout(model.individual), data), rng, WITH_STATES)
+        guess[model.variations.own[is_mean]] = found.vector[is_mean]
     try:
-        return maximise(LogLikelihood(rough, Layout(model), data_of(model, some)), rng, RESTARTS)
+        return maximise(LogLikelihood(rough, Layout(model), data), rng, RESTARTS, guess.clip(*model.bounds.T))
     except ModelFailure:
         try:
             planned(model, some, model.nominal[None])
         except ModelFailure as cause:
             raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
         raise
-
-
-def _tilted(usual: LogLikelihood, fine: LogLikelihood, vector: Floats) -> LogLikelihood:
-    """The usual rule gives the shape. The fine one, which is dear, corrects its value and its slope at this vector."""
-    (value, score, _), (own_value, own_score, _) = (each(vector[None], np.zeros(1, int)) for each in (fine, usual))
-
-    def likelihood(thetas: Floats, data: Floats) -> Likelihoods:
-        values, scores, information = usual.likelihood(thetas, data)
-        values = values + value - own_value + np.vecdot(thetas[:, 0] - vector, score - own_score)
-        return Likelihoods(values, scores + score - own_score, information)
-
-    return replace(usual, likelihood=likelihood)
-
-
-def _with_curvature(exact: LogLikelihood, maximum: Maximum) -> tuple[Maximum, Floats]:
-    """After a step of Newton's method, and with the observed information, from differences of the score.
-
-    The matrix T turns the first-order information F into it, as T F Tᵀ. Where there is no maximum to measure, F stays.
-    """
-    vector, linear, (low, high) = maximum.vector, maximum.information.rows, exact.layout.bounds.T
-    steps, turn = _STEP / np.sqrt(np.diag(linear)), np.eye(len(vector))
-    free = np.flatnonzero((vector - steps > low) & (vector + steps < high))
-    block, moves = np.ix_(free, free), np.diag(steps)[free]
-    scores = exact(vector + np.vstack([moves, -moves]), np.arange(2 * len(free)))[1][:, free]
-    curvature = (scores[len(free) :] - scores[: len(free)]) / (2 * steps[free, None])
-    curvature = (curvature + curvature.T) / 2
-    if not (
-        len(free) and np.isfinite(curvature).all() and min(map(matrices.log_det, (curvature, linear[block]))) > -np.inf
-    ):
-        return maximum, turn
-    turn[block] = np.linalg.cholesky(curvature) @ np.linalg.inv(np.linalg.cholesky(linear[block]))
-    moved = vector.copy()
-    moved[free] += np.linalg.solve(curvature, scores.mean(axis=0))
-    height = float(exact((moved := moved.clip(low, high))[None], np.zeros(1, int))[0][0])
-    if height > maximum.log_likelihood:
-        maximum = replace(maximum, vector=moved, log_likelihood=height)
-    return replace(maximum, information=Arrow(turn @ linear @ turn.T, 0)), turn
 
 
 def _sandwich(plain: Floats, scores: Floats, parameters: Sequence[str]) -> tuple[Floats, list[str]]:

@@ -19,7 +19,7 @@ from oedflow.inference.terrain import Targets, Terrain, apart, whole
 
 STIFFNESS = 20.0
 """The penalty's width is the step to the trial value over this."""
-CLOSE = 0.01
+CLOSE, CLOSE_IF_INEXACT = 0.01, 0.05
 """A point whose root is within this share of the end's is close enough for a last secant."""
 FURTHEST = 1e4
 """An end that lies beyond this many times the estimate and its error is open."""
@@ -28,7 +28,9 @@ _LEAST_FALL = 1e-5
 _RIDGE = 1e6
 """A variance inflation."""
 _GROWTH, _NARROW, _STRAIGHT = 5.0, 1e-3, 0.05
-_ROUNDS, _STEPS, _TOLERANCE = 32, 20, 2e-4
+_ROUNDS, _STEPS = 32, 20
+_TOLERANCE, _IF_INEXACT = 2e-4, 0.01
+"""Of each fit, where the fall to an end is 2."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ class Profile:
             twice, signs = np.repeat(own, 2), np.tile([-1.0, 1.0], len(own))
             units = signs * np.where(is_flat, sizes, reaches)[twice]
             heading = terrain.directions[twice] * (units / variances[twice])[:, None]
-            search = _Search(terrain, self.is_free, twice, centres[twice], units, falls[twice])
+            search = _Search(
+                terrain, self.is_free, twice, centres[twice], units, falls[twice], self.likelihood.is_inexact
+            )
             offsets[own] = (units * search.run(heading, reaches[twice] / np.abs(units))).reshape(-1, 2)
         return offsets
 
@@ -92,6 +96,7 @@ class _Bracket:
     """The place at which the quantity is 0."""
     reach: float
     """Where a quadratic likelihood has the end."""
+    close: float
     aim: float = 1.0
     inner: _Point = _ESTIMATE
     outer: _Point = _UNKNOWN
@@ -113,7 +118,7 @@ class _Bracket:
 
     def add(self, vector: Floats, place: float, root: float) -> None:
         secant = place + (1 - root) * (place - self.last.place) / (root - self.last.root)
-        if abs(root - 1) < CLOSE:
+        if abs(root - 1) < self.close:
             self.end = secant if abs(secant - place) < 0.2 * place else place
             return
         if root > 1:
@@ -155,11 +160,12 @@ class _Search:
     centres: Floats
     units: Floats
     falls: Floats
+    is_inexact: bool
 
     def run(self, headings: Floats, reaches: Floats) -> Floats:
         """`headings` are how the vectors move with their places, at first."""
         brackets = [
-            _Bracket(*each)
+            _Bracket(*each, CLOSE_IF_INEXACT if self.is_inexact else CLOSE)
             for each in zip(self.terrain.tops[self.indices], headings, -self.centres / self.units, reaches, strict=True)
         ]
         for _ in range(_ROUNDS):
@@ -191,7 +197,8 @@ class _Search:
 
         # Little enough for the first steps to follow the narrowest ridge.
         damping = min(1e-3, 0.1 / self.terrain.inflation) / STIFFNESS**2
-        maxima = ascend(penalised, starts, layout.bounds, _TOLERANCE, _STEPS, layout.own, damping)
+        tolerance = _IF_INEXACT if self.is_inexact else _TOLERANCE
+        maxima = ascend(penalised, starts, layout.bounds, tolerance, _STEPS, layout.own, damping, self.is_inexact)
         quantities, is_defined = targets.at(layout, maxima.thetas)[0], np.isfinite(maxima.log_likelihoods)
         heights = maxima.log_likelihoods + ((quantities - goals) * stiffness) ** 2 / 2
         places = np.where(is_defined, (quantities - self.centres[k]) / self.units[k], trials)

@@ -29,6 +29,8 @@ class Effort:
     """In log likelihood. It must lie above the likelihood's own numerical noise."""
     iterations: int = 60
     least_rounds: int = 1
+    decades: float = 0.5
+    """How widely the first round's starts scatter. Each later one adds twice that."""
 
     @property
     def same_height(self) -> float:
@@ -51,14 +53,16 @@ class Maximum:
     """The parameters that can grow without limit, for all that the data say."""
 
 
-def maximise(likelihood: LogLikelihood, rng: np.random.Generator, effort: Effort) -> Maximum:
-    """Start at the nominal values and around them, then ever wider and around the best so far."""
+def maximise(
+    likelihood: LogLikelihood, rng: np.random.Generator, effort: Effort, guess: Floats | None = None
+) -> Maximum:
+    """Start at the nominal values and around them, then ever wider and around the best so far, at first a `guess`."""
     layout, model = likelihood.layout, likelihood.layout.model
     found: list[Maxima] = []
-    best = layout.nominal
+    best = layout.nominal if guess is None else guess
     for round_ in range(effort.rounds):
         centres = np.where(np.arange(effort.starts)[:, None] % 2, layout.typical(best), model.nominal)
-        starts = scattered(centres, model.bounds, rng, decades=0.5 + round_)
+        starts = scattered(centres, model.bounds, rng, decades=effort.decades * (1 + 2 * round_))
         if not found:
             starts[0] = model.nominal
         found.append(likelihood.climb(starts[:, layout.parameter], effort.tolerance, effort.iterations))

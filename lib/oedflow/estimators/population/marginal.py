@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from oedflow.estimators.setup import Setup
 from oedflow.experiment.experiment import row_owners
 
 _NUMBERS_AT_ONCE = 4_000_000
-_MODE_TOLERANCE, _MODE_STEPS = 1e-6, 40
+_MODE_TOLERANCE, _MODE_STEPS, _MODE_CLIMBS = 1e-4, 15, 5
+_NEAR = 0.1
+"""A squared distance from the mode, in sds."""
 _FURTHEST = 12.0
 """No deviate is sought further out."""
 _RIDGE = 1e-6
@@ -39,7 +42,12 @@ class MarginalLikelihood:
         self._variations, self._rule = model.variations, rule(model.variations.size, fineness)
         distinct = {id(each): each for each in setups}
         alone = {
-            key: replace(each, model=model.individual, theta=each.theta[self._variations.own])
+            key: replace(
+                each,
+                model=model.individual,
+                theta=each.theta[self._variations.own],
+                tolerance=fineness.slack * each.tolerance,
+            )
             for key, each in distinct.items()
         }
         floors = model.laws.to_working_scale(self._variations.floors)
@@ -69,8 +77,8 @@ class MarginalLikelihood:
         roots, size, varying = variations.root(thetas)[0], variations.size, variations.varying
         latest = np.zeros((len(thetas), count, size))
 
-        def posterior(points: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
-            sets, members = np.divmod(which, count)
+        def posterior(sought: Integers, points: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
+            sets, members = np.divmod(sought[which], count)
             latest[sets, members] = points
             needed, places = np.unique(sets, return_inverse=True)
             own, _, scales = variations.individuals(thetas[needed, None], latest[needed] @ roots[needed].mT)
@@ -81,9 +89,18 @@ class MarginalLikelihood:
             return values - np.vecdot(points, points) / 2, np.vecmat(scores[:, varying], slopes) - points, curvatures
 
         bounds = np.tile([-_FURTHEST, _FURTHEST], (size, 1))
-        found = ascend(posterior, latest.reshape(-1, size).copy(), bounds, _MODE_TOLERANCE, _MODE_STEPS)
-        curvatures = np.where((found.log_likelihoods > -np.inf)[:, None, None], found.information, np.eye(size))
-        return Modes(found.thetas.reshape(latest.shape), curvatures.reshape(*latest.shape, size))
+        deviates, curvatures = latest.reshape(-1, size).copy(), np.tile(np.eye(size), (latest[..., 0].size, 1, 1))
+        left = np.arange(len(deviates))
+        for _ in range(_MODE_CLIMBS):  # A climb may stall far from the top, where the information misleads it.
+            found = ascend(
+                partial(posterior, left), deviates[left], bounds, _MODE_TOLERANCE, _MODE_STEPS, is_inexact=True
+            )
+            is_defined = found.log_likelihoods > -np.inf
+            deviates[left], curvatures[left[is_defined]] = found.thetas, found.information[is_defined]
+            steps = np.matvec(np.linalg.pinv(curvatures[left], hermitian=True), np.nan_to_num(found.scores))
+            if not len(left := left[is_defined & (np.vecdot(steps, found.scores) > _NEAR)]):
+                break
+        return Modes(deviates.reshape(latest.shape), curvatures.reshape(*latest.shape, size))
 
     def individuals(self, thetas: Floats, deviates: Floats) -> tuple[Floats, Floats, Floats]:
         """As `Variations.individuals`, for deviates (sets, individuals, size)."""

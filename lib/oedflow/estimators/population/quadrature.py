@@ -15,12 +15,14 @@ class Fineness(NamedTuple):
     """Gauss-Hermite nodes along each axis, for one deviate, two and so on."""
     points: int
     """For more deviates than those serve."""
+    slack: float
+    """A factor on the integrator's tolerance, whose error need be no smaller than the rule's."""
 
 
-ROUGH = Fineness((7, 5, 3, 3), 128)
+ROUGH = Fineness((7, 5, 3, 3), 128, 100)
 """It finds where to start. Three nodes can shrink the scatter of an estimate by a tenth."""
-USUAL = Fineness((15, 7, 4, 4, 3), 256)
-FINE = Fineness((41, 15, 7, 6, 5, 4), 4096)
+USUAL = Fineness((15, 7, 4, 4, 3), 256, 100)
+FINE = Fineness((41, 15, 7, 6, 5, 4), 4096, 1)
 
 
 class Rule(NamedTuple):
@@ -31,7 +33,7 @@ class Rule(NamedTuple):
 @cache
 def rule(size: int, fineness: Fineness) -> Rule:
     """In many dimensions it is Sobol's points and their mirror images, scaled to have exactly unit covariance."""
-    orders, count = fineness
+    orders, count, _ = fineness
     if size <= len(orders):
         nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
         grid = np.indices([len(nodes)] * size).reshape(size, -1).T

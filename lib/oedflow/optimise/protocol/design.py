@@ -1,12 +1,14 @@
 """The design of a case as protocols, and the score of experiments that someone else chose for it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from oedflow.errors import UserError
+from oedflow.errors import ModelFailure, UserError
 from oedflow.estimators import matrices
+from oedflow.estimators.population.quadrature import evenly_normal
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.goals import fragility
@@ -115,11 +117,38 @@ def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProbl
         return own, solved[-1]._replace(design=appraisal.in_order(solved[-1].design))
 
     model = problem.model
-    return fragility.surviving(
+    problem, solution = fragility.surviving(
         problem.belief,
         design_for,
         lambda found, offsets: appraisal.kept(found[0], found[1].search.aim.space, found[1].design, offsets),
     )
+    return problem, _truly_better(
+        problem, solution
+    ) if model.variations and not problem.is_searched_exactly else solution
+
+
+def _truly_better(problem: SequenceProblem, first: Solution) -> Solution:
+    """The first-order optimum suits the typical individual. Averaged over many, it proposes more spread samples."""
+    model, aim, rng = problem.model, first.search.aim, problem.rng("individuals")
+    assert model.variations
+    deviates = evenly_normal(CORRELATED_DRAWS, model.variations.size, rng)
+    thetas = model.variations.drawn(np.resize(aim.draws, (len(deviates), len(model.nominal))), deviates)
+    try:
+        second = solve_with_sizes(problem, Aim.of(problem, aim.space, thetas), first)
+    except UserError:  # The model fails for one of them.
+        return first
+    space = aim.space.without_arms()
+    averaged, nominal = (Aim.of(problem, space, each) for each in (aim.draws, model.nominal[None]))
+
+    def worth(found: Solution) -> float:
+        made = found.search.aim.space.adapted(found.design)
+        true = problem.criterion.value(appraisal.true_information(problem, space, made) + problem.previous_information)
+        return float(true + averaged.value(averaged.total(made)) - nominal.value(nominal.total(made)))
+
+    with suppress(ModelFailure), np.errstate(invalid="ignore"):  # The summary will give the cause.
+        if worth(second) > worth(first):
+            return second._replace(design=appraisal.in_order(second.design))
+    return first
 
 
 def lasts_to_the_end(problem: Problem, space: ProtocolSpace) -> bool:

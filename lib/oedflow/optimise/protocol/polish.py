@@ -13,6 +13,7 @@ from oedflow.optimise.convex.weights import Tangent
 from oedflow.optimise.protocol.aim import Aim
 from oedflow.optimise.protocol.grid import stretches
 from oedflow.optimise.protocol.guard import TOLERANCE, Guard
+from oedflow.optimise.sequence.envelopes import PEAK_TOLERANCE
 
 ROUGHLY, FULLY = 1e-6, 1e-11
 """Gains in the criterion at which to stop."""
@@ -20,6 +21,8 @@ _NUDGE = 1e-4
 _PATIENCE, _STALLED = 5, 30
 """SLSQP has stalled if the median loss of so many steps is within so many tolerances of the one before."""
 _FAILED = 1e3
+_ROOM = 2 * PEAK_TOLERANCE
+"""The steps aim so far inside a limit. Its peaks are no more exact, and SLSQP would chase their error."""
 
 
 class Coordinates:
@@ -90,15 +93,16 @@ class Coordinates:
         (nudged, runs), count = self._nudged(values), len(self._free)
         batch = self._settings(np.vstack([values, nudged[:, :count].reshape(-1, len(values))]))
         spare, zeros = self._space.controls.slack(batch)
-        padding = np.zeros((len(self._moving), 1))
+        limits, padding = guard.slack(batch), np.zeros((len(self._moving), 1))
         spare, zeros = (
             np.vstack([each[0], _slopes(each[1:], runs[:count]), padding + 0 * each[0]]).T
-            for each in (np.hstack([spare, guard.slack(batch)]), zeros)
+            for each in (np.hstack([spare, limits - _ROOM]), zeros)
         )
         selects = np.zeros((len(self._times), 1 + len(values)))
         selects[:, 0], selects[self._moving, 1 + count + np.arange(len(self._moving))] = self._distinct_times(values), 1
         apart = (selects[self._pairs[1]] - selects[self._pairs[0]]) / self._gaps[:, None]
         apart[:, 0] -= 1
+        self.rooms = np.repeat([0, _ROOM, 0], [len(spare) - limits.shape[1], limits.shape[1], len(apart)])
         return np.vstack([spare, apart]), zeros
 
     def _settings(self, values: Floats) -> Floats:
@@ -145,8 +149,13 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
         kinds = zip(*(part.constraints(guard, values) for part, values in pieces(point)), strict=True)
         return [_side_by_side(blocks) * np.r_[1, scale] for blocks in kinds]
 
+    def are_met(point: bytes) -> bool:
+        spare, zeros = (each[:, 0] for each in constraints(point))
+        return bool((spare + rooms >= -TOLERANCE / 2).all() and (np.abs(zeros) <= TOLERANCE / 2).all())
+
     origin = np.zeros(len(start))
     best, sizes = (np.inf, origin.tobytes()), list(map(len, constraints(origin.tobytes())))
+    rooms = np.concatenate([part.rooms for part in parts])
 
     def loss(steps: Floats) -> tuple[float, Floats]:
         nonlocal best
@@ -160,7 +169,7 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
         slopes = [
             each.copies * np.einsum("vdij,dij->v", own, gradient) for each, (_, own) in zip(design, found, strict=True)
         ]
-        if -tangent.value < best[0] and (not any(sizes) or _are_met(*constraints(point))):
+        if -tangent.value < best[0] and (not any(sizes) or are_met(point)):
             best = -tangent.value, point
         return -tangent.value, -scale * np.concatenate(slopes)
 
@@ -184,7 +193,10 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
             for k, kind in enumerate(("ineq", "eq"))
             if sizes[k]
         ]
-        options = {"ftol": max(tolerance / 10, 1e-10), "maxiter": 60 if tolerance == ROUGHLY else 150}
+        options = {
+            "ftol": max(tolerance / 10, _ROOM / 2 if guard.problem.has_limits else 1e-10),
+            "maxiter": 60 if tolerance == ROUGHLY else 150,
+        }
         settings = {"constraints": stated, "options": options, "callback": stop_if_stalled}
         end = minimize(loss, origin, jac=True, method="SLSQP", bounds=bounds, **settings)
     else:
@@ -192,10 +204,6 @@ def polish(aim: Aim, guard: Guard, design: Sequence[Protocol], rest: Floats, tol
         end = minimize(loss, origin, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     is_lost = best[0] == np.inf and np.isfinite(end.x).all()
     return [part.spaced(values) for part, values in pieces(end.x.tobytes() if is_lost else best[1])]
-
-
-def _are_met(spare: Floats, zeros: Floats) -> bool:
-    return bool((spare[:, 0] >= -TOLERANCE / 2).all() and (np.abs(zeros[:, 0]) <= TOLERANCE / 2).all())
 
 
 def _side_by_side(blocks: Sequence[Floats]) -> Floats:

@@ -28,6 +28,8 @@ STARTS, AGREEING = 8, 2
 """At effort 1 it starts so many times at most, and stops once so many starts have reached the best value."""
 LONE_STARTS, LONE_SETTINGS = 24, 32
 """One protocol's starts are cheap, and its times and settings have many joint optima. With more, few starts agree."""
+PER_OPTIMUM = 3
+"""It makes so many of those times the square of the optima found, after Boender and Rinnooy Kan (1987)."""
 FIRST_DRAWS = 6
 SAME = 1e-4
 UNBEATABLE = 0.999
@@ -72,6 +74,7 @@ class Search:
             found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
             has_agreed = np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard)
+            has_agreed &= not is_lone or len(found) >= PER_OPTIMUM * len(np.unique(values.round(2))) ** 2
             if values[-1] > -np.inf and (has_agreed or (effort <= 1 and quick._is_unbeatable(found[-1].design))):
                 break
         if found and quick is not self:

@@ -37,6 +37,9 @@ def usual_designs(search: Search, design: list[Protocol]) -> dict[str, list[Prot
     is_several = min(space.experiments, space.groups) > 1
     if factorials and (is_several or not np.array_equal(factorials[0][0].settings, design[0].settings)):
         found["factorial" if is_several else "the best constant inputs"] = best(factorials)
+    are_runs = space.spec.is_closed_form and not space.spec.is_continuous and space.controls.has_choice
+    if are_runs and (even := _best_of(search, _sweeps(search))) is not None:
+        found["evenly spaced"] = [Protocol(even, space.even_samples, space.experiments)]
     has_choice = space.controls.region.high > space.controls.region.low
     if max((has_choice[place].sum() for place in space.controls.places.values()), default=0) >= _FEWEST_STEPS:
         for name in ("steps", "PRBS"):
@@ -63,6 +66,16 @@ def _signals(search: Search, name: str) -> Floats:
         ends[:, ::2] = [[0], [1]]
         unit = SIGNALS[name](rng.random((SHAPE_SETTINGS, _TUNED)), place.stop - place.start, position)
         settings[:, place] = (low + (high - low) * (ends[0] + (ends[1] - ends[0]) * unit)).T
+    return controls.nearest(settings)
+
+
+def _sweeps(search: Search) -> Floats:
+    """For runs that have no order: each factor's values are evenly spaced, and paired with the others' at random."""
+    controls = search.aim.space.controls
+    settings = np.empty((_TUNED, controls.size))
+    for position, (key, place) in enumerate(controls.places.items()):
+        values = np.tile(np.linspace(*controls.usual(key), place.stop - place.start), (_TUNED, 1))
+        settings[:, place] = search.rng.permuted(values, axis=1) if position else values
     return controls.nearest(settings)
 
 
