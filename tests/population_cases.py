@@ -43,3 +43,18 @@ parameters: {ke: 0.1, ka: {value: 1, variation: 0.5}, CL: {value: 0.05, variatio
 inputs: [Dose]
 outputs: {conc: {mean: Dose*ke*ka/(CL*(ka - ke))*(exp(-ke*time) - exp(-ka*time))}}
 """
+
+TWO_SCHEDULES = "groups: [{times: [1, 2, 3]%s}, {times: [4, 5, 20, 120]%s}], " + ONE_PILL + ", estimator: linearised"
+
+DECAY = """
+parameters: {k: {value: 0.5, variation: 0.9}}
+outputs: {y: {mean: 10*exp(-k*time), noise: 1%s}}
+"""
+LINE = """
+parameters:
+  a: {value: 2, variation: {value: 0.5, law: normal, correlation: {b: 0.4}}}
+  b: {value: 1, variation: {value: 0.3, law: normal}}
+  s: 0.4
+inputs: [x]
+outputs: {y: {mean: a + b*x, noise: s}}
+"""

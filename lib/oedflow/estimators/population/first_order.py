@@ -23,6 +23,8 @@ class FirstOrder:
         self._model, self._variations = model, model.variations
         self._noise = np.flatnonzero(model.individual.is_noise)
         scales = self._variations.individuals(thetas, np.zeros((*thetas.shape[:-1], self._variations.size)))[2]
+        self.scales = scales
+        """The varying parameters' derivatives by their effects."""
         products, (covariance, slopes) = scales[..., None] * scales[..., None, :], self._variations.covariance(thetas)
         self._covariance, self._slopes = products * covariance, products[..., None, :, :] * slopes
 
@@ -38,22 +40,22 @@ class FirstOrder:
         return np.concatenate([slopes, noises, products.reshape(len(roots), -1, *slopes.shape[2:])], axis=1)
 
     @np.errstate(all="ignore")
-    def quantified(self, features: Floats, response: Response) -> Floats:
-        """Scaled by about what each measurement is worth, given that it may fall below its limit of quantification.
+    def quantified(self, features: Floats, response: Response, effects: Floats) -> Floats:
+        """Scaled by what each measurement is worth under its limit of quantification, for each of these effects.
 
-        The batch has the same number of members for each of the thetas. Above the limit a measurement counts in full.
-        Below, it tells what a censored one does, but only where the noise and not the variation decides the side.
+        Those have shape (individuals, batch, d), and the result has their first axis too. A positive mean changes by
+        a factor, which suits the tail of a decay.
         """
-        if np.isinf(self._variations.floors).all():
-            return features
-        floors = self._model.laws.to_working_scale(self._variations.floors)[:, None]
-        slopes = features[:, self._variations.varying]
-        covariance = self._covariance.repeat(len(features) // len(self._covariance), axis=0)
-        spread = np.sqrt(1 + np.einsum("bimn,bij,bjmn->bmn", slopes, covariance, slopes))
-        limit = ((floors - response.mean) / response.sd / spread).clip(-30, 30)
-        log_density = -(limit**2 + math.log(2 * math.pi)) / 2
-        of_the_side = np.exp(log_density) * (limit + np.exp(log_density - log_ndtr(limit)))
-        return np.asarray(features * np.sqrt(ndtr(-limit) + of_the_side / spread)[:, None])
+        laws, varying = self._model.laws, self._variations.varying
+        floors, means = laws.to_working_scale(self._variations.floors)[:, None], response.mean
+        changes = np.einsum("kbi,bimn->kbmn", effects, response.gradient[:, varying])
+        by_factor = (means > 0) & (floors > 0) & ~laws.is_log_normal[:, None]
+        limits = ((floors - np.where(by_factor, means * np.exp(changes / means), means + changes)) / response.sd).clip(
+            -30, 30
+        )
+        log_density = -(limits**2 + math.log(2 * math.pi)) / 2
+        shares = ndtr(-limits) + np.exp(log_density) * (limits + np.exp(log_density - log_ndtr(limits)))
+        return np.asarray(features * np.sqrt(shares)[:, :, None])
 
     @np.errstate(all="ignore")
     def information(self, sums: Floats) -> Floats:

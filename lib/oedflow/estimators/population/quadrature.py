@@ -32,15 +32,21 @@ class Rule(NamedTuple):
 
 @cache
 def rule(size: int, fineness: Fineness) -> Rule:
-    """In many dimensions it is Sobol's points and their mirror images, scaled to have exactly unit covariance."""
     orders, count, _ = fineness
     if size <= len(orders):
         nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
         grid = np.indices([len(nodes)] * size).reshape(size, -1).T
         return Rule(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
+    return Rule(mirrored_points(count, size), np.full(count, -np.log(count)))
+
+
+@cache
+def mirrored_points(count: int, size: int) -> Floats:
+    """Sobol's points and their mirror images, with exactly unit covariance if they are enough for that."""
     half = evenly_normal(count // 2, size, np.random.default_rng(0))
-    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
-    return Rule(np.vstack([half, -half]), np.full(count, -np.log(count)))
+    if len(half) > size:
+        half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return np.vstack([half, -half])
 
 
 def evenly_normal(count: int, size: int, rng: np.random.Generator) -> Floats:
