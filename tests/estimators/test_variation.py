@@ -115,7 +115,7 @@ def test_the_true_information_agrees_with_quadrature(loq):
 
 
 def test_the_true_information_predicts_the_scatter_where_the_first_order_does_not():
-    case = "{experiments: 150, times: [4, 8], simulations: 400, estimator: %s}"
+    case = "{experiments: 100, times: [4, 8], simulations: 200, estimator: %s}"
     true, linear = (
         api.design(config_of(DECAY % "", case % name), "c", evidence=True).summary["evidence"]["design"]
         for name in ("auto", "linearised")

@@ -16,6 +16,7 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.marginal_maximum import calibrated
 from oedflow.inference.restarts import WITH_STATES
 from oedflow.optimise.sequence.design import with_assumed_noise
 from oedflow.optimise.sequence.envelopes import response
@@ -33,7 +34,8 @@ NUMBERS_AT_ONCE = 5_000_000
 MOST_DRAWN = 6
 """The distinct experiments whose response the report shows."""
 _MOST_AVERAGED = 6
-_MARGINAL_TOLERANCE = 0.02
+_IF_CALIBRATED = 0.01
+"""With the true information a step goes nearly all the way, so a climb can stop early."""
 
 
 @dataclass(frozen=True)
@@ -122,17 +124,19 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
         runs = min(at_once, count - first)
         data = np.concatenate([setup.draw_data(rng, runs) for setup in setups], axis=1)
         surface = LogLikelihood(likelihood, layout, data, estimator.IS_MONTE_CARLO)
-        found.append(_estimates(surface, iterations)[:, layout.entries[0, checked]])
+        tolerance = WITH_STATES.tolerance
+        if model.variations and not problem.is_searched_exactly:
+            surface, tolerance = calibrated(surface, total), _IF_CALIBRATED
+        found.append(_estimates(surface, tolerance, iterations)[:, layout.entries[0, checked]])
     estimates = np.concatenate(found)
     if len(estimates) <= len(total):
         raise ModelFailure(f"Only {len(estimates)} of {count} fits finished.")
     return Scatter(names, model.nominal[checked], total, estimates, count - len(estimates))
 
 
-def _estimates(surface: LogLikelihood, iterations: int) -> Floats:
+def _estimates(surface: LogLikelihood, tolerance: float, iterations: int) -> Floats:
     """For each data set on which the fit finishes. A marginal likelihood is dear, so its last step goes unchecked."""
     layout, is_marginal = surface.layout, surface.is_inexact
-    tolerance = _MARGINAL_TOLERANCE if is_marginal else WITH_STATES.tolerance
     maxima = surface.climb(np.tile(layout.nominal, (len(surface.data), 1)), tolerance, iterations)
     thetas, scores, information = (
         each[np.isfinite(maxima.log_likelihoods)] for each in (maxima.thetas, maxima.scores, maxima.information)

@@ -17,6 +17,7 @@ from oedflow.inference.restarts import Maximum
 
 _ROUGHLY, _FINELY = 2e-4, 2e-5
 """Tolerances in log likelihood, for each individual."""
+_CALIBRATING_SETS = 8
 _STEP = 0.1
 """In standard errors, for the differences."""
 
@@ -55,6 +56,21 @@ def marginal_maximum(
     )
 
 
+def calibrated(usual: LogLikelihood, information: Floats) -> LogLikelihood:
+    """For data sets simulated at the nominal values, where its information is then this true one on average."""
+    nominal, sets = usual.layout.nominal, min(len(usual.data), _CALIBRATING_SETS)
+    linear = usual(np.tile(nominal, (sets, 1)), np.arange(sets))[2].mean(axis=0)
+    return replace(
+        usual, likelihood=_Corrected(usual.likelihood, nominal, 0 * nominal, 0 * nominal, _turn(information, linear))
+    )
+
+
+def _turn(wanted: Floats, linear: Floats) -> Floats:
+    if not (np.isfinite(wanted + linear).all() and min(map(matrices.log_det, (wanted, linear))) > -np.inf):
+        return np.eye(len(linear))
+    return np.asarray(np.linalg.cholesky(wanted) @ np.linalg.inv(np.linalg.cholesky(linear)))
+
+
 def _corrected(usual: LogLikelihood, fine: LogLikelihood, near: Maximum) -> _Corrected:
     """A parameter by a bound is left as it is, and so is the information if the differences show no maximum."""
     vector, linear, (low, high) = near.vector, near.information.rows, usual.layout.bounds.T
@@ -71,9 +87,7 @@ def _corrected(usual: LogLikelihood, fine: LogLikelihood, near: Maximum) -> _Cor
             value_tilt[free] = score - (higher - lower) / (2 * steps[free])
             score_tilt[free] = score - _at(usual, vector)[1][free]
             curvature = (below - above) / (4 * steps[free, None])
-            pair = curvature + curvature.T, linear[block]
-            if min(map(matrices.log_det, pair)) > -np.inf:
-                turn[block] = np.linalg.cholesky(pair[0]) @ np.linalg.inv(np.linalg.cholesky(pair[1]))
+            turn[block] = _turn(curvature + curvature.T, linear[block])
     return _Corrected(usual.likelihood, vector, value_tilt, score_tilt, turn)
 
 

@@ -23,13 +23,18 @@ def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> De
     designs = {most: design(problem)}
     errors = {most: _relative_errors(designs[most], targets)}
 
+    def make(size: int) -> None:
+        LOG.info(f"designing with {measure} = {block * size}")
+        errors[size] = np.full(len(targets), np.inf)
+        with suppress(UserError):  # So little may determine nothing.
+            designs[size] = design(_resized(problem, measure, block * size))
+            errors[size] = _relative_errors(designs[size], targets)
+
     def shortfall(size: int) -> float:
-        if size not in errors:
-            LOG.info(f"designing with {measure} = {block * size}")
-            errors[size] = np.full(len(targets), np.inf)
-            with suppress(UserError):  # So little may determine nothing.
-                designs[size] = design(_resized(problem, measure, block * size))
-                errors[size] = _relative_errors(designs[size], targets)
+        if size not in errors and _is_repeated(problem):
+            errors[size] = errors[most] * math.sqrt(most / size)
+        elif size not in errors:
+            make(size)
         return float(np.nan_to_num(errors[size] / list(targets.values()), nan=np.inf, posinf=np.inf).max())
 
     if shortfall(most) > 1:
@@ -48,11 +53,24 @@ def smallest_design(problem: Problem, design: Callable[[Problem], Design]) -> De
         is_stalled = not is_stalled and high - low > width / 2 and (bool(low) or size < guess)
     for size in () if is_sequence else (round(math.sqrt(high * most)), max(high // 2, 1)):  # For the curve.
         shortfall(size)
-    sizes = sorted(designs)
+    for size in range(high, most):  # Its errors may only have been scaled from those of the largest.
+        if size not in designs:
+            make(size)
+        if shortfall(size) <= 1:
+            break
+    sizes = sorted(size for size in errors if size in designs or np.isfinite(errors[size]).all())
     curves = dict(zip(targets, np.array([errors[size] for size in sizes]).T.tolist(), strict=True))
-    needed = min(size for size in sizes if shortfall(size) <= 1)
+    needed = min(size for size in designs if shortfall(size) <= 1)
     designs[needed].summary.effort = EffortCurve(measure, block * needed, targets, [block * n for n in sizes], curves)
     return designs[needed]
+
+
+def _is_repeated(problem: Problem) -> bool:
+    """Whether more effort only repeats the same experiments, so that the errors fall as its root."""
+    if not problem.protocols or problem.previous or np.any(problem.known) or problem.model.is_per_experiment.any():
+        return False
+    space = problem.protocols()
+    return space.experiments > 1 and space.groups == 1 and not space.are_sizes_chosen
 
 
 def _effort(problem: Problem) -> tuple[str, int]:

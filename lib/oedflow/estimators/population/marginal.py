@@ -11,7 +11,7 @@ from oedflow.arrays import Floats, Integers
 from oedflow.estimators import sensitivities
 from oedflow.estimators.independent import Standardised
 from oedflow.estimators.population.first_order import FirstOrder
-from oedflow.estimators.population.quadrature import Fineness, rule
+from oedflow.estimators.population.quadrature import ROUGH, Fineness, Rule, rule
 from oedflow.estimators.result import Likelihoods
 from oedflow.estimators.scoring import ascend
 from oedflow.estimators.setup import Setup
@@ -24,6 +24,8 @@ _NEAR = 0.1
 _FURTHEST = 12.0
 """No deviate is sought further out."""
 _RIDGE = 1e-6
+_KEPT = 0.1
+"""The share of the last spread in the next, since one node may have nearly all the weight."""
 
 
 class Modes(NamedTuple):
@@ -39,7 +41,8 @@ class MarginalLikelihood:
     def __init__(self, setups: Sequence[Setup], fineness: Fineness) -> None:
         self._model = model = setups[0].model
         assert model.variations
-        self._variations, self._rule = model.variations, rule(model.variations.size, fineness)
+        self._variations = model.variations
+        self._rules = [rule(model.variations.size, each) for each in (*[ROUGH] * fineness.passes, fineness)]
         distinct = {id(each): each for each in setups}
         alone = {
             key: replace(
@@ -63,12 +66,15 @@ class MarginalLikelihood:
     @np.errstate(all="ignore")
     def each(self, thetas: Floats, data: Floats) -> Likelihoods:
         """For `thetas` (sets, p), each individual's value less a constant, score and information."""
-        size, parts = max(1, _NUMBERS_AT_ONCE // (self.given.measured.size * len(self._rule.nodes))), []
+        size, parts = max(1, _NUMBERS_AT_ONCE // (self.given.measured.size * len(self._rules[-1].nodes))), []
         modes = self.modes(thetas, data)
         for first in range(0, len(thetas), size):
             own = slice(first, first + size)
             at = thetas[own], data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
-            parts.append((*self._integrated(*at), self._information(*at)))
+            moments = at[2]
+            for each in self._rules:
+                values, scores, moments = self._integrated(each, *at[:2], moments)
+            parts.append((values, scores, self._information(*at)))
         return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
 
     @np.errstate(all="ignore")
@@ -106,9 +112,9 @@ class MarginalLikelihood:
         """As `Variations.individuals`, for deviates (sets, individuals, size)."""
         return self._variations.individuals(thetas[:, None], deviates @ self._variations.root(thetas)[0].mT)
 
-    def _integrated(self, thetas: Floats, data: Floats, modes: Modes) -> tuple[Floats, Floats]:
-        """The arrays of the nodes begin with the axes (sets, individuals, nodes)."""
-        variations, (nodes, log_weights) = self._variations, self._rule
+    def _integrated(self, rule: Rule, thetas: Floats, data: Floats, modes: Modes) -> tuple[Floats, Floats, Modes]:
+        """With the posterior's mean and precision. The nodes' arrays begin with (sets, individuals, nodes)."""
+        variations, (nodes, log_weights) = self._variations, rule
         (roots, root_slopes), (sharpness, axes) = variations.root(thetas), _spectrum(modes.curvatures)
         deviates = modes.deviates[:, :, None] + nodes @ axes
         own, ratios, scales = variations.individuals(thetas[:, None, None], deviates @ roots[:, None].mT)
@@ -124,7 +130,12 @@ class MarginalLikelihood:
         slopes[..., variations.own] = scores * ratios
         slopes[..., variations.added] = np.einsum("snki,saij,snkj->snka", by_effects, root_slopes, deviates)
         by_nodes = (by_effects @ roots[:, None] - deviates) @ axes.mT
-        return (top + np.log(total))[..., 0] - sharpness / 2, _controlled_mean(weights / total, slopes, by_nodes)
+        weights = np.nan_to_num(weights / total)
+        centres = np.vecmat(weights, deviates)
+        offsets = deviates - centres[:, :, None]
+        covariances = (1 - _KEPT) * (offsets.mT * weights[:, :, None]) @ offsets + _KEPT * axes @ axes
+        moments = Modes(centres, np.linalg.inv(np.nan_to_num(covariances)))
+        return (top + np.log(total))[..., 0] - sharpness / 2, _controlled_mean(weights, slopes, by_nodes), moments
 
     def _information(self, thetas: Floats, data: Floats, modes: Modes) -> Floats:
         own, ratios, _ = self.individuals(thetas, modes.deviates)
@@ -140,7 +151,7 @@ class MarginalLikelihood:
 def _spectrum(curvatures: Floats) -> tuple[Floats, Floats]:
     """The log determinants, and the symmetric inverse roots, which unlike Cholesky's ignore the parameters' order."""
     values, vectors = np.linalg.eigh(curvatures)
-    values = values.clip(min=1)
+    values = values.clip(min=0.5)
     return np.log(values).sum(axis=-1), vectors / np.sqrt(values[..., None, :]) @ vectors.mT
 
 

@@ -17,12 +17,14 @@ class Fineness(NamedTuple):
     """For more deviates than those serve."""
     slack: float
     """A factor on the integrator's tolerance, whose error need be no smaller than the rule's."""
+    passes: int = 0
+    """Rough ones that first move the nodes to the posterior's mean and spread (Naylor and Smith, 1982)."""
 
 
 ROUGH = Fineness((7, 5, 3, 3), 128, 100)
 """It finds where to start. Three nodes can shrink the scatter of an estimate by a tenth."""
-USUAL = Fineness((15, 7, 4, 4, 3), 256, 100)
-FINE = Fineness((41, 15, 7, 6, 5, 4), 4096, 1)
+USUAL = Fineness((41, 11, 4, 4, 3), 256, 100)
+FINE = Fineness((81, 21, 7, 6, 5, 4), 4096, 1, passes=2)
 
 
 class Rule(NamedTuple):
@@ -32,7 +34,7 @@ class Rule(NamedTuple):
 
 @cache
 def rule(size: int, fineness: Fineness) -> Rule:
-    orders, count, _ = fineness
+    orders, count, *_ = fineness
     if size <= len(orders):
         nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
         grid = np.indices([len(nodes)] * size).reshape(size, -1).T
