@@ -23,7 +23,8 @@ def test_theophylline():
     result = api.fit(config_of(THEOPHYLLINE, "{columns: {experiment: Subject}}"), "c", public_file("Theoph.csv"))
     assert listed(result.summary) == pytest.approx([0.08552, 1.6174, 0.039686, 0.6592, 0.1675, 0.7082], rel=3e-4)
     assert result.summary["log_likelihood"] == pytest.approx(-177.740, abs=2e-3)
-    assert sum(panel.get_visible() for panel in result.figure().axes) == len(result.summary["individuals"]) == 12
+    panels = result.figure().axes
+    assert len(panels) == len(result.summary["individuals"]) == 12 and panels[0].get_ylim()[1] > 11.4
 
 
 def test_a_linear_model_has_the_fit_of_its_gaussian_law():

@@ -29,6 +29,9 @@ def individuals_figure(fit: Fit) -> Figure:
     rows, factor = math.ceil(len(records) / columns), _factor(model, fit.records)
     figure, axes = new_figure(PAGE, 0.7 + 1.4 * rows * outputs, rows * outputs, columns, sharex=True)
     panels: list[list[Axes]] = np.reshape(axes, (outputs, -1)).tolist()
+    for first, *others in panels:
+        for panel in others:
+            panel.sharey(first)
     for k, record in enumerate(records):
         places, curves = _curves(model, record, factor, np.array([fit.individuals.thetas[k], fit.vector]))
         for j, own in enumerate(panels):
@@ -37,8 +40,6 @@ def individuals_figure(fit: Fit) -> Figure:
             own[k].plot(places, curves[1, :, j], "--", color=GREY, linewidth=0.8, label="typical individual")
             own[k].set_title(plain(fit.layout.labels[k]), fontsize="small")
     for j, own in enumerate(panels):
-        for panel in own[1:]:
-            panel.sharey(own[0])
         values = [each.outputs[each.measured[:, j], j] for each in records if each.outputs is not None]
         choose_scale(own[0], "y", np.concatenate(values))
         for k, panel in enumerate(own):
