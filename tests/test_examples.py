@@ -15,7 +15,8 @@ def test_an_example_is_designed_within_its_constraints(name, case):
     content, job = api.example(name).model_dump(exclude_unset=True), api.example(name).job(case)
     if job.case.times:
         content["cases"][case] |= {"search": {"effort": 0.1}, "simulations": 20, "precision": None}
-        content["cases"][case]["experiments"] = min(job.case.experiments, 2)
+        content["cases"][case]["experiments"] = min(job.case.experiments, 12 if job.model.varies else 2)
+        content["cases"][case]["estimator"] = MINIATURE["estimator"]
     elif job.model.states:
         content["cases"][case] |= MINIATURE
     result = api.design(content, case, evidence=True)

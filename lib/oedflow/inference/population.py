@@ -110,11 +110,8 @@ def _restarted(model: Model, records: Sequence[Experiment], rng: np.random.Gener
     assert model.variations
     some = [records[k] for k in np.sort(rng.permutation(len(records))[:RESTARTED_ON])]
     rough = MarginalLikelihood([rough_setup(model, each) for each in some], ROUGH)
-    pooled, data = (
-        sensitivities.likelihood([rough_setup(model.individual, each) for each in some]),
-        data_of(model, some),
-    )
-    guess, is_mean = model.nominal.copy(), ~model.individual.is_noise
+    pooled = sensitivities.likelihood([rough_setup(model.individual, each) for each in some])
+    data, guess, is_mean = data_of(model, some), model.nominal.copy(), ~model.individual.is_noise
     with suppress(ModelFailure):
         found = maximise(LogLikelihood(pooled, Layout(model.individual), data), rng, WITH_STATES)
         guess[model.variations.own[is_mean]] = found.vector[is_mean]

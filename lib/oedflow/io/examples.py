@@ -1,5 +1,6 @@
 """The configs that `oedflow init` offers."""
 
+import re
 from pathlib import Path
 
 from oedflow.errors import UserError, suggestion
@@ -10,6 +11,11 @@ EXAMPLES = workflow_folder() / "config/examples"
 
 def example_names() -> list[str]:
     return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+
+
+def example_summary(name: str) -> str:
+    """The first sentence or clause of its opening comment."""
+    return re.split(r"[.:\n]|(?<=\?)", example_path(name).read_text(encoding="utf-8"), maxsplit=1)[0].removeprefix("# ")
 
 
 def example_path(name: str) -> Path:

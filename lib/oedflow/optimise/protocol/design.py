@@ -87,9 +87,8 @@ def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appra
     except UserError as error:
         summary.warnings.append(f"The case has no design of its own to compare with. {error}")
         return summary
-    best = score_several(
-        replace(problem, limits={}, final={}), designed := solution.search.aim.space.labelled(solution.design, False)
-    )
+    designed = solution.search.aim.space.labelled(solution.design, False)
+    best = score_several(replace(problem, limits={}, final={}), designed)
     totals = (total_of(problem, each)[None] for each in (summary, best))
     gain, average = equivalent_lengths(problem.criterion, problem.previous_information[None], *totals)[0], None
     if problem.belief.is_averaged:
@@ -122,9 +121,9 @@ def _best(problem: SequenceProblem, space: ProtocolSpace) -> tuple[SequenceProbl
         design_for,
         lambda found, offsets: appraisal.kept(found[0], found[1].search.aim.space, found[1].design, offsets),
     )
-    return problem, _truly_better(
-        problem, solution
-    ) if model.variations and not problem.is_searched_exactly else solution
+    if model.variations and not problem.is_searched_exactly:
+        solution = _truly_better(problem, solution)
+    return problem, solution
 
 
 def _truly_better(problem: SequenceProblem, first: Solution) -> Solution:
