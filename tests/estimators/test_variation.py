@@ -114,6 +114,7 @@ def test_the_true_information_agrees_with_quadrature(loq):
     assert abs(np.linalg.slogdet(total_of(linear))[1] - np.linalg.slogdet(expected)[1]) > 0.1
 
 
+@pytest.mark.slow
 def test_the_true_information_predicts_the_scatter_where_the_first_order_does_not():
     case = "{experiments: 100, times: [4, 8], simulations: 200, estimator: %s}"
     true, linear = (

@@ -45,6 +45,7 @@ def test_the_sizes_of_stated_groups_are_chosen():
     assert [group["experiments"] for group in summary["groups"]] == [best, 20 - best]
 
 
+@pytest.mark.slow
 def test_a_limit_binds_in_every_group():
     inputs = "{T: {range: [310, 360], constant: true}, charge: {range: [0.5, 5], constant: true}}"
     case = (

@@ -11,7 +11,7 @@ from oedflow.arrays import Floats, Integers
 from oedflow.estimators import sensitivities
 from oedflow.estimators.independent import Standardised
 from oedflow.estimators.population.first_order import FirstOrder
-from oedflow.estimators.population.quadrature import ROUGH, Fineness, Rule, rule
+from oedflow.estimators.population.quadrature import ROUGH, Fineness, Quadrature, rule
 from oedflow.estimators.result import Likelihoods
 from oedflow.estimators.scoring import ascend
 from oedflow.estimators.setup import Setup
@@ -112,7 +112,7 @@ class MarginalLikelihood:
         """As `Variations.individuals`, for deviates (sets, individuals, size)."""
         return self._variations.individuals(thetas[:, None], deviates @ self._variations.root(thetas)[0].mT)
 
-    def _integrated(self, rule: Rule, thetas: Floats, data: Floats, modes: Modes) -> tuple[Floats, Floats, Modes]:
+    def _integrated(self, rule: Quadrature, thetas: Floats, data: Floats, modes: Modes) -> tuple[Floats, Floats, Modes]:
         """With the posterior's mean and precision. The nodes' arrays begin with (sets, individuals, nodes)."""
         variations, (nodes, log_weights) = self._variations, rule
         (roots, root_slopes), (sharpness, axes) = variations.root(thetas), _spectrum(modes.curvatures)

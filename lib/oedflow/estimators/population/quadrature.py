@@ -27,19 +27,19 @@ USUAL = Fineness((41, 11, 4, 4, 3), 256, 100)
 FINE = Fineness((81, 21, 7, 6, 5, 4), 4096, 1, passes=2)
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     nodes: Floats
     log_weights: Floats
 
 
 @cache
-def rule(size: int, fineness: Fineness) -> Rule:
+def rule(size: int, fineness: Fineness) -> Quadrature:
     orders, count, *_ = fineness
     if size <= len(orders):
         nodes, weights = np.polynomial.hermite_e.hermegauss(orders[size - 1])
         grid = np.indices([len(nodes)] * size).reshape(size, -1).T
-        return Rule(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
-    return Rule(mirrored_points(count, size), np.full(count, -np.log(count)))
+        return Quadrature(nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1))
+    return Quadrature(mirrored_points(count, size), np.full(count, -np.log(count)))
 
 
 @cache
