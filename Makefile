@@ -12,7 +12,7 @@ test: .venv/installed
 
 # Installs the package afresh, and compares a full run's numbers with the stored ones.
 test-slow: .venv/installed
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses auto
 
 # The tests, with the oldest version of each dependency that pyproject.toml allows.
 test-lowest: .venv-lowest/installed
