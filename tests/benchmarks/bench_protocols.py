@@ -112,8 +112,7 @@ def against_pydex():
         other = sum(row[-1] * information(*row[:-1]) for row in support) / support[:, -1].sum()
         gain = min(plants.efficiency(np.array(each.summary["information"]), other) for each in found)
         peer, note = f"pydex with {theirs['solver']}", f"Ours is {gain:.3f} times as informative"
-        target = 10 if arguments == ("order", 2) else 2
-        yield Row(task, taken, peer, theirs["seconds"], target, note, gain >= 0.999)
+        yield Row(task, taken, peer, theirs["seconds"], 10, note, gain >= 0.999)
         yield first_run(task, model, case)
 
 
