@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from oedflow import api
-from oedflow.cli.init import example_names, example_path
 from oedflow.cli.main import main
 from oedflow.io.config.load import load_config
+from oedflow.io.examples import example_names, example_path
 from projects import BIN, ROOT, command, succeeded
 
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("config/README.md"), *sorted(ROOT.glob("docs/*.md"))]

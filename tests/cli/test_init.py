@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from oedflow.cli import init
 from oedflow.cli.main import main
 from oedflow.io import examples
 from oedflow.io.config.load import load_config
+from oedflow.io.examples import example_names
 from projects import contents
 
 WITH_TABLE = """
@@ -37,7 +37,7 @@ def invoke(*arguments):
     return CliRunner().invoke(main, ["init", *arguments])
 
 
-@pytest.mark.parametrize("arguments", [[], *([name] for name in init.example_names())])
+@pytest.mark.parametrize("arguments", [[], *([name] for name in example_names())])
 def test_every_example_is_a_valid_config_where_it_lands(folder, arguments):
     assert invoke(*arguments).exit_code == 0
     assert load_config("config.yaml").cases

@@ -6,14 +6,16 @@ from pathlib import Path
 import click
 
 from oedflow.errors import UserError
-from oedflow.io.examples import example_names, example_path, example_summary
+from oedflow.io.examples import example_path, example_summaries
 lazy from oedflow.io.config.load import load_config
 
 DEFAULT = "starter"
 TARGET = Path("config.yaml")
 
 
-@click.command(epilog="\b\nExamples:\n" + "\n".join(f"  {name:11} {example_summary(name)}" for name in example_names()))
+@click.command(
+    epilog="\b\nExamples:\n" + "\n".join(f"  {name:11} {text}" for name, text in example_summaries().items())
+)
 @click.argument("example", default=DEFAULT)
 def init(example: str) -> None:
     """Write a commented, working config.yaml to start from. It never overwrites a file."""

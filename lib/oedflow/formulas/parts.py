@@ -11,22 +11,27 @@ from oedflow.schema import Bounds, Formula, Misplaced, Name, Number, Positive, S
 _LAWS = {"mean": "noise", "counts": None, "probability": "trials", "median": "log_noise"}
 """The key that names each observation law, and the key that goes with it."""
 MOST_VARIATION = 3
+MOST_CORRELATED = 0.999
 LEAST_MEDIAN = 1e-300
 """It lets a log-normal output be 0 where it is not measured, as before a dose is absorbed."""
 
 
-class Variation(Section):
-    value: Positive
-    """The sd of the parameter's logarithm, or with a normal law that of the parameter."""
-    law: Literal["log-normal", "normal"] = "log-normal"
-    known: bool = False
-    sd: Annotated[Number, Field(ge=0)] | None = None
-    correlation: dict[Name, Annotated[Number, Field(ge=-0.999, le=0.999)]] = {}
+class _Valued(Section):
+    """A number alone stands for its `value`."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_short_form(cls, content: Any) -> Any:
         return content if isinstance(content, dict | cls) else {"value": content}
+
+
+class Variation(_Valued):
+    value: Positive
+    """The sd of the parameter's logarithm, or with a normal law that of the parameter."""
+    law: Literal["log-normal", "normal"] = "log-normal"
+    known: bool = False
+    sd: Annotated[Number, Field(ge=0)] | None = None
+    correlation: dict[Name, Annotated[Number, Field(ge=-MOST_CORRELATED, le=MOST_CORRELATED)]] = {}
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:
@@ -37,18 +42,13 @@ class Variation(Section):
         return self
 
 
-class Parameter(Section):
+class Parameter(_Valued):
     value: Number
     bounds: Bounds = (-math.inf, math.inf)
     sd: Annotated[Number, Field(ge=0)] | None = None
     """Without it the value is a guess, which may be a little off. With 0 it is exact for the purposes of design."""
     per: Literal["experiment"] | None = None
     variation: Variation | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_short_form(cls, content: Any) -> Any:
-        return content if isinstance(content, dict | cls) else {"value": content}
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:

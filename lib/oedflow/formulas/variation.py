@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 
 from oedflow.errors import suggestion
-from oedflow.formulas.parts import Parameter, Variation
+from oedflow.formulas.parts import MOST_CORRELATED, Parameter, Variation
 from oedflow.schema import Misplaced
 
 MAX_VARYING = 10
 LEAST_SHARE = 1e-3
 """Of the stated variation. At 0 the likelihood has no slope, so a fit could not leave it."""
-MOST_CORRELATED = 0.999
 
 
 def sd_name(parameter: str) -> str:
@@ -19,6 +18,10 @@ def sd_name(parameter: str) -> str:
 
 def correlation_name(first: str, second: str) -> str:
     return f"correlation({first}, {second})"
+
+
+def is_correlation(name: str) -> bool:
+    return name.startswith("correlation(")
 
 
 def is_added(name: str) -> bool:

@@ -24,7 +24,7 @@ from oedflow.experiment.experiment import Experiment, row_owners
 from oedflow.inference.conclusion import conclude
 from oedflow.inference.fitted import Fit, place_of
 from oedflow.inference.log_likelihood import LogLikelihood
-from oedflow.inference.refinement import planned, polished, refined
+from oedflow.inference.refinement import polished, refined, refuse_failure_at_nominal
 from oedflow.inference.restarts import WITH_STATES, Effort, Maximum, maximise, scattered
 from oedflow.model.faults import describe_output_fault, describe_point
 from oedflow.model.model import Model
@@ -67,10 +67,7 @@ def fit(problem: Problem) -> Fit:
     try:
         maximum = _restarted(rough, quick, records, rng)
     except ModelFailure as failure:
-        try:
-            planned(model, records, model.nominal[None])
-        except ModelFailure as cause:
-            raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
+        refuse_failure_at_nominal(model, records)
         raise failure from None
     name, exact = kalman.NAME if is_kalman else sensitivities.NAME if model.states else "exact", rough
     doubts: Sequence[str] = ()

@@ -74,11 +74,8 @@ def _turn(wanted: Floats, linear: Floats) -> Floats:
 def _corrected(usual: LogLikelihood, fine: LogLikelihood, near: Maximum) -> _Corrected:
     """A parameter by a bound is left as it is, and so is the information if the differences show no maximum."""
     vector, linear, (low, high) = near.vector, near.information.rows, usual.layout.bounds.T
-    steps, turn, (value_tilt, score_tilt) = (
-        _STEP / np.sqrt(np.diag(linear)),
-        np.eye(len(vector)),
-        np.zeros((2, len(vector))),
-    )
+    steps, turn = _STEP / np.sqrt(np.diag(linear)), np.eye(len(vector))
+    value_tilt, score_tilt = np.zeros((2, len(vector)))
     if len(free := np.flatnonzero((vector - steps > low) & (vector + steps < high))):
         block, moves, score = np.ix_(free, free), np.diag(steps)[free], _at(fine, vector)[1][free]
         values, scores, _ = usual(vector + np.vstack([moves, -moves]), np.arange(2 * len(free)))

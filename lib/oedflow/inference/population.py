@@ -25,7 +25,7 @@ from oedflow.inference.intervals import VariancePart
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.marginal_maximum import marginal_maximum
 from oedflow.inference.profiles import Profile
-from oedflow.inference.refinement import planned
+from oedflow.inference.refinement import planned, refuse_failure_at_nominal
 from oedflow.inference.restarts import WITH_STATES, Effort, Maximum, maximise
 from oedflow.inference.series import series_of
 from oedflow.inference.simulation import below_quantification
@@ -118,10 +118,7 @@ def _restarted(model: Model, records: Sequence[Experiment], rng: np.random.Gener
     try:
         return maximise(LogLikelihood(rough, Layout(model), data), rng, RESTARTS, guess.clip(*model.bounds.T))
     except ModelFailure:
-        try:
-            planned(model, some, model.nominal[None])
-        except ModelFailure as cause:
-            raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
+        refuse_failure_at_nominal(model, some)
         raise
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.errors import ModelFailure, Unreliable
+from oedflow.errors import ModelFailure, Unreliable, UserError
 from oedflow.estimators import kalman, sensitivities
 from oedflow.estimators.arrow import Arrow
 from oedflow.estimators.choice import true_likelihood
@@ -114,6 +114,14 @@ def _converged(exact: LogLikelihood, vector: Floats, tolerance: float) -> Maxima
         f"It did not converge: the likelihood was still rising{noisy} at "
         f"{', '.join(f'{name} = {value:.4g}' for name, value in values)}. Give closer nominal values, or bounds."
     )
+
+
+def refuse_failure_at_nominal(model: Model, records: Sequence[Experiment]) -> None:
+    """After a fit has failed at every start, with the cause if the nominal values show one."""
+    try:
+        planned(model, records, model.nominal[None])
+    except ModelFailure as cause:
+        raise UserError(f"The fit failed at every start. At the nominal values: {cause}") from None
 
 
 def planned(model: Model, records: Sequence[Experiment], thetas: Floats) -> list[Setup]:

@@ -15,6 +15,7 @@ from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.protocols import Arm, ChosenTimes, ProtocolSpace
 from oedflow.experiment.requirements import Relation, relations
 from oedflow.experiment.sampling import ticks
+from oedflow.formulas.variation import is_correlation
 from oedflow.io.clock import ROUNDED
 from oedflow.io.config.groups import ArmSpec
 from oedflow.io.config.outline import Outline
@@ -32,9 +33,7 @@ def build_problem(job: Job) -> Problem:
     required, precision = [*relations(text) for text in case.require], case.precision or {}
     protocols = cache(partial(_protocols, job, outline, constraints, required)) if outline.is_protocol else None
     if not isinstance(precision, dict):
-        shared = [
-            name for name, entry in model.spec.parameters.items() if not (entry.per or name.startswith("correlation("))
-        ]
+        shared = [name for name, entry in model.spec.parameters.items() if not (entry.per or is_correlation(name))]
         precision = dict.fromkeys(shared or spec.parameters, precision)
     return Problem(
         name=job.name,

@@ -13,9 +13,10 @@ def example_names() -> list[str]:
     return sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
 
 
-def example_summary(name: str) -> str:
-    """The first sentence or clause of its opening comment."""
-    return re.split(r"[.:\n]|(?<=\?)", example_path(name).read_text(encoding="utf-8"), maxsplit=1)[0].removeprefix("# ")
+def example_summaries() -> dict[str, str]:
+    """The first sentence or clause of each one's opening comment."""
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.glob("*.yaml"))}
+    return {name: re.split(r"[.:\n]|(?<=\?)", text, maxsplit=1)[0].removeprefix("# ") for name, text in texts.items()}
 
 
 def example_path(name: str) -> Path:

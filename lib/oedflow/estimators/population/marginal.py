@@ -9,7 +9,6 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.estimators import sensitivities
-from oedflow.estimators.independent import Standardised
 from oedflow.estimators.population.first_order import FirstOrder
 from oedflow.estimators.population.quadrature import ROUGH, Fineness, Quadrature, rule
 from oedflow.estimators.result import Likelihoods
@@ -70,11 +69,11 @@ class MarginalLikelihood:
         modes = self.modes(thetas, data)
         for first in range(0, len(thetas), size):
             own = slice(first, first + size)
-            at = thetas[own], data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
-            moments = at[2]
+            records, tops = data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
+            moments = tops
             for each in self._rules:
-                values, scores, moments = self._integrated(each, *at[:2], moments)
-            parts.append((values, scores, self._information(*at)))
+                values, scores, moments = self._integrated(each, thetas[own], records, moments)
+            parts.append((values, scores, self._information(thetas[own], records, tops)))
         return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
 
     @np.errstate(all="ignore")
@@ -138,13 +137,10 @@ class MarginalLikelihood:
         return (top + np.log(total))[..., 0] - sharpness / 2, _controlled_mean(weights, slopes, by_nodes), moments
 
     def _information(self, thetas: Floats, data: Floats, modes: Modes) -> Floats:
+        """Each individual's, linearised at its mode."""
         own, ratios, _ = self.individuals(thetas, modes.deviates)
-        return self.first_order(thetas, self.given.standardised(own, data), ratios)
-
-    def first_order(self, thetas: Floats, fitted: Standardised, ratios: Floats) -> Floats:
-        """Each individual's information, linearised where it is `fitted`."""
-        law = FirstOrder(self._model, thetas[:, None])
-        features = law.features(fitted.roots * ratios[:, self._owners].mT[:, :, None])
+        law, roots = FirstOrder(self._model, thetas[:, None]), self.given.standardised(own, data).roots
+        features = law.features(roots * ratios[:, self._owners].mT[:, :, None])
         return law.information(self.given.products(features, len(self.given.setups)))
 
 

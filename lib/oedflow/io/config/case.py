@@ -14,6 +14,7 @@ from oedflow.experiment.requirements import Requirement, relations
 from oedflow.experiment.sampling import MAX_SAMPLES, Times, TimesSpec
 from oedflow.formulas.definition import TIME, ModelSpec
 from oedflow.formulas.syntax import names, number
+from oedflow.formulas.variation import is_correlation
 from oedflow.goals.settings import CriterionSpec, PrecisionSpec
 from oedflow.io.config.groups import ArmSpec, Groups, check_arms, stated_total
 from oedflow.io.config.outline import FIRST, Outline
@@ -215,7 +216,7 @@ class Case(Section):
             is_named = isinstance(self.precision, dict) and name in self.precision
             if entry.per and is_named and self.experiments > 1:
                 raise Misplaced("more experiments do not sharpen each one's own value. Remove it", "precision", name)
-            is_exempt = entry.per or name.startswith("correlation(") or isinstance(self.precision, dict)
+            is_exempt = entry.per or is_correlation(name) or isinstance(self.precision, dict)
             if entry.value == 0 and (is_named or not is_exempt):
                 raise Misplaced(f"'{name}' is 0, so it has no relative error. Name only the others", "precision")
 

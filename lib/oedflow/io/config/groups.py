@@ -1,6 +1,7 @@
 """A case's `groups`: the most distinct protocols, or the arms of a study as the user lays them out."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter
@@ -24,8 +25,13 @@ class ArmSpec(Section):
 _Arms = Annotated[list[ArmSpec], Field(min_length=2, max_length=MAX_ARMS)]
 
 
+@cache
+def _adapter(is_list: bool) -> TypeAdapter[Any]:
+    return TypeAdapter(_Arms if is_list else Count)
+
+
 def _groups(content: Any) -> Any:
-    return TypeAdapter(_Arms if isinstance(content, list) else Count).validate_python(content)
+    return _adapter(isinstance(content, list)).validate_python(content)
 
 
 Groups = Annotated[int | list[ArmSpec], BeforeValidator(_groups)]
@@ -33,9 +39,11 @@ Groups = Annotated[int | list[ArmSpec], BeforeValidator(_groups)]
 
 def stated_total(content: Any) -> int | None:
     """Of `groups` as they are written, if each states its size."""
+    if not isinstance(content, list):
+        return None
     try:
         sizes = [arm.experiments for arm in _groups(content)]
-    except TypeError, ValueError:  # The field's own check will say what is wrong.
+    except ValueError:  # The field's own check will say what is wrong.
         return None
     return sum(sizes) if all(sizes) else None
 

@@ -133,11 +133,8 @@ def _refuse_failure(problem: Problem, aim: Aim, protocol: Protocol) -> None:
     """Unless it is only the limits that no design has kept."""
     if np.isfinite(aim.information(protocol)).all():
         return
-    model, experiment, where = (
-        problem.model,
-        aim.space.experiment(aim.space.adapted([protocol])[0], to_the_end=True),
-        "",
-    )
+    model, where = problem.model, ""
+    experiment = aim.space.experiment(aim.space.adapted([protocol])[0], to_the_end=True)
     try:
         for theta in [model.nominal, *aim.draws[:, : len(model.nominal)]]:
             plan(model, experiment, theta)
