@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize
 from scipy.signal import lfilter
 from scipy.stats import norm
 
@@ -110,11 +110,45 @@ def test_an_input_sequence_separates_a_second_state_better_than_random_ones():
     assert squares_of(result.summary) > max(map(squares, np.random.default_rng(0).choice([-1, 1], (30, 40))))
 
 
+def test_noise_on_the_states_weighs_the_gaps_by_the_measurements_covariance():
+    rival = FIRST_ORDER.replace("b*u}", "b*u, noise: 0.3}")
+    model = rival.replace("b*u, noise: 0.3}", "b*u - 0.2*z, noise: 0.3}, z: {next: x}")
+    result = api.design(contest(model, rival, SEQUENCE), "c")
+    effects = lfilter([0, 0.3], [1, -0.8, 0.2], np.eye(40), axis=0)
+    whitening = np.linalg.inv(np.linalg.cholesky(effects @ effects.T + 0.01 * np.eye(40)))
+
+    def squares(u):
+        means = lfilter([0, 1], [1, -0.8, 0.2], u)
+        return 2 * least_squares(lambda own: whitening @ (lfilter([0, own[1]], [1, -own[0]], u) - means), [0.7, 1]).cost
+
+    assert squares_of(result.summary) == pytest.approx(squares(result.design.u), rel=1e-5)
+    assert squares_of(result.summary) > max(map(squares, np.random.default_rng(0).choice([-1, 1], (30, 40))))
+
+
+def test_times_are_chosen_for_noise_on_the_states():
+    model = (
+        "{parameters: {k: 1}, states: {x: {rate: -k*x, initial: 1, noise: 0.2}}, outputs: {y: {mean: x, noise: 0.05}}}"
+    )
+    rival = model.replace("-k*x, initial: 1, noise: 0.2", "-k*x^2, initial: 1")
+    summary = api.design(
+        contest(model, rival, "{criterion: T, rivals: rival, times: {count: 2, range: [0, 5]}}"), "c"
+    ).summary
+
+    def squares(times):
+        covariance = 0.02 * (np.exp(-abs(times - times[:, None])) - np.exp(-times - times[:, None])) + 0.0025 * np.eye(
+            2
+        )
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+        return 2 * least_squares(lambda k: whitening @ (1 / (1 + k * times) - np.exp(-times)), [1], bounds=(0, 99)).cost
+
+    best = minimize(lambda times: -squares(times), [0.3, 3], method="Nelder-Mead", bounds=[(0, 5)] * 2)
+    assert squares_of(summary) == pytest.approx(-best.fun, rel=1e-3) and "efficiency_bound" not in summary
+
+
 @pytest.mark.parametrize(
     ("rival", "message"),
     [
         (FIRST_ORDER.replace("0.8", "0.5"), "'rival' can match the model exactly"),
-        (FIRST_ORDER.replace("b*u}", "b*u, noise: 0.1}"), "no model may have noise on its states"),
         (FIRST_ORDER.replace("next: a*x", "rate: -a*x"), "the same kind of states"),
     ],
 )

@@ -114,6 +114,21 @@ def test_the_true_information_agrees_with_quadrature(loq):
     assert abs(np.linalg.slogdet(total_of(linear))[1] - np.linalg.slogdet(expected)[1]) > 0.1
 
 
+@pytest.mark.parametrize(("estimator", "tolerance"), [("auto", 0.02), ("linearised", 0.15)])
+def test_a_noise_that_varies_has_the_information_of_a_scale_mixture(estimator, tolerance):
+    """The sum of squares about the known mean is sufficient. The first-order matrix is an approximation."""
+    model = "{parameters: {s: {value: 2, variation: 0.4}}, inputs: [x], outputs: {y: {mean: x, noise: s}}}"
+    z, squares = np.linspace(-7, 7, 141)[:, None], np.geomspace(1e-2, 1e5, 2000)
+
+    def chances(s, variation):
+        return np.diff(stats.norm.pdf(z).T @ stats.chi2.cdf(squares / (s * np.exp(variation * z)) ** 2, 12))[0] / 10
+
+    slopes = np.array([chances(2 + h, 0.4 + g) - chances(2 - h, 0.4 - g) for h, g in 1e-5 * np.eye(2)]) / 2e-5
+    expected = np.sum(slopes**2 / chances(2, 0.4).clip(min=1e-12), axis=1)
+    found = api.score(config_of(model, f"{{estimator: {estimator}}}"), "c", pd.DataFrame({"x": np.arange(12)})).summary
+    assert np.diag(total_of(found)) == pytest.approx(expected, rel=tolerance)
+
+
 @pytest.mark.slow
 def test_the_true_information_predicts_the_scatter_where_the_first_order_does_not():
     case = "{experiments: 100, times: [4, 8], simulations: 200, estimator: %s}"
@@ -146,7 +161,6 @@ def test_limits_hold_over_the_individuals():
     [
         ("-ka*gut}", "-ka*gut, noise: 1}", "{}", "CL.variation: it cannot be combined with noise on the states"),
         ("share: 0.1", "share: {value: 0.1, per: experiment}", "{}", "share.per: it cannot be combined"),
-        ("share: 0.1", "share: {value: 0.1, variation: 0.2}", "{}", "a parameter of the noise cannot vary"),
         ("sqrt(0.07)", "26", "{}", "For 30%, write 0.3"),
         ("value: 8", "value: 0", "{}", "law: normal"),
         ("sqrt(0.07)", "{value: 0.3, correlation: {share: 0.5}}", "{}", "another parameter with a variation"),

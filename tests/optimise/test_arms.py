@@ -1,8 +1,9 @@
 """Groups that the case lays out."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 import sampled_plants as plants
 from models import config_of
@@ -36,6 +37,10 @@ def test_stated_groups_share_the_best_time():
     tables = [table for _, table in result.design.groupby("experiment")]
     assert [(table["T"].iloc[0], len(sampled(table))) for table in tables] == [(315, 2)] * 3 + [(355, 1)]
     assert len({sampled(table)[0] for table in tables}) == 1
+    precision = np.linalg.inv(best := total(sampled(tables[0])[0]))
+    highest = max(np.trace(precision @ total(time)) for time in np.geomspace(0.01, 10, 60))
+    assert len(best) / highest - 1e-3 < result.summary["efficiency_bound"] <= 1
+    assert not result.summary["bound_is_for_these_inputs"]
 
 
 def test_the_sizes_of_stated_groups_are_chosen():
@@ -43,6 +48,29 @@ def test_the_sizes_of_stated_groups_are_chosen():
     cold, hot = information(315, [1, 10]), information(355, [1])
     best = max(range(1, 20), key=lambda size: np.linalg.slogdet(size * cold + (20 - size) * hot)[1])
     assert [group["experiments"] for group in summary["groups"]] == [best, 20 - best]
+    mixed = minimize_scalar(lambda w: -np.linalg.slogdet(w * cold + (20 - w) * hot)[1], bounds=(0, 20)).x
+    true = efficiency(total_of(summary), mixed * cold + (20 - mixed) * hot)
+    assert true - 1e-3 < summary["efficiency_bound"] <= true + 1e-5
+
+
+@pytest.mark.parametrize(
+    ("experiments", "breach"),
+    [
+        ([(315, 1, 10)] * 3 + [(355, 1)], None),
+        ([(315, 1, 10)] * 2 + [(355, 1)] * 2, "sizes of the groups, 2, 2 for 3, 1"),
+        ([(315, 1, 10)] * 3 + [(330, 1)], "design's T."),
+        ([(315, 1, 10)] * 3 + [(355, 1, 10)], "design's T"),
+        ([(315, 1, 10)] * 2 + [(315, 2, 10), (355, 1)], "distinct protocols, 3 for 2"),
+    ],
+)
+def test_a_score_says_what_the_groups_would_not_allow(experiments, breach):
+    groups = ARMS % (", experiments: 3", ", experiments: 1")
+    config = config_of(BATCH, f"{{groups: {groups}, times: {{count: 1, range: [0, 5]}}, {BATCH_INPUTS}}}")
+    rows = [(k, time, T, 2) for k, (T, *times) in enumerate(experiments) for time in times]
+    warnings = api.score(config, "c", pd.DataFrame(rows, columns=["experiment", "time", "T", "charge"])).summary[
+        "warnings"
+    ]
+    assert [breach in each for each in warnings if "not allow" in each] == [True] * bool(breach)
 
 
 @pytest.mark.slow

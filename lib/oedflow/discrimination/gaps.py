@@ -13,7 +13,8 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.errors import UserError
-from oedflow.estimators.forecast.additive import Additive, Responder, of_roots
+from oedflow.estimators.forecast.additive import Forecast, Responder, of_roots
+from oedflow.estimators.forecast.innovations import Innovations, Whitener
 from oedflow.estimators.scoring import ascend
 from oedflow.experiment.experiment import Experiment
 from oedflow.goals.criteria import Criterion
@@ -92,13 +93,17 @@ class Rivalry:
                 found[members, :, -1] = gaps.reshape(len(members), -1, *gaps.shape[1:])
         return found.reshape(-1, *found.shape[2:])
 
-    def forecast(self, pairs: Floats, experiment: Experiment, batch: Floats) -> Additive:
-        return of_roots(self.roots(pairs, experiment, batch), len(pairs), len(self.model.outputs))
+    def forecast(self, pairs: Floats, experiment: Experiment, batch: Floats) -> Forecast:
+        roots = self.roots(pairs, experiment, batch)
+        if whitener := self._whitener(pairs[:, : self._own], experiment, batch):
+            return Innovations(whitener, roots, len(pairs))
+        return of_roots(roots, len(pairs), len(self.model.outputs))
 
     def information(self, pairs: Floats, data: Sequence[Weighted]) -> Floats:
         total = np.zeros((len(pairs), self.size + 1, self.size + 1))
         for each in data:
-            flat = _weighted(self.roots(pairs, each.experiment), each).reshape(*total.shape[:2], -1)
+            whitener = self._whitener(pairs[:, : self._own], each.experiment)
+            flat = _weighted(self.roots(pairs, each.experiment), each, whitener).reshape(*total.shape[:2], -1)
             total += flat @ flat.mT
         return total
 
@@ -160,13 +165,16 @@ class Rivalry:
             self._response(self.model, thetas, each.experiment, u) for each, u in zip(data, batches, strict=True)
         ]
 
+        whiteners = [self._whitener(thetas, each.experiment) for each in data]
+
         def surface(trials: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
             which, parts = which % len(thetas), []
-            for each, own, batch in zip(data, targets, batches, strict=True):
+            for each, own, batch, whitener in zip(data, targets, batches, whiteners, strict=True):
                 own = Response(own.mean[which], own.sd[which], own.gradient[:0], own.gradient[:0])
                 slopes, gaps = self._gaps(own, self._response(rival, trials, each.experiment, batch), batch)
                 both = np.concatenate([slopes, gaps[:, None]], axis=1)
-                parts.append(_weighted(both, each._replace(weights=each.weights[which])).reshape(*both.shape[:2], -1))  # type: ignore[index]
+                each = each._replace(weights=np.asarray(each.weights)[which])
+                parts.append(_weighted(both, each, whitener and whitener.take(which)).reshape(*both.shape[:2], -1))
             flat = np.concatenate(parts, axis=2)
             total = flat @ flat.mT / scales[which, None, None]
             return -total[:, -1, -1] / 2, total[:, :-1, -1], total[:, :-1, :-1]
@@ -184,6 +192,11 @@ class Rivalry:
             chosen = (heights > heights.max(axis=0) * (1 + 1e-6) - 1e-300).argmax(axis=0) * len(thetas) + members
             best, squares = found.thetas[chosen], -2 * scales * found.log_likelihoods[chosen]
         return best, np.where(np.isfinite(squares), squares, np.nan)
+
+    def _whitener(self, thetas: Floats, experiment: Experiment, batch: Floats | None = None) -> Whitener | None:
+        """If the model has noise on its states."""
+        batch = experiment.inputs[..., None] if batch is None else batch
+        return None if self.model.is_deterministic else Whitener.of(self.model, thetas, experiment, batch)
 
     def _response(self, model: Model, thetas: Floats, experiment: Experiment, batch: Floats) -> Response:
         """With the outputs in the order of the case's model."""
@@ -213,6 +226,7 @@ class Rivalry:
         return rival.gradient / sd[:, None], gaps
 
 
-def _weighted(roots: Floats, data: Weighted) -> Floats:
+def _weighted(roots: Floats, data: Weighted, whitener: Whitener | None = None) -> Floats:
+    roots = whitener(roots, data.experiment.measured) if whitener else roots
     weights = np.sqrt(np.broadcast_to(data.weights, (len(roots), len(data.experiment))))[:, None, None]
     return np.where(data.experiment.measured.T, roots * weights, 0.0)

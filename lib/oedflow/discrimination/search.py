@@ -104,9 +104,8 @@ def separating_protocols(rivalry: Rivalry, thetas: Floats, space: ProtocolSpace)
     problem, rng, first = rivalry.problem, rivalry.problem.rng("rivals"), rivalry.pairs(thetas)
 
     def linearised(pairs: Floats, base: Floats) -> Aim:
-        return Aim(
-            space, pairs, rivalry.forecast, [rivalry.criterion] * len(pairs), base, np.zeros(base.shape[1], bool)
-        )
+        criteria, is_own = [rivalry.criterion] * len(pairs), np.zeros(base.shape[1], bool)
+        return Aim(space, pairs, rivalry.forecast, criteria, base, is_own, not rivalry.model.is_deterministic)
 
     def design_for(
         pairs: Floats, base: Floats, rounds: list[_Round[Solution]]

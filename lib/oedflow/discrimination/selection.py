@@ -9,11 +9,13 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.discrimination.gaps import as_seen_by
 from oedflow.errors import ModelFailure
-from oedflow.estimators import sensitivities
+from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
+from oedflow.estimators.settings import AutoEstimator
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.experiment.simulate import simulate
+from oedflow.inference.evidence import MOST_AVERAGED
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.restarts import WITH_STATES
 from oedflow.inference.rivals import akaike
@@ -59,6 +61,7 @@ def _wins(problem: Problem, models: dict[str, Model], experiments: Sequence[Expe
     (distinct, kinds), size = distinct_plans(experiments), sum(int(each.measured.sum()) for each in experiments)
     planned = {name: [plan(model, as_seen_by(model, own, each)) for each in distinct] for name, model in models.items()}
     setups = {name: [each[kind] for kind in kinds] for name, each in planned.items()}
+    likelihoods = {name: true_likelihood(each, AutoEstimator(), rng) for name, each in setups.items()}
     free = {name: len(each.parameters) + len(each.spec.unknown_noises) for name, each in models.items()}
     for truth, maker in models.items():
         if maker.spec.unknown_noises and not maker.noise_is_estimated:
@@ -66,12 +69,11 @@ def _wins(problem: Problem, models: dict[str, Model], experiments: Sequence[Expe
         data, scores = np.concatenate([each.draw_data(rng, count) for each in setups[truth]], axis=1), {}
         for name, model in models.items():
             columns = data[..., [*map(maker.outputs.index, model.outputs)]]
-            surface = LogLikelihood(sensitivities.likelihood(setups[name]), Layout(model), columns)
+            estimator, likelihood = likelihoods[name]
+            surface = LogLikelihood(likelihood, Layout(model), columns, estimator.IS_MONTE_CARLO)
             starts = np.unique([model.nominal, problem.rivals.get(name, model).nominal], axis=0)
-            climbs = (
-                surface.climb(np.tile(each, (count, 1)), WITH_STATES.tolerance, WITH_STATES.iterations)
-                for each in starts
-            )
+            steps = MOST_AVERAGED if estimator.IS_MONTE_CARLO else WITH_STATES.iterations
+            climbs = (surface.climb(np.tile(each, (count, 1)), WITH_STATES.tolerance, steps) for each in starts)
             heights = np.array([each.log_likelihoods for each in climbs]).max(axis=0)
             scores[name] = akaike(heights, free[name], size if size > max(free.values()) + 1 else math.inf)
         others = np.min([each for name, each in scores.items() if name != truth], axis=0)

@@ -140,6 +140,16 @@ class ProtocolSpace:
         """For protocols that have been `adapted`."""
         return replace(self, arms=(), until=self.end) if self.arms else self
 
+    def of_arm(self, arm: Arm) -> Self:
+        """For one of its experiments, with its own values and times as stated ones."""
+        times = np.concatenate([self.listed, arm.times])
+        outputs = np.vstack([self.listed_outputs, np.ones((len(arm.times), len(self.spec.outputs)), bool)])
+        own = {
+            name: self.constraints[name].model_copy(update={"levels": [value]}) for name, value in arm.values.items()
+        }
+        order, constraints = times.argsort(kind="stable"), {**self.constraints, **own}
+        return replace(self.without_arms(), constraints=constraints, listed=times[order], listed_outputs=outputs[order])
+
     def in_arms(self, settings: Floats) -> Floats:
         """A batch of settings as each arm has them, along a new first axis."""
         found = np.tile(settings, (max(len(self.arms), 1), 1, 1))

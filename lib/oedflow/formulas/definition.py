@@ -455,8 +455,6 @@ class ModelSpec(Section):
                 raise Misplaced(
                     "it cannot be combined with 'variation'. Give this one a variation too", "parameters", name, "per"
                 )
-            if entry.variation and name in self.noise_parameters:
-                raise Misplaced("a parameter of the noise cannot vary. Remove it", "parameters", name, "variation")
         variation.check_correlations(self.parameters)
 
     def _at_nominal(self, tree: Tree) -> Tree:

@@ -33,7 +33,8 @@ MOST_FAILED = 0.02
 NUMBERS_AT_ONCE = 5_000_000
 MOST_DRAWN = 6
 """The distinct experiments whose response the report shows."""
-_MOST_AVERAGED = 6
+MOST_AVERAGED = 6
+"""The steps of a simulated fit whose likelihood has Monte Carlo noise."""
 _IF_CALIBRATED = 0.01
 """With the true information a step goes nearly all the way, so a climb can stop early."""
 
@@ -119,7 +120,7 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
     estimator, likelihood = true_likelihood(setups, problem.estimator, rng)
     numbers_per_fit = sum(each.measured.size for each in experiments) * (1 + len(total))
     at_once, found = min(max(8, NUMBERS_AT_ONCE // numbers_per_fit), LANES), []
-    iterations = _MOST_AVERAGED if estimator.IS_MONTE_CARLO else WITH_STATES.iterations
+    iterations = MOST_AVERAGED if estimator.IS_MONTE_CARLO else WITH_STATES.iterations
     for first in progress(range(0, count, at_once), f"fitting the {purpose}"):
         runs = min(at_once, count - first)
         data = np.concatenate([setup.draw_data(rng, runs) for setup in setups], axis=1)

@@ -14,7 +14,7 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Information
 from oedflow.experiment.experiment import Experiment
 from oedflow.experiment.simulate import simulate
-from oedflow.formulas.variation import is_added
+from oedflow.formulas.variation import is_added, is_correlation
 from oedflow.inference.errors import Errors
 from oedflow.inference.findings import findings, residual_check
 from oedflow.inference.restarts import CONFIRMATIONS, HOPELESS, Maximum
@@ -195,6 +195,8 @@ class Fit:
         maximum = self.maximum
         for name, value in list(zip(names[on_bound], self.vector[on_bound], strict=True))[:_MOST_LISTED]:
             remedy = "The data do not show it. Remove it" if is_added(name) else "Widen it"
+            if is_correlation(name):
+                remedy = "The data do not tell the two variations apart. Let only one of them vary"
             yield f"{name} sits on its bound {value:g}, where standard errors do not hold. {remedy}, or add data."
         if undetermined.any():
             cause = matrices.describe_undetermined(maximum.information.marginal, names[: self.layout.shared].tolist())

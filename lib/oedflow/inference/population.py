@@ -78,7 +78,7 @@ def _fit(model: Model, records: list[Experiment], rng: np.random.Generator) -> t
     except ModelFailure as failure:
         raise UserError(f"The fit failed. {failure}") from None
     vector, plain = maximum.vector, layout.covariances(maximum.information)
-    covariance, warnings = _sandwich(plain[0], marginal.each(vector[None], data).scores[0], layout.names)
+    covariance, warnings = _sandwich(plain[0], marginal.each(vector[None], data)[1][0], layout.names)
     individuals, fitted, leverages = _individuals(marginal, model, records, vector, data)
     diagnoses = [
         Diagnosis(

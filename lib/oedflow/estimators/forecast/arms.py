@@ -1,6 +1,6 @@
 """The arms of a study take the same chosen samples, so together they are like one experiment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers, Mask
 from oedflow.estimators.arrow import shared_part
-from oedflow.estimators.forecast.additive import Forecast
+from oedflow.estimators.forecast.additive import Additive, Forecast
 
 
 class ArmForecast(NamedTuple):
@@ -41,8 +41,20 @@ class Arms:
         ]
         return self._averaged(more) - self._averaged(totals)
 
+    def ratings(self, gradient: Floats) -> Floats:
+        """As `Additive.ratings`, if the arms' measurements add up."""
+        return np.asarray(sum(share * own.ratings(gradient)[:, self.places] for own, share in self._additive()))
+
+    def own_totals(self, picks: Integers) -> Floats:
+        return np.asarray(sum(share * own.own_totals(self.places[picks]) for own, share in self._additive()))
+
     def first(self) -> Arms:
         return replace(self, arms=[arm._replace(forecast=arm.forecast.first()) for arm in self.arms])
+
+    def _additive(self) -> Iterator[tuple[Additive, float]]:
+        for arm in self.arms:
+            assert isinstance(arm.forecast, Additive)
+            yield arm.forecast, arm.share
 
     def _of(self, arm: ArmForecast, picks: Integers) -> Integers:
         return np.hstack([self.places[picks], np.tile(arm.picks, (len(picks), 1))])

@@ -43,14 +43,10 @@ class Correlated:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, model: Model, thetas: Floats, experiment: Experiment, batch: Floats) -> Correlated:
-        (draws, p), count, span = thetas.shape, batch.shape[2], float(experiment.times[-1] - experiment.start)
+        (draws, p), count = thetas.shape, batch.shape[2]
         steps = RELATIVE_STEP * np.where(thetas == 0, 1.0, np.abs(thetas))
         variants = (thetas[:, None] + steps[:, None] * np.eye(1 + p, p, -1)).reshape(-1, p)
-        substeps = Substeps(span / KICKS or np.inf, kicks=True) if model.spec.needs_substeps else Substeps()
-        groups = Scheduler(model, experiment, substeps, any_inputs=True).groups(model.shifts(variants))
-        parts = zip(*(_follow(model, each, variants[members], batch) for each, members in groups), strict=True)
-        order = np.argsort(np.concatenate([members for _, members in groups]))
-        joined = [np.concatenate(part, axis=1)[:, order] for part in parts]
+        joined = linearised_runs(model, variants, experiment, batch)
         means, sds, *others = (each.reshape(count, draws, 1 + p, *each.shape[2:]) for each in joined)
         sds = np.where(sds > 0, np.where(model.is_count, sds[:, :, :1], sds), np.nan) * model.unexplained_noise
         return cls(model, experiment.times, steps, means, sds, *others)
@@ -125,8 +121,17 @@ class Correlated:
         return values.reshape(*values.shape[:3], -1)
 
 
+def linearised_runs(model: Model, thetas: Floats, experiment: Experiment, batch: Floats) -> list[Floats]:
+    """The arrays of a `Correlated`, which here begin with the axes (candidates, `thetas`, rows)."""
+    span = float(experiment.times[-1] - experiment.start)
+    substeps = Substeps(span / KICKS or np.inf, kicks=True) if model.spec.needs_substeps else Substeps()
+    groups = Scheduler(model, experiment, substeps, any_inputs=True).groups(model.shifts(thetas))
+    parts = zip(*(_follow(model, each, thetas[members], batch) for each, members in groups), strict=True)
+    order = np.argsort(np.concatenate([members for _, members in groups]))
+    return [np.concatenate(part, axis=1)[:, order] for part in parts]
+
+
 def _follow(model: Model, schedule: Schedule, thetas: Floats, batch: Floats) -> list[Floats]:
-    """The arrays of a `Correlated`, with one axis for the `thetas`."""
     fixed = np.broadcast_to(schedule.fixed[..., None], (*schedule.fixed.shape, batch.shape[2]))
     drives, identity = np.hstack([schedule.drives(batch), fixed]).mT[:, :, None], np.eye(len(model.states))
     law = model.initial(thetas, drives[0])

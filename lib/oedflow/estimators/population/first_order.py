@@ -22,6 +22,7 @@ class FirstOrder:
         assert model.variations
         self._model, self._variations = model, model.variations
         self._noise = np.flatnonzero(model.individual.is_noise)
+        self._varies_in_noise = np.isin(self._variations.varying, self._noise)
         scales = self._variations.individuals(thetas, np.zeros((*thetas.shape[:-1], self._variations.size)))[2]
         self.scales = scales
         """The varying parameters' derivatives by their effects."""
@@ -83,7 +84,23 @@ class FirstOrder:
             )
             mixed = _half_traces(kept.mT[..., None, :, :] @ linear @ kept[..., None, :, :], self._slopes)
             found[..., noise[:, None], added], found[..., added[:, None], noise] = mixed, mixed.mT
+        if self._varies_in_noise.any():
+            found = self._with_varying_noise(found, cross[..., varying])
         return np.where(is_known, (found + found.mT) / 2, np.nan)
+
+    def _with_varying_noise(self, found: Floats, of_means: Floats) -> Floats:
+        """An individual's estimate of its own noise counts as one more Gaussian measurement of its effects.
+
+        `of_means` is the information on the varying parameters that the means give.
+        """
+        variations, identity = self._variations, np.eye(self._variations.size)
+        across = found[..., variations.own[variations.varying]] * self._varies_in_noise
+        of_noise = across[..., variations.own[variations.varying], :] * self._varies_in_noise[:, None]
+        found = found - across @ np.linalg.solve(identity + self._covariance @ of_noise, self._covariance) @ across.mT
+        for sign, seen in ((1, of_means + of_noise), (-1, of_means)):
+            of_effects = np.linalg.solve(identity + seen @ self._covariance, seen)[..., None, :, :] @ self._slopes
+            found[..., variations.added[:, None], variations.added] += sign * _half_traces(of_effects, of_effects)
+        return found
 
 
 def _half_traces(left: Floats, right: Floats) -> Floats:

@@ -58,23 +58,24 @@ class MarginalLikelihood:
         self._owners = row_owners([each.experiment for each in setups])
 
     def __call__(self, thetas: Floats, data: Floats) -> Likelihoods:
-        values, scores, information = self.each(thetas[:, 0], data)
+        values, scores, modes = self.each(thetas[:, 0], data)
         totals = values.sum(axis=1) + self.given.constant(data)
+        information = self._information(thetas[:, 0], data, modes)
         return Likelihoods(totals, scores.sum(axis=1, keepdims=True), information.sum(axis=1, keepdims=True))
 
     @np.errstate(all="ignore")
-    def each(self, thetas: Floats, data: Floats) -> Likelihoods:
-        """For `thetas` (sets, p), each individual's value less a constant, score and information."""
+    def each(self, thetas: Floats, data: Floats) -> tuple[Floats, Floats, Modes]:
+        """For `thetas` (sets, p), each individual's value less a constant, score and mode."""
         size, parts = max(1, _NUMBERS_AT_ONCE // (self.given.measured.size * len(self._rules[-1].nodes))), []
         modes = self.modes(thetas, data)
         for first in range(0, len(thetas), size):
             own = slice(first, first + size)
-            records, tops = data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
-            moments = tops
+            records, moments = data[own] if len(data) > 1 else data, Modes(*(each[own] for each in modes))
             for each in self._rules:
                 values, scores, moments = self._integrated(each, thetas[own], records, moments)
-            parts.append((values, scores, self._information(thetas[own], records, tops)))
-        return Likelihoods(*map(np.concatenate, zip(*parts, strict=True)))
+            parts.append((values, scores))
+        values, scores = map(np.concatenate, zip(*parts, strict=True))
+        return values, scores, modes
 
     @np.errstate(all="ignore")
     def modes(self, thetas: Floats, data: Floats) -> Modes:
@@ -136,6 +137,7 @@ class MarginalLikelihood:
         moments = Modes(centres, np.linalg.inv(np.nan_to_num(covariances)))
         return (top + np.log(total))[..., 0] - sharpness / 2, _controlled_mean(weights, slopes, by_nodes), moments
 
+    @np.errstate(all="ignore")
     def _information(self, thetas: Floats, data: Floats, modes: Modes) -> Floats:
         """Each individual's, linearised at its mode."""
         own, ratios, _ = self.individuals(thetas, modes.deviates)

@@ -145,8 +145,6 @@ class Config(Section):
 
 def _check_comparable(own: ModelSpec, rival: ModelSpec, name: str) -> None:
     """Criterion T runs both models on the same rows, and compares their means."""
-    if not (own.is_deterministic and rival.is_deterministic):
-        raise Misplaced("criterion T compares means, so no model may have noise on its states. Move it to the outputs")
     if own.varies or rival.varies:
         raise Misplaced("criterion T takes no model with 'variation'. Remove that key")
     if any(entry.per for spec in (own, rival) for entry in spec.parameters.values()):

@@ -65,7 +65,7 @@ class Aim:
 
     @property
     def adds_up(self) -> bool:
-        return not (self.is_correlated or self.is_own.any() or self.space.arms)
+        return not (self.is_correlated or self.is_own.any())
 
     @cached_property
     def criterion(self) -> Criterion:

@@ -1,12 +1,13 @@
 """The `efficiency_bound` of a design of protocols, with its highest sensitivity sought closely."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.experiment.protocols import Protocol
+from oedflow.experiment.protocols import Protocol, ProtocolSpace
 from oedflow.optimise.convex.climb import climb, distinct_peaks
 from oedflow.optimise.protocol.grid import FINE_ROWS, subdivided
 from oedflow.optimise.protocol.mixing import GAP, Mixing
@@ -18,7 +19,7 @@ from oedflow.results import Appraisal
 def add_bound(summary: Appraisal, search: Search, design: Sequence[Protocol]) -> None:
     space = search.aim.space
     is_global = space.controls.has_choice and search.covers_settings
-    if search.aim.adds_up and (space.series or is_global):
+    if search.aim.adds_up and (space.series or is_global or _has_chosen_sizes(space)):
         summary.efficiency_bound = _least_efficiency(search, design, is_global)
         summary.bound_is_for_these_inputs = not search.covers_settings
 
@@ -32,7 +33,12 @@ def _least_efficiency(search: Search, design: Sequence[Protocol], is_global: boo
     copies, rater = np.array([each.copies for each in design]), Rater(aim, fine, own)
     pool = search.pool_rater
 
+    alone = np.eye(len(space.arms), dtype=int) if _has_chosen_sizes(space) else ()
+    of_arms = [Rater(replace(aim, space=space.with_sizes(each)), fine, own) for each in alone]
+
     def best_atom(gradient: Floats, in_full: bool) -> Floats:
+        if of_arms:
+            return space.experiments * best_of(of_arms, gradient)
         if not is_global:
             return np.tensordot(copies, rater.best(gradient), 1)
         raters = [rater, Rater(aim, fine, _climbed(search, own, gradient)) if in_full else pool]
@@ -43,6 +49,10 @@ def _least_efficiency(search: Search, design: Sequence[Protocol], is_global: boo
         if ceiling.upper - ceiling.reached < max(GAP, 0.05 * ceiling.reached):
             break
     return min(max(mixing.at(ceiling.tangent, partial(best_atom, in_full=True))[0].efficiency, 0.0), 1.0)
+
+
+def _has_chosen_sizes(space: ProtocolSpace) -> bool:
+    return bool(space.arms) and space.are_sizes_chosen
 
 
 def _climbed(search: Search, own: Floats, gradient: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oedflow.experiment.experiment import Experiment
+from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.experiment.protocols import ProtocolSpace
 
 _TYPED = 1e-3
@@ -13,7 +13,16 @@ _TYPED = 1e-3
 
 def breaches(space: ProtocolSpace, experiments: Sequence[Experiment]) -> list[str]:
     """A warning, if there are any."""
-    found = dict.fromkeys(*_of_one(space, each) for each in experiments)
+    distinct, kinds = distinct_plans(experiments)
+    spaces = [space.of_arm(arm) for arm in space.arms] or [space]
+    faults = [[list(_of_one(own, each)) for own in spaces] for each in distinct]
+    closest = np.array([np.argmin([len(own) for own in each]) for each in faults])
+    found = dict.fromkeys(*each[k] for each, k in zip(faults, closest, strict=True))
+    sizes = np.bincount(closest[kinds], minlength=len(spaces))
+    if space.arms and not (found or space.are_sizes_chosen or np.array_equal(sizes, space.sizes)):
+        found[f"sizes of the groups, {', '.join(map(str, sizes))} for {', '.join(map(str, space.sizes))}"] = None
+    if len(distinct) > (most := len(space.arms) or space.groups) and most < space.experiments:
+        found[f"number of distinct protocols, {len(distinct)} for {most}"] = None
     if len(experiments) != space.experiments:
         found[f"number of experiments, {len(experiments)} for {space.experiments}"] = None
     return [f"The case does not allow this design's {'; '.join(found)}."] * bool(found)

@@ -79,7 +79,7 @@ def score_protocols(stated: Problem, experiments: Sequence[Experiment]) -> Appra
     """Beside the design that the case would get, if it allows one."""
     problem, space, warnings = prepared(stated)
     summary = score_several(problem, as_protocols(space, experiments))
-    summary.warnings += warnings + ([] if space.arms else breaches(space, experiments))
+    summary.warnings += warnings + breaches(space, experiments)
     if (len(experiments) > 1) != (space.experiments > 1) and problem.model.is_per_experiment.any():
         return summary
     try:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.estimators.forecast.additive import Additive
+from oedflow.estimators.forecast.arms import Arms
 from oedflow.experiment.protocols import ChosenTimes
 from oedflow.experiment.sampling import SLACK
 from oedflow.optimise.protocol.aim import NUMBERS_AT_ONCE, Aim
@@ -41,15 +42,15 @@ class Rater:
         return self.aim.most_at_once(self.rows) * max(1, self.aim.base.shape[1] // 2)
 
     @cached_property
-    def _remembered(self) -> list[Additive]:
+    def _remembered(self) -> list[Additive | Arms]:
         return [self._forecast(self.settings)] if len(self.settings) <= self._at_once else []
 
-    def _forecast(self, settings: Floats) -> Additive:
+    def _forecast(self, settings: Floats) -> Additive | Arms:
         forecast = self.aim.forecast(self.rows, settings)
-        assert isinstance(forecast, Additive)
+        assert isinstance(forecast, Additive | Arms)
         return forecast
 
-    def _best_of(self, forecast: Additive, gradient: Floats) -> Floats:
+    def _best_of(self, forecast: Additive | Arms, gradient: Floats) -> Floats:
         space, of_picks = self.aim.space, forecast.ratings(gradient)
         found = forecast.totals(space.picks(self.rows, space.even_samples.take(np.empty(0, int))))[0]
         for series in space.series:
