@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from constraints import ANY_INPUT, TWO_INPUTS, assert_obeys
 from models import (
@@ -19,7 +22,9 @@ from models import (
 from oedflow.errors import UserError
 from oedflow.io.tables.table import write_table
 from oedflow.optimise.sequence import candidates, search
-from oedflow.optimise.sequence.adjoint import gradient
+from oedflow.optimise.sequence.ascent import Ascent
+from oedflow.optimise.sequence.coordinates import Coordinates
+from oedflow.optimise.sequence.scenarios import Found
 
 QUICK = "search: {effort: 0.1}"
 GAIN_AND_POLE = (
@@ -85,14 +90,46 @@ def test_each_criterion_is_best_served_by_its_own_design():
         assert values[own] > values.min() + 0.02
 
 
-def test_the_gradient_matches_differences():
-    case = "{samples: 30, inputs: {u: {range: [-1, 1]}}, limits: {x: [-1, 1]}}"
-    objective = candidates.prepare(sequence_problem(QUADRATIC.replace("gamma: 2", "gamma: {value: 2, sd: 0.2}"), case))
-    inputs, steps = np.random.default_rng(0).uniform(-1, 1, (30, 1, 1)), 1e-6 * np.eye(30)[:, None]
-    differences = (objective.scores(inputs + steps) - objective.scores(inputs - steps)) / 2e-6
-    np.testing.assert_allclose(
-        gradient(objective, inputs[..., 0])[:, 0], differences, atol=1e-4 * np.abs(differences).max()
-    )
+GRADIENT_CASES = {
+    "noisy states": (QUADRATIC.replace("gamma: 2", "gamma: {value: 2, sd: 0.2}"), "limits: {x: [-1, 1]}"),
+    "rates, a start from the input and a varying noise": (
+        """{parameters: {a: {value: 1, sd: 0.1}, b: 2, c: 0.3}, inputs: u, sample_time: 0.3,
+        states: {x: {rate: b*u - a*x - c*x^3, initial: u}, z: {rate: x - z}},
+        outputs: {y: {mean: z, noise: 1 + x^2}}}""",
+        "limits: {y: [-3, 3], x: [-inf, 0.5]}, criterion: A",
+    ),
+    "an uncertain dead time": (
+        """{parameters: {a: 1, lag: {value: 0.3, sd: 0.1, bounds: [0.01, 1]}}, inputs: {u: {delay: lag}},
+        sample_time: 0.3, states: {x: {rate: u - a*x}}, outputs: {y: {mean: x, noise: 1}}}""",
+        "limits: {x: [-0.2, 0.2]}",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENT_CASES)
+def test_the_adjoint_gradient_matches_differences_of_whole_runs(name):
+    model, more = GRADIENT_CASES[name]
+    problem = sequence_problem(model, f"{{samples: 12, inputs: {{u: {{range: [-1, 1], power: 0.2}}}}, {more}}}")
+    inputs, steps = np.random.default_rng(0).uniform(-1, 1, (12, 1)), 1e-6 * np.eye(12)[..., None]
+    lagrangian = Ascent(replace(candidates.prepare(problem), tolerance=1e-7), inputs).lagrangian
+    differences = np.array([lagrangian(inputs + h).value - lagrangian(inputs - h).value for h in steps]) / 2e-6
+    assert lagrangian(inputs).excess > 0
+    np.testing.assert_allclose(lagrangian(inputs).slopes[:, 0], differences, atol=1e-5 * np.abs(differences).max())
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["", ", hold: 3", ", max_step: 0.3", ", max_step: 0.4, first: 0, last: 1, hold: 2"]), st.integers(0)
+)
+def test_every_point_of_the_cube_is_an_admissible_sequence(more, seed):
+    space = sequence_problem(GAIN_AND_POLE, f"{{samples: 20, inputs: {{u: {{range: [-1, 1]{more}}}}}}}").space
+    rng, place = np.random.default_rng(seed), Coordinates(space, space.nearest(np.zeros((20, 1, 1)))[..., 0])
+    point, weights, step = rng.random(len(place.start)), rng.normal(size=(20, 1)), rng.normal(size=len(place.start))
+    sequence, derivatives = place.sequence(point)
+    assert sequence == pytest.approx(space.nearest(sequence[..., None])[..., 0], abs=1e-8)
+    assert Coordinates(space, sequence).sequence(Coordinates(space, sequence).start)[0] == pytest.approx(sequence)
+    change = np.sum(weights * (place.sequence(point + 1e-8 * step)[0] - sequence)) / 1e-8
+    assert place.pull_back(weights, derivatives) @ step == pytest.approx(change, abs=1e-5)
 
 
 def test_units_do_not_change_the_design():
@@ -201,7 +238,7 @@ def test_where_linearisation_misleads_the_true_information_is_searched(monkeypat
 
 def test_a_usual_signal_wins_if_the_searched_sequence_fails(monkeypatch):
     model = "{parameters: {b: 1}, inputs: u, states: {x: {next: b*sqrt(u)}}, outputs: {y: {mean: x, noise: 1}}}"
-    monkeypatch.setattr(search, "optimise", lambda *_: [repeated([-1], 30)])
+    monkeypatch.setattr(search, "optimise", lambda objective, *_: [Found(repeated([-1], 30), objective)])
     monkeypatch.setattr(candidates, "avoiding_failure", lambda *_: None)
     found = design(model, "samples: 30, inputs: {u: {range: [-1, 1]}}")
     assert found.summary["search"]["winner"] != "sequence"

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +18,7 @@ from oedflow.engine.lanes import SIGNATURE, Routine
 from oedflow.formulas.channels import Channels
 from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
+from oedflow.formulas.syntax import Tree
 from oedflow.sources import fingerprint
 
 _MODELS: dict[str, CompiledModel] = {}
@@ -28,13 +29,14 @@ _REPLAYING, _PLAIN = _CONTEXTS.ctypes.data, _CONTEXTS[1:].ctypes.data
 class CompiledModel:
     """Each of a model's functions is generated and compiled when first asked for."""
 
-    def __init__(self, name: str, spec: ModelSpec) -> None:
+    def __init__(self, name: str, spec: ModelSpec, root_widths: Mapping[Tree, float]) -> None:
+        self._root_widths = root_widths
         self._name, self._spec, self.channels = name, spec, Channels(spec)
         self._compiled: dict[str, Any] = {}
 
     @cached_property
     def equations(self) -> Equations:
-        return Equations(self._spec)
+        return Equations(self._spec, self._root_widths)
 
     def routine(self, function: str, plain: bool = False) -> Routine:
         if function not in self._compiled:
@@ -56,16 +58,16 @@ class CompiledModel:
         return numba.cfunc(SIGNATURE, cache=bool(folder), **OPTIONS | {"fastmath": False})(getattr(module, function))
 
 
-def compile_model(spec: ModelSpec) -> CompiledModel:
+def compile_model(spec: ModelSpec, root_widths: Mapping[Tree, float]) -> CompiledModel:
     """Models that differ only in their parameters' values share their compiled code."""
     structure = (
         spec.model_dump_json(exclude={"parameters", "sample_time", "derived"})
         + repr(list(spec.parameters))
-        + repr(spec.derived_in_use)
+        + repr((spec.derived_in_use, root_widths))
     )
     digest = hashlib.sha256((structure + fingerprint(Path(__file__))).encode()).hexdigest()
     name = f"model_{digest[:20]}"
-    return _MODELS.setdefault(name, CompiledModel(name, spec))
+    return _MODELS.setdefault(name, CompiledModel(name, spec, root_widths))
 
 
 @cache

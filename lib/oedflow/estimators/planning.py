@@ -103,11 +103,13 @@ def _slope_failure(setup: Setup, points: Floats, row: int, output: int, toleranc
     """For an output whose derivatives are not finite, which a state's may have caused at an earlier step."""
     model, theta, n = setup.model, setup.theta, len(setup.model.states)
     run = LinearisedFilter(model, theta[None], setup.experiment, False, tolerance=tolerance, substeps=setup.substeps)
-    schedule, history = run.schedule, run.histories(setup.experiment.inputs)[0]
+    schedule, history = run.schedule, run.traces(setup.experiment.inputs)[0].history[..., 0]
     for step, entry in np.argwhere(~np.isfinite(history[: schedule.row_steps[row] + 1, : n * (1 + len(theta))]))[:1]:
         if not step:
             return faults.start_failure(model, entry % n, theta, schedule.drive[0])
-        run.advance(Steps(schedule.drive[:step, :, None], np.empty((step, 0)), run.marks[:step]), theta[None])
+        run.advance(
+            Steps(schedule.drive[:step, :, None], np.empty((step, 0)), run.courses[0].marks[:step]), theta[None]
+        )
         space = model.failed_integration(1 + len(theta) + n * (not model.is_deterministic), tolerance)
         point = model.points(theta, schedule.drive[step - 1], history[step - 1, :n])
         return faults.move_failure(model, entry % n, schedule.intervals[step - 1], point, space, slopes=True)
@@ -163,7 +165,7 @@ def _filtered(setup: Setup, data: Floats, points: Floats) -> tuple[Floats, Float
         raise _slope_failure(setup, points, row, output, setup.tolerance)
     information = approximate_likelihood([setup])(thetas, data).information[0, 0]
     run = LinearisedFilter(model, thetas[0], experiment, tolerance=setup.tolerance, substeps=setup.substeps)
-    history = run.histories(experiment.inputs)[0][run.schedule.row_steps]
+    history = run.traces(experiment.inputs)[0].history[run.schedule.row_steps, :, 0]
     texts = [text for output in model.spec.outputs.values() for _, text in output if text]
     read = [any(state in names(model.spec.expand(text)) for text in texts) for state in model.states]
     variances = np.diagonal(history[:, -n * n :].reshape(-1, n, n), axis1=1, axis2=2)[:, read].T

@@ -3,6 +3,7 @@
 The variables are the states, the channels and the parameters, in that order.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from oedflow.formulas.channels import DURATION, ELAPSED, KICK, Channels, level
@@ -12,7 +13,7 @@ from oedflow.formulas.evaluation import graph_of
 from oedflow.formulas.graph import Node
 from oedflow.formulas.singularities import denominators, singularities
 from oedflow.formulas.switches import Kind, Switch, switches
-from oedflow.formulas.syntax import substitute
+from oedflow.formulas.syntax import Tree, substitute
 
 _SMALLEST_COUNT_VARIANCE = 1e-12
 
@@ -20,9 +21,10 @@ _SMALLEST_COUNT_VARIANCE = 1e-12
 class Equations:
     """`initial`, `dynamics` and `output` are laws: each quantity's mean, and then each one's standard deviation."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, root_widths: Mapping[Tree, float]) -> None:
         self._spec, self.channels = spec, Channels(spec)
         self.graph = graph = graph_of(spec, [*spec.states, *self.channels.names, *spec.parameters])
+        graph.root_widths = root_widths
         n, m, p = len(spec.states), len(self.channels.names), len(spec.parameters)
         self.states, self.inputs, self.parameters = range(n), range(n, n + m), range(n + m, n + m + p)
         self.shifts = [graph.of(shift) for shift in spec.shifts]

@@ -35,6 +35,8 @@ class Graph:
     """Equal operations share a node, so each is computed once."""
 
     def __init__(self, variables: Sequence[str], curves: Mapping[str, Curve]) -> None:
+        self.root_widths: Mapping[Tree, float] = {}
+        """Arguments whose roots are made straight within so much of 0. That changes them, so only a search asks it."""
         self.operations: list[Operation] = []
         self.variables: list[frozenset[int]] = []
         """For each node, the rows of the variables that it depends on."""
@@ -153,6 +155,9 @@ class Graph:
 
     def _stable_form(self, tree: tuple[Tree, ...]) -> Node | None:
         match tree:
+            case ("sqrt", z) | ("^", z, float()) if z in self.root_widths and exponent_of_root(tree):
+                size = self.apply("sqrt", self.of(("+", ("*", z, z), self.root_widths[z] ** 2)))
+                return self.divide(self.of(z), self.power(size, self.constant(1 - exponent_of_root(tree))))
             case ("+", -1.0, ("exp", z)) | ("+", ("exp", z), -1.0):
                 return self.apply("expm1", self.of(z))
             case ("+", 1.0, ("*", -1.0, ("exp", z))) | ("+", ("*", -1.0, ("exp", z)), 1.0):
@@ -179,6 +184,16 @@ class Graph:
             factors.remove(term)
             return self.multiply(*map(self.of, factors), self.apply("sigmoid", z))
         return self.divide(self.multiply(self.of(top), self.apply("sigmoid", self.negate(z))), self.constant(rest))
+
+
+def exponent_of_root(tree: Tree) -> float:
+    """0 for any other tree."""
+    match tree:
+        case ("sqrt", _):
+            return 0.5
+        case ("^", _, float(exponent)) if 0 < exponent < 1:
+            return exponent
+    return 0.0
 
 
 def _factors(tree: Tree) -> list[Tree]:

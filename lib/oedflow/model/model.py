@@ -1,6 +1,6 @@
 """A model from the config, ready to be evaluated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, Routine, cal
 from oedflow.formulas.definition import ModelSpec
 from oedflow.formulas.equations import Equations
 from oedflow.formulas.evaluation import Formulas, evaluate
+from oedflow.formulas.syntax import Tree
 from oedflow.model.disturbance import SIZE
 from oedflow.model.laws import ObservationLaws
 from oedflow.model.variation import Variations
@@ -108,7 +109,7 @@ class Model:
         """What a fit has learnt of each output's errors, as `oedflow.model.disturbance` describes it."""
         self.has_process_noise, self.is_deterministic = spec.has_process_noise, spec.is_deterministic
         self.is_continuous, self.is_integrated = spec.is_continuous, spec.is_integrated
-        self._compiled, self._is_plain = compile_model(spec), False
+        self._compiled, self._is_plain = compile_model(spec, {}), False
         self.channels = self._compiled.channels
 
     @cached_property
@@ -122,6 +123,13 @@ class Model:
         other.nominal = theta
         if noise_levels is not None:
             other.noise_levels, other.noise_is_estimated = noise_levels, True
+        return other
+
+    def softened(self, root_widths: Mapping[Tree, float]) -> Model:
+        """As `Graph.root_widths` describes."""
+        other = copy(self)
+        other._compiled = compile_model(self.spec, root_widths)
+        vars(other).pop("_flows", None)
         return other
 
     def disturbed(self, disturbances: Floats | None) -> Model:

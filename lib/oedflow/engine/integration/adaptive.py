@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 import numba
+import numpy as np
 
 from oedflow.arrays import PRECISION, Floats
 from oedflow.engine.context import reader_of
@@ -21,7 +22,7 @@ from oedflow.engine.integration.implicit import TIGHT, filter_estimate, implicit
 from oedflow.engine.integration.status import Status
 from oedflow.engine.integration.tableaux import Tableau
 from oedflow.engine.integration.workspace import Course, FrameShape, Routines, Workspace, new_workspace
-from oedflow.engine.jit import hot
+from oedflow.engine.jit import hot, inline
 from oedflow.engine.lanes import EXTREME, HIGHEST, LANES, LOWEST, MEAN, SD, VALUE, call, copy_rows
 from oedflow.formulas.switches import Kind
 
@@ -153,8 +154,9 @@ def _conclude(space: Workspace, tableau: Tableau, method: int, near_knot: bool, 
         accepted[lane] = (verdict.error[lane] <= 1) & (verdict.cut[lane] == math.inf)
         growth = SAFETY * power(verdict.error[lane], -1 / tableau.error_order)
         verdict.growth[lane] = min(max(growth, LEAST_GROWTH), MOST_GROWTH) if growth > 0 else 0.25
+    for lane in range(lanes):
         refused += accepted[lane] == 0
-        is_tested |= (accepted[lane] > 0) & (course.steps[lane] % TEST_EVERY == TEST_EVERY - 1)
+        is_tested |= (accepted[lane] > 0) & _is_due(course.steps[lane])
     is_unscaled = refused > 0 and _lacks_scale(space, accepted, lanes)
     if is_tested or is_unscaled:
         if len(space.solution) == len(space.start):
@@ -179,6 +181,12 @@ def _conclude(space: Workspace, tableau: Tableau, method: int, near_knot: bool, 
         _measure_noise(space, accepted, lanes)
     for lane in range(lanes):
         _steer(space, accepted[lane] > 0, lane)
+
+
+@inline
+def _is_due(steps: float) -> bool:
+    """For a test of the stiffness. The remainder of a float would be a slow call."""
+    return steps + 1 == TEST_EVERY * np.floor((steps + 1.5) * (1 / TEST_EVERY))
 
 
 @hot
@@ -238,7 +246,7 @@ def _measure_noise(space: Workspace, accepted: Floats, lanes: int) -> None:
             space.noise[i, lane] = space.noise[i, lane] if accepted[lane] else noise
 
 
-@hot
+@inline
 def _steer(space: Workspace, accepted: bool, lane: int) -> None:
     course, verdict = space.course, space.verdict
     step, wanted, cut, status = course.step[lane], course.wanted[lane], verdict.cut[lane], course.status[lane]
@@ -250,7 +258,7 @@ def _steer(space: Workspace, accepted: bool, lane: int) -> None:
     else:
         wanted = max(cut, wanted / 2) if cut < math.inf else step * min(verdict.growth[lane], SAFETY)
     remaining = 1 - course.elapsed[lane]
-    is_tested = accepted and status < Status.DONE.value and course.steps[lane] % TEST_EVERY == TEST_EVERY - 1
+    is_tested = accepted and status < Status.DONE.value and _is_due(course.steps[lane])
     course.longest[lane] = max(course.longest[lane], step if course.steps[lane] > TEST_EVERY else 0.0)
     if is_tested and _suits_other_method(space, remaining, lane):
         status = Status.IMPLICIT.value + Status.EXPLICIT.value - status
@@ -265,11 +273,11 @@ def _steer(space: Workspace, accepted: bool, lane: int) -> None:
     elif failure:
         status = failure
     course.status[lane], course.wanted[lane] = status, wanted
-    course.step[lane] = cut if cut < math.inf else remaining / max(1.0, math.ceil(min(remaining / wanted, 1e15)))
+    course.step[lane] = cut if cut < math.inf else remaining / max(1.0, np.ceil(min(remaining / wanted, 1e15)))
     course.step[lane] = min(course.step[lane], wanted)
 
 
-@hot
+@inline
 def _suits_other_method(space: Workspace, remaining: float, lane: int) -> bool:
     """Near the edge of stability the implicit method is surely better. Well inside, it may still be, so it gets a try
     after ever longer spells."""
@@ -286,7 +294,7 @@ def _suits_other_method(space: Workspace, remaining: float, lane: int) -> bool:
     return evidence >= 1
 
 
-@hot
+@inline
 def _failure(space: Workspace, accepted: bool, lane: int) -> int:
     total = 0.0
     for row in range(0 if accepted or space.course.attempts[lane] > 1 else len(space.solution)):

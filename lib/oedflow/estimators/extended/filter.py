@@ -29,14 +29,14 @@ class Filter(NamedTuple):
     scratch: Floats
 
 
-def new_filter(model: Functions, theta: Floats, noisy: bool, spare_rows: int = 0) -> Filter:
-    """In Python, because compiling so many allocations takes seconds."""
+def new_filter(model: Functions, theta: Floats, noisy: bool, spare_rows: int = 0, sloped: bool = True) -> Filter:
+    """In Python, because compiling so many allocations takes seconds. Unless it is `sloped`, it has no tangent."""
     n, p = model.states, model.parameters
     frame = aligned_rows(n + model.channels + p + spare_rows)
     frame[n + model.channels :][:p] = theta[:, None]
     return Filter(
         frame,
-        aligned_rows(p, n),
+        aligned_rows(p * sloped, n),
         aligned_rows(n * noisy, n),
         aligned_rows(1 + n + p, 2, n),
         aligned_rows(1 + n + p, 1 + model.bands, n),
@@ -55,7 +55,7 @@ def begin(model: Functions, state: Filter, lanes: int) -> None:
     for i in range(n):
         for lane in range(lanes):
             state.frame[i, lane] = start[VALUE, MEAN, i, lane]
-            for c in range(model.parameters):
+            for c in range(len(state.tangent)):
                 state.tangent[c, i, lane] = start[1 + n + c, MEAN, i, lane]
             for j in range(len(state.covariance)):
                 state.covariance[j, i, lane] = start[VALUE, SD, i, lane] ** 2 * (i == j)
@@ -131,8 +131,8 @@ def propagate(model: Functions, state: Filter, lanes: int) -> None:
     move = state.move
     scratch = state.scratch
     p, n = tangent.shape[:2]
-    if model.transition_tangent[0] and not len(covariance):
-        _move_tangent(model.transition_tangent, frame, tangent, move, lanes)
+    if (model.transition_tangent[0] or not p) and not len(covariance):
+        _move_tangent(model.transition_tangent if p else model.transition, frame, tangent, move, lanes)
         return
     if call(model.transition_derivatives, frame, move, lanes):
         _ignore_fixed_states(move, tangent, covariance, lanes)

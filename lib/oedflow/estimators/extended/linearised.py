@@ -8,7 +8,7 @@ A filter's *snapshot* is its mean, tangent and covariance in one column, from wh
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.lanes import LANES, Functions
 from oedflow.estimators.extended.linearised_kernel import (
     SCALE,
+    SIDES,
     Linearised,
     Memory,
     Steps,
@@ -33,13 +34,34 @@ from oedflow.model.model import Model
 TOLERANCE = 5e-3
 """The integrator's, for ranking candidates. Its true error is several times smaller."""
 WORK_PER_LOOP = 5.5e-9
-NO_LIMITS = Watch(np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
+NO_LIMITS = Watch(np.empty(0, np.int64), np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
+
+
+class Course(NamedTuple):
+    """The steps that some of a filter's parameter vectors take."""
+
+    schedule: Schedule
+    fixed: Floats
+    marks: Mask
+    members: Integers
+
+    def steps(self, batch: Floats) -> Steps:
+        return Steps(self.schedule.drives(batch), self.fixed, self.marks)
+
+
+class Outcome(NamedTuple):
+    """As in `Linearised`, but each array begins with the axes (thetas, candidates)."""
+
+    information: Floats
+    strain: Floats
+    excess: Floats
 
 
 @dataclass(frozen=True)
 class LinearisedFilter:
     model: Model
     thetas: Floats
+    """As for `filter_all`."""
     experiment: Experiment
     """Its clock and what it measures. The inputs are those of each candidate."""
     informs: bool = True
@@ -50,61 +72,55 @@ class LinearisedFilter:
     divergence: Floats | None = None
     """As in `Task`."""
 
-    def run(self, batch: Floats | None = None) -> tuple[Floats, Floats]:
-        """The information (thetas, candidates, p, p) and the excess over the limits (thetas, candidates).
-
-        The `batch` has shape (rows, inputs, candidates), and is by default the experiment's own inputs.
-        """
+    def run(self, batch: Floats | None = None) -> Outcome:
+        """The `batch` has shape (rows, inputs, candidates), and is by default the experiment's own inputs."""
         batch = self.experiment.inputs[..., None] if batch is None else batch
-        (vectors, p), count = self.thetas.shape, batch.shape[2]
-        information, excess = np.empty((vectors, count, p, p)), np.empty((vectors, count))
-        for schedule, fixed, marks, members in self._groups:
-            found = self.advance(Steps(schedule.drives(batch), fixed, marks), self.thetas[members])
-            information[members], excess[members] = (
-                found.information.reshape(-1, count, p, p),
-                found.excess.reshape(-1, count),
-            )
-        return information, excess
+        lead, p = (len(self.thetas), batch.shape[2]), len(self._arguments[2].sums)
+        out = Outcome(np.empty((*lead, p, p)), np.empty(lead), np.empty((*lead, len(self.watch.signals), len(SIDES))))
+        for course in self.courses:
+            found = self.advance(course.steps(batch), self.thetas[course.members])
+            parts = found.information, found.strain, found.excess[0].transpose(2, 0, 1)
+            for whole, part in zip(out, parts, strict=True):
+                whole[course.members] = part.reshape(len(course.members), *whole.shape[1:])
+        return out
 
-    def histories(self, inputs: Floats) -> list[Floats]:
-        """For each of `thetas`: the snapshots before each step of its schedule, with shape (steps, rows)."""
-        found: dict[int, Floats] = {}
-        for schedule, fixed, marks, members in self._groups:
-            steps = Steps(schedule.drives(inputs[..., None]), fixed, marks)
-            history = self.advance(steps, self.thetas[members], record=True).history
-            found |= zip(members.tolist(), np.moveaxis(history, 2, 0), strict=True)
-        return [found[k] for k in range(len(found))]
+    def traces(self, inputs: Floats) -> list[Linearised]:
+        """For each of the `courses`, with its history."""
+        return [
+            self.advance(each.steps(inputs[..., None]), self.thetas[each.members], record=True) for each in self.courses
+        ]
 
     def advance(
         self, steps: Steps, thetas: Floats, snapshots: Floats | None = None, record: bool = False
     ) -> Linearised:
+        """It works in any `snapshots` that it starts from."""
         functions, task, memory = self._arguments
-        n, p, (length, varying, count) = functions.states, functions.parameters, steps.varying.shape
+        n, p, (length, varying, count) = functions.states, len(memory.sums), steps.varying.shape
         shape = n * (1 + p + len(memory.state.covariance)) + memory.whitening[..., 0].size, len(thetas) * count
-        states = np.empty(shape) if snapshots is None else snapshots.copy()
-        out = Linearised(np.empty((shape[1], p, p)), np.zeros(shape[1]), states, np.empty((length * record, *shape)))
+        out = Linearised(
+            np.empty((shape[1], p, p)),
+            np.zeros(shape[1]),
+            np.full((length if record else 1, *memory.excess.shape[:2], shape[1]), -np.inf),
+            np.empty(shape) if snapshots is None else snapshots,
+            np.empty((length * record, *shape)),
+        )
         gathered = np.empty((0 if count == LANES else length, varying, LANES))
         steps = steps._replace(varying=np.ascontiguousarray(steps.varying))
         filter_all(functions, task, self.watch, memory, thetas, steps, gathered, snapshots is not None, out)
         return out
 
+    @cached_property
+    def parameters_of_rows(self) -> Integers:
+        """For each row of a snapshot, the parameter by which it is a derivative, or else -1."""
+        functions, _, memory = self._arguments
+        n, own = functions.states, np.arange(len(memory.sums))
+        covariance, whitening = np.full(n * len(memory.state.covariance), -1), np.tile(own, 2 * len(memory.whitening))
+        return np.concatenate([np.full(n, -1), own.repeat(n), covariance, whitening])
+
     @property
     def schedule(self) -> Schedule:
         """For the first of `thetas`."""
-        return self._groups[0][0]
-
-    @property
-    def marks(self) -> Mask:
-        return self._groups[0][2]
-
-    @property
-    def fixed(self) -> Floats:
-        return self._groups[0][1]
-
-    @cached_property
-    def kinds_of_step(self) -> Integers:
-        """Equal where the `marks` are."""
-        return self.marks @ 2 ** np.arange(self.marks.shape[1])
+        return self.courses[0].schedule
 
     @cached_property
     def singly(self) -> list[Self]:
@@ -114,11 +130,11 @@ class LinearisedFilter:
     def work(self, batch: Floats) -> float:
         """Of running this batch, in the seconds of `oedflow.estimators.replicates`."""
         model, noisy = self.model, not self.model.is_deterministic
-        n, p, outputs = len(model.states), len(model.parameters), len(model.outputs)
+        n, p, outputs = len(model.states), len(self._arguments[2].sums), len(model.outputs) * self.informs
         before = model.integrator_work
         self.run(batch)
         slopes = model.integrator_work - before
-        blocks = sum(-(-len(members) * batch.shape[2] // LANES) for *_, members in self._groups)
+        blocks = sum(-(-len(members) * batch.shape[2] // LANES) for *_, members in self.courses)
         move = (n + 1) * n * p + 1.5 * n**3 * noisy
         measure = n * p * (1 + noisy) + p * p / 2 + 2 * n * n * noisy + 4
         formulas = model.spec.size * (1 + (n + p) / 4) / 8
@@ -142,12 +158,14 @@ class LinearisedFilter:
         return tuple(share for share in self.watch.probes.tolist() if 0 < share < 1)
 
     @cached_property
-    def _groups(self) -> list[tuple[Schedule, Floats, Mask, Integers]]:
+    def courses(self) -> list[Course]:
         model, measured = self.model, self.experiment.measured
         substeps = self.substeps or Substeps(shares=self._shares, kicks=self._is_stepwise or model.spec.needs_substeps)
-        groups = Scheduler(model, self.experiment, substeps, any_inputs=True).groups(model.shifts(self.thetas))
+        groups = Scheduler(model, self.experiment, substeps, any_inputs=True).groups(
+            model.shifts(self.thetas[:, : len(model.parameters)])
+        )
         return [
-            (
+            Course(
                 each,
                 self._with_coefficients(each),
                 np.column_stack([each.rows != UNMEASURED, each.moves, measured[each.intervals]]),
@@ -172,5 +190,7 @@ class LinearisedFilter:
     def _arguments(self) -> tuple[Functions, Task, Memory]:
         model, divergence = self.model, np.empty((0, 0)) if self.divergence is None else self.divergence
         functions = model.functions(self.tolerance, self._is_stepwise)
-        memory = new_memory(functions, not model.is_deterministic, len(self._disturbances) > 0, self.thetas[0])
+        signals, is_disturbed = len(self.watch.signals), len(self._disturbances) > 0
+        is_sloped = self.informs or not signals or len(self.watch.parameter_root) > 0
+        memory = new_memory(functions, model.nominal, not model.is_deterministic, is_sloped, is_disturbed, signals)
         return functions, Task(model.spec.output_noise_varies, self.informs, divergence), memory

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats, Mask
+from oedflow.arrays import Floats, Integers, Mask
 from oedflow.engine.elementary import maximum
 from oedflow.engine.jit import hot, hot_kernel, inline, section
 from oedflow.engine.lanes import LANES, MEAN, SD, VALUE, Functions, aligned_rows
@@ -21,16 +21,19 @@ from oedflow.estimators.extended.filter import (
 from oedflow.model.disturbance import COEFFICIENTS, whiten
 
 LOW, HIGH, LOW_SIGMAS, HIGH_SIGMAS, WIDEST_SD, SCALE = range(6)
+BELOW, ABOVE, TOO_WIDE = SIDES = range(3)
 AT_ROW, MOVES = 0, 1
 
 
 class Watch(NamedTuple):
-    """Limits to keep, so many standard deviations inside. A signal's excess is in units of its SCALE."""
+    """Limits to keep, so many standard deviations inside. An *excess* is negative within them, in units of SCALE."""
 
+    signals: Integers
+    """Among the states and then the outputs."""
     limits: Floats
-    """Shape (states + outputs, 6), with SCALE 0 for a signal without limits."""
+    """Shape (signals, 6)."""
     parameter_root: Floats
-    """The lower Cholesky factor of the parameters' covariance."""
+    """The lower Cholesky factor of the parameters' covariance, or no rows if only the noise spreads a signal."""
     probes: Floats
     """The shares of an interval at which the signals may peak, in ascending order."""
 
@@ -59,6 +62,9 @@ class Memory(NamedTuple):
     candidates: np.ndarray
     whitening: Floats
     """Shape (outputs, 2, p, LANES), or empty: the states of the filters that take disturbances out of the slopes."""
+    excess: Floats
+    """Shape (signals, SIDES, LANES): the highest so far."""
+    extra_sigmas: Floats
 
 
 class Linearised(NamedTuple):
@@ -66,18 +72,23 @@ class Linearised(NamedTuple):
 
     information: Floats
     """In total, with shape (pairs, p, p)."""
+    strain: Floats
+    """For each pair, the sum over the steps of the squares of their positive excesses."""
     excess: Floats
-    """For each pair, the sum of squared excesses over the limits."""
+    """Shape (1, signals, SIDES, pairs): the highest. Beside a `history`, each step has its own."""
     snapshots: Floats
     """At the end, with shape (rows, pairs)."""
     history: Floats
     """The snapshots before each step, or no rows."""
 
 
-def new_memory(model: Functions, noisy: bool, disturbed: bool, theta: Floats) -> Memory:
-    p, outputs = model.parameters, model.outputs * disturbed
-    state = new_filter(model, theta, noisy, COEFFICIENTS * outputs)
-    return Memory(state, aligned_rows(p, p), aligned_rows(), np.empty(LANES, np.uint64), aligned_rows(outputs, 2, p))
+def new_memory(model: Functions, theta: Floats, noisy: bool, sloped: bool, disturbed: bool, signals: int) -> Memory:
+    p, outputs = model.parameters * sloped, model.outputs * disturbed
+    state = new_filter(model, theta, noisy, COEFFICIENTS * outputs, sloped)
+    whitening, excess = aligned_rows(outputs, 2, p), aligned_rows(signals, len(SIDES))
+    return Memory(
+        state, aligned_rows(p, p), aligned_rows(), np.empty(LANES, np.uint64), whitening, excess, aligned_rows()
+    )
 
 
 @hot_kernel
@@ -95,6 +106,7 @@ def filter_all(
     """From the initial states, unless it `resumes` from the snapshots in `out`.
 
     Unless there are just LANES candidates, each block's varying channels are `gathered` (steps, channels, LANES).
+    One more column of `thetas` keeps each run so many more sds below the high limits, and fewer above the low ones.
     """
     n, p, (_, varying, count), state, sums = (
         model.states,
@@ -103,12 +115,13 @@ def filter_all(
         memory.state,
         memory.sums,
     )
-    for first in range(0, len(out.excess), LANES):
-        lanes = min(LANES, len(out.excess) - first)
+    for first in range(0, len(out.strain), LANES):
+        lanes = min(LANES, len(out.strain) - first)
         for lane in range(lanes):
             k, memory.candidates[lane] = divmod(first + lane, count)
             for c in range(p):
                 state.frame[n + model.channels + c, lane] = thetas[k, c]
+            memory.extra_sigmas[lane] = thetas[k, p] if thetas.shape[1] > p else 0.0
         for t in range(len(gathered)):
             for j in range(varying):
                 for lane in range(lanes):
@@ -116,7 +129,7 @@ def filter_all(
         if resumes:
             _exchange(memory, out.snapshots, first, lanes, np.bool_(False))
         sums.fill(0.0)
-        block, excess = steps.varying if count == LANES else gathered, out.excess[first:]
+        block, strain = steps.varying if count == LANES else gathered, out.strain[first:]
         for t in range(len(block)):
             for j in range(varying):
                 row = _row_of_channel(model, j)
@@ -130,15 +143,17 @@ def filter_all(
                 memory.whitening.fill(0.0)
             if len(out.history):
                 _exchange(memory, out.history[t], first, lanes, np.bool_(True))
-            _step(model, task, watch, memory, steps.marks[t], excess, lanes)
+            memory.excess.fill(-np.inf)
+            _step(model, task, watch, memory, steps.marks[t], lanes)
+            _add_excess(memory.excess, out.excess[min(t, len(out.excess) - 1)], strain, first, lanes)
         _exchange(memory, out.snapshots, first, lanes, np.bool_(True))
         for lane in range(lanes):
             failure = 0.0  # Becomes NaN if any state has failed, seen or not.
             for i in range(n):
                 failure += 0 * state.frame[i, lane]
-            excess[lane] += failure
-            for c in range(p):
-                for d in range(p):
+            strain[lane] += failure
+            for c in range(len(sums)):
+                for d in range(len(sums)):
                     out.information[first + lane, c, d] = sums[max(c, d), min(c, d), lane] + failure
 
 
@@ -149,21 +164,22 @@ def _row_of_channel(model: Functions, channel: int) -> np.uint64:
 
 
 @section
-def _step(model: Functions, task: Task, watch: Watch, memory: Memory, marks: Mask, excess: Floats, lanes: int) -> None:
-    state, watches = memory.state, len(watch.limits) > 0
-    if marks[AT_ROW]:
+def _step(model: Functions, task: Task, watch: Watch, memory: Memory, marks: Mask, lanes: int) -> None:
+    state, watches = memory.state, len(watch.signals) > 0
+    watches_outputs = watches and watch.signals[-1] >= model.states
+    if marks[AT_ROW] and (task.informs or watches_outputs):
         observe(model, state, lanes)
-        if watches:
-            _watch_outputs(state, watch, 1.0, memory.scratch, excess, lanes)
+        if watches_outputs:
+            _watch_outputs(memory, watch, 1.0, lanes)
         for j in range(model.outputs if task.informs else 0):
             if marks[2 + j]:
                 _inform(state, j, task, memory.sums, memory.scratch, memory.whitening, lanes)
     propagate(model, state, lanes)
-    if marks[MOVES] and len(watch.probes):
+    if marks[MOVES] and len(watch.probes) and watches_outputs:
         observe(model, state, lanes)
-        _watch_outputs(state, watch, 0.0, memory.scratch, excess, lanes)
+        _watch_outputs(memory, watch, 0.0, lanes)
     if marks[MOVES] and watches:
-        _watch_states(state, watch, memory.scratch, excess, lanes)
+        _watch_states(memory, watch, lanes)
 
 
 @inline
@@ -218,32 +234,33 @@ def _discount(tangent: Floats, weights: Floats, spread: Floats, precision: Float
 
 
 @hot
-def _watch_outputs(
-    state: Filter, watch: Watch, noise_share: float, scratch: Floats, excess: Floats, lanes: int
-) -> None:
+def _watch_outputs(memory: Memory, watch: Watch, noise_share: float, lanes: int) -> None:
     """Between samples nothing is measured, and the measurement's noise has no share."""
-    n = state.tangent.shape[1]
-    for j in range(state.seen.shape[2]):
-        if watch.limits[n + j, SCALE] > 0:
+    state = memory.state
+    for k in range(len(watch.signals)):
+        j = watch.signals[k] - state.tangent.shape[1]
+        if j >= 0:
             for lane in range(lanes):
                 state.seen[VALUE, SD, j, lane] *= noise_share
             predict_output(state, j, lanes)
-            _add_uncertainty(watch.parameter_root, state.slopes, scratch, state.variance, lanes)
-            _add_excess(watch.limits[n + j], state.seen[VALUE, MEAN, j], state.variance, excess, lanes)
+            _add_uncertainty(watch.parameter_root, state.slopes, memory.scratch, state.variance, lanes)
+            mean = state.seen[VALUE, MEAN, j]
+            _raise_excess(watch.limits[k], mean, state.variance, memory.extra_sigmas, memory.excess[k], lanes)
 
 
 @hot
-def _watch_states(state: Filter, watch: Watch, scratch: Floats, excess: Floats, lanes: int) -> None:
-    variance, slopes = state.variance, state.slopes
-    for i in range(state.tangent.shape[1]):
-        if watch.limits[i, SCALE] > 0:
+def _watch_states(memory: Memory, watch: Watch, lanes: int) -> None:
+    state, variance, slopes = memory.state, memory.state.variance, memory.state.slopes
+    for k in range(len(watch.signals)):
+        i = watch.signals[k]
+        if i < state.tangent.shape[1]:
             for lane in range(lanes):
                 variance[lane] = state.covariance[i, i, lane] if len(state.covariance) else 0.0
             for c in range(len(state.tangent)):
                 for lane in range(lanes):
                     slopes[MEAN, c, lane] = state.tangent[c, i, lane]
-            _add_uncertainty(watch.parameter_root, slopes, scratch, variance, lanes)
-            _add_excess(watch.limits[i], state.frame[i], variance, excess, lanes)
+            _add_uncertainty(watch.parameter_root, slopes, memory.scratch, variance, lanes)
+            _raise_excess(watch.limits[k], state.frame[i], variance, memory.extra_sigmas, memory.excess[k], lanes)
 
 
 @hot
@@ -261,14 +278,27 @@ def _add_uncertainty(root: Floats, slopes: Floats, effect: Floats, variance: Flo
 
 
 @hot
-def _add_excess(limit: Floats, mean: Floats, variance: Floats, excess: Floats, lanes: int) -> None:
+def _raise_excess(limit: Floats, mean: Floats, variance: Floats, extra: Floats, excess: Floats, lanes: int) -> None:
     low, high, per_unit = limit[LOW], limit[HIGH], 1 / limit[SCALE]
     low_sigmas, high_sigmas, widest = limit[LOW_SIGMAS], limit[HIGH_SIGMAS], limit[WIDEST_SD]
     for lane in range(lanes):
         sd = np.sqrt(variance[lane])
-        above = maximum(mean[lane] + high_sigmas * sd - high, 0.0)
-        below = maximum(low - mean[lane] + low_sigmas * sd, 0.0)
-        excess[lane] += (above * per_unit) ** 2 + (below * per_unit) ** 2 + (maximum(sd - widest, 0.0) * per_unit) ** 2
+        below = low - mean[lane] + (low_sigmas - extra[lane]) * sd
+        above = mean[lane] + (high_sigmas + extra[lane]) * sd - high
+        excess[BELOW, lane] = maximum(below * per_unit, excess[BELOW, lane])
+        excess[ABOVE, lane] = maximum(above * per_unit, excess[ABOVE, lane])
+        excess[TOO_WIDE, lane] = maximum((sd - widest) * per_unit, excess[TOO_WIDE, lane])
+
+
+@hot
+def _add_excess(excess: Floats, highest: Floats, strain: Floats, first: int, lanes: int) -> None:
+    """Of one step."""
+    for k in range(len(excess)):
+        for side in range(excess.shape[1]):
+            own, stored = excess[k, side], highest[k, side, first:]
+            for lane in range(lanes if own[0] != -np.inf else 0):
+                strain[lane] += maximum(own[lane], 0.0) ** 2
+                stored[lane] = maximum(own[lane], stored[lane])
 
 
 @hot

@@ -33,8 +33,8 @@ class Whitener(NamedTuple):
         carried = moves[:, 1:] @ spreads[:, :-1] @ moves[:, 1:].mT
         return cls(readings / sds[..., None], moves, np.hstack([spreads[:, :1], spreads[:, 1:] - carried]))
 
-    def take(self, runs: Integers | slice) -> Self:
-        return self._make(each[runs] for each in self)
+    def take(self, runs: Integers | slice) -> Whitener:
+        return Whitener(*(each[runs] for each in self))
 
     def __call__(self, signals: Floats, counts: Integers | Mask) -> Floats:
         """Like the `signals` (runs, signals, outputs, rows), if each is measured so many times (rows, outputs)."""

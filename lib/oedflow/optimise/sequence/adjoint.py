@@ -1,77 +1,167 @@
-"""The objective's gradient by every sample of the input, at a cost that is linear in the samples.
+"""A filter's gradient by every sample of its input, at a cost that is linear in the samples: the discrete adjoint.
 
-One step of the linearised filter is differentiated by finite differences, with the steps as lanes. A costate
-then carries the effect on all later samples backward in time.
+Each step is differentiated by a *nudge* of each number that it starts from, with the steps as lanes. A nudge is too
+small to change which steps the integrator takes. A costate then carries the effect on later samples back in time.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.jit import kernel
-from oedflow.estimators.extended.linearised import LinearisedFilter
+from oedflow.estimators.extended.linearised import Course, LinearisedFilter
 from oedflow.estimators.extended.linearised_kernel import Steps
-from oedflow.goals.objective import Objective
 
-RELATIVE_STEP, INTEGRATED_STEP = 1e-6, 2e-3
-"""An integrator's result jumps as its own steps change, so its differences must be taken wider than that."""
+RELATIVE_NUDGE = 1e-7
 NUMBERS_AT_ONCE = 150_000
 
 
-def gradient(objective: Objective, sequence: Floats) -> Floats:
-    slopes, runs = np.zeros_like(sequence), objective.information_filter
-    totals = objective.information(sequence[..., None])[:, 0]
-    weights = objective.criterion.gradient(totals) / len(totals)
-    for weight, single, history in zip(weights, runs.singly, runs.histories(sequence), strict=True):
-        slopes += _slopes(single, sequence, history, weight, objective.penalty)
-    if watching := objective.limit_filter:
-        slopes += _slopes(
-            watching, sequence, watching.histories(sequence)[0], np.zeros_like(totals[0]), objective.penalty
+class Weights(NamedTuple):
+    """What is differentiated: the sum of these times the information, and times each step's excess."""
+
+    information: Floats
+    """Shape (members, p, p)."""
+    excess: Floats
+    """Shape (steps, signals, sides, members)."""
+
+
+class _Nudges(NamedTuple):
+    """For each row of a snapshot, and then each channel that the inputs drive."""
+
+    sizes: Floats
+    lanes: Integers
+    """Which of a step's copies moves it. Copy 0 moves nothing."""
+    parameters: Integers
+    """For a derivative that shares its copy with those by the other parameters, its own parameter. Otherwise -1."""
+
+
+def gradient(run: LinearisedFilter, course: Course, inputs: Floats, history: Floats, weights: Weights) -> Floats:
+    """For one of the filter's courses, whose `history` is for these inputs."""
+    members = np.flatnonzero(weights.excess.any(axis=(0, 1, 2)) | weights.information.any(axis=(1, 2)))
+    slopes = np.zeros((len(course.schedule), course.schedule.driven))
+    if len(members):
+        drives = np.hstack([course.schedule.drives(inputs[..., None])[..., 0], course.fixed]).T
+        nudges = _nudges(run, history[..., members], drives[: course.schedule.driven])
+        size = (1 + nudges.lanes.max()) * (weights.information[0].size + history.shape[1])
+        at_once = max(1, NUMBERS_AT_ONCE // (size * len(history)))
+        for first in range(0, len(members), at_once):
+            own = members[first : first + at_once]
+            _add_slopes(run, course, drives, history, weights, own, nudges, max(8, 2 * NUMBERS_AT_ONCE // size), slopes)
+    return course.schedule.pull_back(slopes)
+
+
+def _add_slopes(
+    run: LinearisedFilter,
+    course: Course,
+    drives: Floats,
+    history: Floats,
+    weights: Weights,
+    members: Integers,
+    nudges: _Nudges,
+    chunk: int,
+    slopes: Floats,
+) -> None:
+    """By the channels that the inputs drive, taking a `chunk` of steps at a time."""
+    thetas, history = run.thetas[course.members[members]], history[..., members].transpose(1, 2, 0)
+    rows, of_excess = len(history), weights.excess[..., members]
+    moves = np.zeros((rows + len(drives), 1 + nudges.lanes.max(), 1))
+    moves[np.arange(len(nudges.sizes)), nudges.lanes, 0] = nudges.sizes
+    costates = np.zeros((len(members), rows))
+    copies, of_information, no_channels = moves.shape[1], weights.information[members], np.empty((1, 0))
+    is_weighted = of_excess.any(axis=(1, 2, 3)) | of_information.any()
+    kinds = course.marks @ 2 ** np.arange(course.marks.shape[1])
+    for last in range(1 + np.flatnonzero(is_weighted)[-1], 0, -chunk):
+        span = np.arange(max(last - chunk, 0), last)
+        shape = len(members), copies, len(span)
+        after, information, rewards = (
+            np.empty((rows, *shape)),
+            np.empty((*shape, *of_information.shape[1:])),
+            np.zeros(shape),
         )
-    return slopes
+        for kind in (distinct := np.unique(kinds[span])):  # Lanes share what a step measures.
+            alike = slice(None) if len(distinct) == 1 else np.flatnonzero(kinds[span] == kind)
+            own = span[alike]
+            driven = (drives[:, None, own] + moves[rows:]).reshape(1, len(drives), -1)
+            starts = np.add(history[:, :, None, own], moves[:rows, None], order="C").reshape(rows, -1)
+            step = run.advance(Steps(driven, no_channels, course.marks[own[:1]]), thetas, starts)
+            after[..., alike] = step.snapshots.reshape(rows, *shape[:2], -1)
+            information[:, :, alike] = step.information.reshape(*shape[:2], len(own), *of_information.shape[1:])
+            if step.excess.size:
+                excess = step.excess.reshape(*weights.excess.shape[1:3], *shape[:2], -1).clip(min=-1e9)
+                rewards[..., alike] = np.einsum("tsik,sikct->kct", of_excess[own], excess)
+        _pull_back(nudges, after, information, of_information, rewards, costates, slopes[span[0] : last])
+    if run.model.spec.starts_from_inputs:
+        first = Steps((drives[:, None, :1] + moves[rows:])[None, ..., 0], no_channels, course.marks[:1])
+        starts = run.advance(first, thetas, record=True).history[0].reshape(rows, len(members), copies)
+        changes = np.einsum("kr,rkc->c", costates, starts[..., nudges.lanes[rows:]] - starts[..., :1])
+        slopes[0] += np.nan_to_num(changes / nudges.sizes[rows:])
 
 
-def _slopes(single: LinearisedFilter, sequence: Floats, history: Floats, weight: Floats, penalty: float) -> Floats:
-    """Of tr(weight × information) − penalty × excess."""
-    schedule, rows = single.schedule, history.shape[1]
-    points = np.vstack([history.T, schedule.drives(sequence[..., None])[..., 0].T, single.fixed.T]).copy()
-    width, slopes = rows + schedule.driven, np.zeros((len(schedule), schedule.driven))
-    sizes = np.abs(points[:width]).mean(axis=1)
-    steps = (INTEGRATED_STEP if single.model.is_continuous else RELATIVE_STEP) * np.where(sizes > 0, sizes, 1.0)
-    nudges = np.zeros((len(points), 1 + width, 1))
-    nudges[:width, 1:, 0] = np.diag(steps)
-    costate, chunk = np.zeros(rows), max(8, NUMBERS_AT_ONCE // (width * (width + weight.size)))
-    no_channels = np.empty((1, 0))
-    for last in range(len(slopes), 0, -chunk):
-        span = slice(max(last - chunk, 0), last)
-        kinds, count = single.kinds_of_step[span], last - span.start
-        after, rewards = np.empty((rows, 1 + width, count)), np.empty((1 + width, count))
-        for kind in (distinct := set(kinds.tolist())):  # Lanes share what a step measures.
-            alike = slice(None) if len(distinct) == 1 else kinds == kind
-            moved = (points[:, None, span][..., alike] + nudges).reshape(len(points), -1)
-            marks = single.marks[span][alike][:1]
-            step = single.advance(Steps(moved[None, rows:], no_channels, marks), single.thetas, moved[:rows])
-            gained = step.information.reshape(-1, weight.size) @ weight.ravel() - penalty * step.excess
-            after[..., alike] = step.snapshots.reshape(rows, 1 + width, -1)
-            rewards[:, alike] = gained.reshape(1 + width, -1)
-        _pull_back(after, rewards, steps, costate, slopes[span])
-    if single.model.spec.starts_from_inputs:
-        first = Steps((points[rows:, None, :1] + nudges[rows:])[None, ..., 0], no_channels, single.marks[:1])
-        starts = single.advance(first, single.thetas, record=True).history[0]
-        slopes[0] += np.nan_to_num(costate @ (starts[:, 1 + rows :] - starts[:, :1]) / steps[rows:])
-    return schedule.pull_back(slopes)
+def _nudges(run: LinearisedFilter, history: Floats, drives: Floats) -> _Nudges:
+    """The derivatives by different parameters move independently, so one copy nudges a state's by all of them.
+
+    That fails only where their sum of squares discounts a sample, or widens a limit's margin.
+    """
+    sizes = np.r_[np.abs(history).mean(axis=0).mean(axis=1), np.abs(drives).mean(axis=1)]
+    parameters = np.r_[run.parameters_of_rows, np.full(len(drives), -1)]
+    if run.divergence is not None or len(run.watch.parameter_root):
+        parameters[:] = -1
+    lanes, is_alone = np.zeros(len(sizes), np.int64), parameters < 0
+    lanes[is_alone] = 1 + np.arange(is_alone.sum())
+    if not is_alone.all():
+        shared = np.argsort(parameters, kind="stable")[is_alone.sum() :].reshape(1 + parameters.max(), -1)
+        lanes[shared] = 1 + is_alone.sum() + np.arange(shared.shape[1])
+        # A derivative may be 0 throughout, and still have an effect.
+        sizes[shared] = np.maximum(sizes[shared], 1e-3 * sizes[shared].max(axis=1, keepdims=True))
+    return _Nudges(RELATIVE_NUDGE * np.where(sizes > 0, sizes, 1.0), lanes, parameters)
 
 
 @kernel
-def _pull_back(after: Floats, rewards: Floats, steps: Floats, costate: Floats, slopes: Floats) -> None:
-    """Index 0 of `after` and `rewards` is the step itself, and index 1 + i the step with coordinate i moved."""
-    rows, effects = len(costate), np.empty(len(steps))
-    for t in range(len(slopes) - 1, -1, -1):
-        for i in range(len(steps)):
-            change = rewards[1 + i, t] - rewards[0, t]
-            for row in range(rows):
-                change += costate[row] * (after[row, 1 + i, t] - after[row, 0, t])
-            effects[i] = change / steps[i] if np.isfinite(change) else 0.0
-        for row in range(rows):
-            costate[row] = effects[row]
-        for j in range(slopes.shape[1]):
-            slopes[t, j] += effects[rows + j]
+def _pull_back(
+    nudges: _Nudges,
+    after: Floats,
+    information: Floats,
+    weights: Floats,
+    rewards: Floats,
+    costates: Floats,
+    slopes: Floats,
+) -> None:
+    """The steps' results have the axes (members, copies, steps)."""
+    (members, rows), (sizes, lanes, parameters), p = costates.shape, nudges, weights.shape[1]
+    effects, gains = np.empty(len(sizes)), np.empty((after.shape[2], 1 + p))
+    for k in range(members):
+        for t in range(len(slopes) - 1, -1, -1):
+            # Column 1 + c has what a copy gains through parameter c, and column 0 the rest.
+            for copy in range(1, len(gains)):
+                for c in range(1 + p):
+                    gains[copy, c] = 0.0
+                for row in range(rows):
+                    gains[copy, 1 + parameters[row]] += costates[k, row] * (
+                        after[row, k, copy, t] - after[row, k, 0, t]
+                    )
+            for i in range(len(sizes)):
+                effects[i] = 0.0
+                copy, own = lanes[i], parameters[i]
+                if own >= 0:
+                    effects[i] = gains[copy, 1 + own] / sizes[i]
+                    continue
+                change = rewards[k, copy, t] - rewards[k, 0, t] + gains[copy, 0]
+                for c in range(p):
+                    change += gains[copy, 1 + c]
+                    for d in range(p):
+                        change += weights[k, c, d] * (information[k, copy, t, c, d] - information[k, 0, t, c, d])
+                effects[i] = change / sizes[i]
+            # A shared copy changes the information's entry (d, d) only through parameter d's slope.
+            for i in range(rows):
+                for j in range(rows if parameters[i] >= 0 else 0):
+                    if lanes[j] == lanes[i]:
+                        d = parameters[j]
+                        change = information[k, lanes[j], t, d, d] - information[k, 0, t, d, d]
+                        effects[i] += weights[k, parameters[i], d] * change / sizes[j]
+            for i in range(len(sizes)):
+                effect = effects[i] if np.isfinite(effects[i]) else 0.0
+                if i < rows:
+                    costates[k, i] = effect
+                else:
+                    slopes[t, i - rows] += effect

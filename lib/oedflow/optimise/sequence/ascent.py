@@ -1,70 +1,151 @@
-"""Gradient ascent on inputs that may take any value.
+"""Climbing the inputs that may take any value: L-BFGS-B on an augmented Lagrangian.
 
-Each iteration tries many mixes of the gradient and the last step at once, and keeps the best admissible one.
-That is the method of conjugate gradients with its two coefficients searched, so it needs no smoothness.
+A constraint's multiplier acts as a *shift* of its limit. All scenarios share it, so it outlasts a change of them.
 """
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
+lazy from scipy.optimize import Bounds, minimize
 
 from oedflow.arrays import Floats
-from oedflow.experiment.space import InputSpace
+from oedflow.engine.lanes import LANES
+from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence.adjoint import gradient
+from oedflow.optimise.sequence.adjoint import Weights, gradient
+from oedflow.optimise.sequence.coordinates import Coordinates, continuous_inputs
+from oedflow.optimise.sequence.scenarios import SLIGHT, Found, settled
 
-_MIXES = np.reshape(np.meshgrid(2.0 ** np.arange(-8, 8), [0.0, 0.6, 1.0, 1.8]), (2, -1))
-_FEW_MIXES = np.reshape(np.meshgrid(4.0 ** np.arange(-4, 4), [0.0, 1.0]), (2, -1))
-"""Strides and momenta. Each costs a run for every parameter vector, so with many vectors fewer are tried."""
-_LEAST_GAIN = 2e-6
-_PATIENCE = 4
+ROUND = 25
+"""Evaluations between two moves of the multipliers."""
+GROWTH, FIRMEST = 1.7, 5000.0
+"""Of the penalty. A firm one from the start would leave L-BFGS-B only tiny steps."""
+SETTLED = 3e-4
+FINE_TOLERANCE = 1e-4
+"""The integrator's, once a line search has failed. Close to its limit of stability, a coarser one's error is rough."""
+POWER_PENALTY = 5.0
+CHATTER_PRICE = 0.02
+"""What an input's total variation costs at the start. So a third more of it must buy two thirds of a percent."""
+EVALUATION_OVERHEAD = 4e-4
+_FIRST_STEP, _SMALL_STEP = 0.05, 0.03
+_LINE_SEARCH_FAILED = 2
+_FAILED = 1.0
+"""How much worse than the best so far a point counts at which the model fails."""
 
 
-def ascend(objective: Objective, start: Floats, iterations: int) -> Floats:
-    space = objective.space
-    current, score, momentum = start, objective.score(start), np.zeros_like(start)
-    stride, idle = 0.05, 0
-    strides, momenta = _MIXES if len(objective.thetas) == 1 else _FEW_MIXES
-    for _ in range(iterations if has_continuous_input(space) and np.isfinite(score) else 0):
-        direction = _direction(space, current, gradient(objective, current))
-        batch = space.nearest(
-            current[..., None] + direction[..., None] * stride * strides + momentum[..., None] * momenta
-        )
-        scores = objective.scores(batch)
-        best = scores.argmax()
-        idle = 0 if scores[best] > score + _LEAST_GAIN else idle + 1
-        if idle == _PATIENCE or not scores[best] > score:
+def evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> int:
+    """How many values with their gradients so much work pays for."""
+    states, one = len(objective.model.states), sequence[..., None]
+    copies = 1 + 2 * states + sequence.shape[1] + states**2 * (not objective.model.is_deterministic)
+    work = objective.information_filter.singly[0].work(one) * (0.5 + 2 * copies * len(objective.thetas) / LANES)
+    return int(seconds / (EVALUATION_OVERHEAD + work + sum(run.work(one) for run, _ in objective.restraints)))
+
+
+def ascend(start: Found, evaluations: int) -> Found:
+    """In rounds. After each the multipliers move, the scenarios are found again, and the penalty grows."""
+    (inputs, first), space = start, start.objective.space
+    ascent, last = Ascent(first, inputs), -np.inf
+    is_constrained = bool(first.restraints) or np.isfinite(space.bounds.power).any()
+    while (left := evaluations - ascent.evaluations) > 0:
+        is_smooth = ascent.climb(min(ROUND, max(left, ROUND // 2)) if is_constrained else left)
+        ascent.sequence, objective = settled(ascent.objective, space.nearest(ascent.sequence[..., None])[..., 0])
+        ascent.objective, reached = objective.with_penalty(min(GROWTH * objective.penalty, FIRMEST)), ascent.reached
+        if not is_smooth and objective.tolerance > FINE_TOLERANCE and first.model.is_integrated:
+            ascent.objective = replace(objective, tolerance=FINE_TOLERANCE)
+        elif not (is_constrained and reached and max(abs(reached.value - last), reached.excess) > SETTLED):
             break
-        current, score, momentum = batch[..., best].copy(), scores[best], batch[..., best] - current
-        stride = min(stride * strides[best], 1.0)
-    return current
+        last = reached.value if reached else last
+    found = Found(ascent.sequence, replace(first, limits=ascent.objective.with_penalty(first.penalty).limits))
+    return found if first.limits else max(found, start, key=Found.score)
 
 
-def has_continuous_input(space: InputSpace) -> bool:
-    return not space.bounds.level_counts[space.bounds.free].all()
+class Evaluation(NamedTuple):
+    value: float
+    slopes: Floats
+    excess: float
+    """The highest, over any limit."""
+    multipliers: list[Floats]
+    """For the next round: each restraint's shifts times its penalty, and last those of the inputs' power."""
 
 
-def _direction(space: InputSpace, current: Floats, slopes: Floats) -> Floats:
-    """The part of the gradient that the constraints allow, with a largest move of one whole range."""
-    bounds, direction = space.bounds, np.zeros_like(slopes)
-    widths = np.ptp(bounds.usual, axis=1)
-    for j in bounds.free[bounds.level_counts[bounds.free] == 0]:
-        values = current[:, j]
-        # Values that are held, or tied by the largest step, can only move together.
-        tied = (np.arange(1, len(values)) % bounds.hold[j] > 0) | _pressed(values, slopes[:, j], bounds.max_step[j])
-        sources = bounds.sources[j, : len(values)]
-        groups = np.r_[0, np.cumsum(np.diff(sources) != 0 if bounds.has_times[j] else ~tied)]
-        slope = (np.bincount(groups, slopes[:, j]) / np.bincount(groups))[groups] * (
-            (sources >= 0) | ~bounds.has_times[j]
-        )
-        blocked = np.where(slope > 0, values >= bounds.high[j], values <= bounds.low[j])
-        slope[np.bincount(groups, blocked)[groups] > 0] = 0
-        outward = slope @ values
-        if outward > 0 and np.mean(values**2) > 0.999999 * bounds.power[j]:
-            slope -= values * outward / (values @ values)
-        direction[:, j] = slope * widths[j]
-    return np.asarray(direction * widths / max(np.abs(direction).max(), np.finfo(float).tiny))
+class Ascent:
+    def __init__(self, objective: Objective, sequence: Floats) -> None:
+        self.objective, self.sequence, self.evaluations, space = objective, sequence, 0, objective.space
+        self.reached: Evaluation | None = None
+        is_priced = np.isin(np.arange(len(space.names)), continuous_inputs(space)) & bool(objective.limits)
+        self._per_range = np.divide(1, np.ptp(space.bounds.usual, axis=1), out=0.0 * is_priced, where=is_priced)
+        self._price = CHATTER_PRICE / max(float(np.abs(np.diff(sequence, axis=0) * self._per_range).sum()), 1.0)
+        self._multipliers = [*(np.zeros((1, 1, 1)) for _ in objective.restraints), np.zeros(len(space.names))]
+
+    def climb(self, evaluations: int) -> bool:
+        """One round. Returns False if a line search failed."""
+        place, scale, self.reached = Coordinates(self.objective.space, self.sequence), 1.0, None
+
+        def loss(point: Floats) -> tuple[float, Floats]:
+            nonlocal scale
+            (sequence, derivatives), best = place.sequence(point), self.reached
+            if not np.isfinite((found := self.lagrangian(sequence)).value):
+                return (_FAILED - best.value if best else 0.0) * scale, 0 * point
+            slopes = place.pull_back(found.slopes, derivatives)
+            if not best:  # L-BFGS-B's first step is the gradient itself.
+                scale = _FIRST_STEP / np.abs(slopes[np.where(slopes > 0, point < 1, point > 0)]).max(initial=1e-12)
+            if not best or found.value > best.value:
+                self.reached, self.sequence = found, sequence
+            return -found.value * scale, -slopes * scale
+
+        options = {"maxfun": evaluations, "ftol": 1e-9, "gtol": 1e-7, "maxcor": 20, "maxls": 6}
+        end = minimize(loss, place.start, jac=True, method="L-BFGS-B", bounds=Bounds(0, 1), options=options)
+        self.evaluations += end.nfev
+        self._multipliers = self.reached.multipliers if self.reached else self._multipliers
+        return bool(end.status != _LINE_SEARCH_FAILED)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def lagrangian(self, sequence: Floats) -> Evaluation:
+        pairs = zip(self.objective.restraints, self._multipliers, strict=False)
+        parts = [_criterion(self.objective, sequence), self._smoothness(sequence)]
+        parts += [_limits(run, penalty, multipliers / penalty, sequence) for (run, penalty), multipliers in pairs]
+        parts.append(_power(self.objective.space.bounds.power, self._multipliers[-1] / POWER_PENALTY, sequence))
+        values, slopes, excesses, multipliers = zip(*parts, strict=True)
+        return Evaluation(sum(values), np.sum(slopes, axis=0), max(excesses), [*each for each in multipliers])
+
+    def _smoothness(self, sequence: Floats) -> Evaluation:
+        steps = np.diff(sequence, axis=0) * self._per_range
+        sizes = np.sqrt(steps**2 + _SMALL_STEP**2)
+        slopes = self._price * self._per_range * np.diff(steps / sizes, axis=0, prepend=0, append=0)
+        return Evaluation(-self._price * np.sum(sizes - _SMALL_STEP), slopes, -np.inf, [])
 
 
-def _pressed(values: Floats, slopes: Floats, max_step: float) -> np.ndarray:
-    """Which steps are at their bound, with the gradient pulling them further apart."""
-    steps = np.diff(values)
-    return np.asarray((np.abs(steps) > 0.999999 * max_step) & (steps * np.diff(slopes) > 0))
+def _criterion(objective: Objective, sequence: Floats) -> Evaluation:
+    run, totals, slopes = objective.information_filter, objective.base.copy(), np.zeros_like(sequence)
+    traces = list(zip(run.courses, run.traces(sequence), strict=True))
+    for course, trace in traces:
+        totals[course.members] += trace.information
+    if np.isfinite(value := float(objective.values(totals[:, None]).mean())):
+        weights = objective.criterion.gradient(totals) / len(totals)
+        for course, trace in traces:
+            slopes += gradient(run, course, sequence, trace.history, Weights(weights[course.members], trace.excess))
+    return Evaluation(value, slopes, -np.inf, [])
+
+
+def _limits(run: LinearisedFilter, penalty: float, shifts: Floats, sequence: Floats) -> Evaluation:
+    """A shift grows by a SLIGHT excess at most, since that of a runaway says nothing of the limit's worth."""
+    traces, slopes = run.traces(sequence), np.zeros_like(sequence)
+    moved = np.zeros((max(len(shifts), *(len(each.excess) for each in traces)), *traces[0].excess.shape[1:3]))
+    shifts = moved + np.pad(shifts, [(0, len(moved) - len(shifts)), (0, 0), (0, 0)])
+    value = penalty * np.sum(shifts**2)
+    for course, trace in zip(run.courses, traces, strict=True):
+        own = shifts[: len(trace.excess)]
+        shifted = np.maximum(trace.excess + own[..., None], 0)
+        if not np.isfinite(value := value - penalty * np.sum(shifted**2) + 0 * trace.strain.sum()):
+            break
+        moved[: len(own)] = np.maximum(moved[: len(own)], np.minimum(shifted.max(axis=3), own + SLIGHT))
+        slopes += gradient(run, course, sequence, trace.history, Weights(0 * trace.information, -2 * penalty * shifted))
+    return Evaluation(value, slopes, max(each.excess.max() for each in traces), [penalty * moved])
+
+
+def _power(most: Floats, shifts: Floats, sequence: Floats) -> Evaluation:
+    excess = np.mean(sequence**2, axis=0) / most - 1
+    shifted = np.maximum(excess + shifts, 0)
+    value, slopes = -np.sum(shifted**2 - shifts**2), -4 * shifted * sequence / (most * len(sequence))
+    return Evaluation(POWER_PENALTY * value, POWER_PENALTY * slopes, excess.max(), [POWER_PENALTY * shifted])

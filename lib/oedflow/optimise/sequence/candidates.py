@@ -16,8 +16,9 @@ from oedflow.estimators.planning import plan
 from oedflow.estimators.result import Information
 from oedflow.experiment.signals import SIGNALS, Shape
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence import domain, limits
-from oedflow.optimise.sequence.problem import ROUGH, SequenceProblem
+from oedflow.optimise.sequence import domain, limits, restraints
+from oedflow.optimise.sequence.problem import FEW_DRAWS, ROUGH, SequenceProblem
+from oedflow.optimise.sequence.scenarios import Found, settled
 from oedflow.optimise.sequence.tuning import tune
 
 CLOSE = 0.1
@@ -66,9 +67,9 @@ def prepare(problem: SequenceProblem) -> Objective:
         _refuse_draws(problem, objective.thetas[~np.isfinite(totals[:, 0]).all(axis=(1, 2))][0], trials[..., 0])
     typical = np.median(np.diagonal(totals[:, usable], axis1=2, axis2=3), axis=1)
     objective = objective.with_information(RIDGE * typical[..., None] * np.eye(typical.shape[1]))
-    return limits.watching(objective, problem, limits.stated_limits(problem)).with_information(
-        problem.typical_nonlinear_information
-    )
+    no_edges = np.tile([-np.inf, np.inf], (len(problem.model.states), 1))
+    objective = restraints.within_edges(objective, problem, no_edges, 0.0, problem.belief.spread_root)
+    return restraints.within_limits(objective, problem).with_information(problem.typical_nonlinear_information)
 
 
 def _refuse_draws(problem: SequenceProblem, theta: Floats, inputs: Floats) -> NoReturn:
@@ -91,46 +92,52 @@ def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Flo
     implied = domain.limits_of_no_return(problem.model, experiment, problem.trial_inputs)
     if np.isinf(implied).all() and not problem.model.is_deterministic:
         implied = domain.limits_under_noise(problem.model, experiment, problem.rng("domain"))
-    stated, n = limits.stated_limits(problem), len(implied)
-    ends = np.column_stack([np.maximum(stated[:n, 0], implied[:, 0]), np.minimum(stated[:n, 1], implied[:, 1])])
-    tightened = np.vstack([ends, stated[n:]])
-    if (tightened == stated).all():
+    stated = limits.stated_limits(problem)[: len(implied)]
+    edges = np.where(implied * [1, -1] > stated * [1, -1], implied, [-np.inf, np.inf])
+    if np.isinf(edges).all():
         return None
-    sigmas = np.where(tightened != stated, domain.SIGMAS, limits.FIRST_SIGMAS)
-    watched = limits.watching(objective, problem, tightened, sigmas)
-    assert watched.watch is not None
     # A run balanced on the edge is very informative, and fails if a parameter is off by a hair.
     root = (
         np.diag(domain.DOUBT * np.abs(problem.model.nominal)) if problem.belief.is_exact else problem.belief.spread_root
     )
-    return replace(watched, watch=watched.watch._replace(parameter_root=root), penalty=100 * watched.penalty)
+    return restraints.within_edges(objective, problem, edges, domain.SIGMAS, root)
 
 
-def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Floats]:
-    rng = problem.rng("signals")
-    return {name: tune(objective, shape, rng) for name, shape in SIGNALS.items()}
+def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Found]:
+    """Each has the scenarios of those before it to start from."""
+    rng, found = problem.rng("signals"), {}
+    for name, shape in SIGNALS.items():
+        found[name] = _tuned(objective, shape, rng)
+        objective = found[name].objective
+    return found
+
+
+def _tuned(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
+    inputs, own = tune(objective.with_draws(FEW_DRAWS) if objective.limits else objective, shape, rng)
+    return settled(replace(objective, limits=own.limits), inputs, restraints.CLEARANCE)
 
 
 def baselines(
-    problem: SequenceProblem, objective: Objective, tuned: dict[str, Floats]
+    problem: SequenceProblem, objective: Objective, tuned: dict[str, Found]
 ) -> tuple[list[Candidate], Objective]:
-    """The usual signals that can keep the case's limits, and the objective with the best one's margins."""
-    entries, rng = dict(tuned), problem.rng("baselines")
+    """The usual signals that can keep the case's limits, and the objective with the best one's scenarios.
 
-    def retune(shape: Shape, stricter: Objective, last: Floats) -> Floats:
-        """A signal that is tuned already, and nearly within the margins, first gets its check as it is."""
-        is_untried = any(last is signal for signal in tuned.values())
-        if is_untried and stricter.strain(last[..., None])[0] < FINE:
-            return last.copy()
-        return tune(stricter, shape, problem.rng("signals"))
+    Simulations check the best, and any that break their scenarios.
+    """
+    entries, rng, best = {name: each.inputs for name, each in tuned.items()}, problem.rng("baselines"), -math.inf
 
-    best = -math.inf
-    for name in sorted(tuned, key=lambda name: -objective.score(tuned[name])) if problem.limits else ():
-        attempt = limits.bring_within(problem, objective, entries.pop(name), partial(retune, SIGNALS[name]), rng)
-        if attempt.result.holds:
-            entries[name], score = attempt.inputs, objective.unlimited.score(attempt.inputs)
-            if score > best:
-                best, objective = score, replace(objective, watch=attempt.objective.watch)
+    def retune(shape: Shape, found: Found) -> Found:
+        return _tuned(found.objective.with_penalty(restraints.FIRM_PENALTY), shape, rng)
+
+    for name in sorted(tuned, key=lambda name: -objective.unlimited.score(entries[name])) if problem.limits else ():
+        found = settled(objective, entries.pop(name), restraints.CLEARANCE)
+        if not found.is_admitted or objective.unlimited.score(found.inputs) > best - 3 * FINE:
+            found, result = restraints.bring_within(problem, found, partial(retune, SIGNALS[name]), rng)
+            if not result.holds:
+                continue
+        entries[name] = found.inputs
+        if (score := objective.unlimited.score(found.inputs)) > best:
+            best, objective = score, found.objective.with_penalty(objective.penalty)
     try:
         return _named_truly(problem, judge(problem, objective, entries.items())), objective
     except Discontinuity:

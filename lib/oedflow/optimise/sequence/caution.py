@@ -84,7 +84,7 @@ def _sds_and_swings(problem: SequenceProblem, inputs: Floats) -> tuple[Floats, F
     """Each state's largest sd, which is infinite if its derivatives overflow, and how far it moves."""
     model, n = problem.model, len(problem.model.states)
     run = LinearisedFilter(model, model.nominal[None], problem.space.template, informs=False, tolerance=PRECISE)
-    history = run.histories(inputs)[0]
+    history = run.traces(inputs)[0].history[..., 0]
     states, tangents = history[:, :n], history[:, n:].reshape(len(history), -1, n)
     with np.errstate(all="ignore"):
         sds = np.linalg.norm(problem.belief.spread_root.T @ tangents, axis=1).max(axis=0)

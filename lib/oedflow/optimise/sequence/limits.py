@@ -1,24 +1,13 @@
-"""Keeping states and outputs within their limits at all times, in at least 99% of runs.
-
-The search keeps each signal some number of linearised standard deviations inside its limits. Simulations of the
-model itself, with its noise and its uncertain parameters, then say whether that number is too small or too large.
-"""
+"""Whether states and outputs keep their limits at all times in 99% of runs, by simulations of the model itself."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from oedflow.arrays import Floats, Mask
-from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
 from oedflow.experiment.experiment import Experiment
-from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
-from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence.envelopes import envelopes, largest_swings, signal_names, signals
-from oedflow.optimise.sequence.probes import find_probes
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.optimise.sequence.envelopes import envelopes, signal_names
 from oedflow.problem import Problem
 from oedflow.results import Appraisal, KeptLimits
 
@@ -26,21 +15,11 @@ RUNS = 4000
 PROMISED_RATE = 0.01
 ACCEPTED_RATE = 0.005
 """A design that breaks its limits at the promised rate passes this in fewer than 1 check in 2,000."""
-AIMED_RATE = 0.003
-FIRST_SIGMAS = 3.3
-CLEARANCE = 1e-3
-"""The share of a signal's scale by which the search stays inside a limit, since a penalty lets it through a little."""
-SOFT_PENALTY, FIRM_PENALTY = 300.0, 3000.0
-"""On the mean squared excess: the first leaves a search free to move, and the second holds it in."""
-ATTEMPTS = 8
-WIDEST = 3.0
-"""In tolerated sds. Without it a run could end in chaos for free, and claim the information of that."""
+AIMED_RATE = 0.0035
+COMPARED_RATE = 2 * AIMED_RATE
 OUTWARD = np.reshape([-1.0, 1.0], (2, 1, 1, 1))
 """A factor on low and high values, after which a larger one is worse on both sides."""
-_SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _ROUNDING = 1e-9
-_MOST_WIDENING = 1.4
-_SETTLED = 0.05
 
 
 @dataclass(frozen=True)
@@ -52,8 +31,8 @@ class Check:
     """The share of runs that break any limit, or fail."""
     failed: float
     rates: Floats
-    usage: Floats
-    """The share of the room from the noise-free run to the limit that nearly all runs keep to."""
+    reach: Floats
+    """How far past the limit all but the COMPARED_RATE of runs go."""
     overshoot: Floats
     """How far the noise-free run goes past the limit."""
     extremes: Floats
@@ -91,30 +70,9 @@ def stated_limits(problem: Problem, final: bool = False) -> Floats:
     return np.vstack([ends[:n], model.laws.to_working_scale(ends[n:].T).T])
 
 
-def watching(
-    objective: Objective, problem: SequenceProblem, limits: Floats, sigmas: Floats | float = FIRST_SIGMAS
-) -> Objective:
-    """The objective with a soft penalty on these limits, and on diverging runs."""
-    model, widest = problem.model, np.full(len(limits), np.inf)
-    if problem.tolerated_sds is not None:
-        widest[: len(model.states)] = WIDEST * problem.tolerated_sds
-    watched = np.isfinite(limits).any(axis=1) | np.isfinite(widest)
-    if not watched.any():
-        return objective
-    trials = map(problem.space.experiment, np.moveaxis(problem.trial_inputs, 2, 0))
-    runs = np.concatenate([signals(simulate(model, model.nominal, u, tolerance=NOISY_TOLERANCE)) for u in trials])
-    widths, swings = np.ptp(limits, axis=1), np.median(np.ptp(runs, axis=1), axis=0).clip(max=largest_swings(model))
-    scales = np.minimum(widths, np.where(swings > 0, swings, np.abs(runs).max(axis=(0, 1)) + np.finfo(float).eps))
-    table = np.empty((len(limits), SCALE + 1))
-    table[:, LOW], table[:, HIGH] = limits[:, 0] + CLEARANCE * scales, limits[:, 1] - CLEARANCE * scales
-    table[:, SCALE], table[:, _SIGMAS], table[:, WIDEST_SD] = np.where(watched, scales, 0.0), sigmas, widest
-    table[len(model.states) :, _SIGMAS] *= np.reshape(np.maximum(model.unexplained_noise, 1), (-1, 1))
-    watch = Watch(
-        table,
-        problem.belief.spread_root,
-        find_probes(model, problem.space, problem.trial_inputs, stated_limits(problem)),
-    )
-    return replace(objective, watch=watch, penalty=SOFT_PENALTY / problem.space.samples)
+def are_noisy(problem: Problem) -> bool:
+    """Whether noise moves any limited signal."""
+    return not (problem.model.is_deterministic and {*problem.limits, *problem.final}.isdisjoint(problem.model.outputs))
 
 
 def outward_limits(problem: Problem, rows: int) -> tuple[tuple[int, ...], Floats]:
@@ -128,78 +86,44 @@ def outward_limits(problem: Problem, rows: int) -> tuple[tuple[int, ...], Floats
 def check(problem: Problem, experiment: Experiment, rng: np.random.Generator, runs: int = RUNS) -> Check:
     model, (watched, limits) = problem.model, outward_limits(problem, len(experiment))
     has_final = limits[:, 0, -1] < limits[:, 0, 0]
-    is_random = not (problem.belief.is_exact and model.is_deterministic) or max(watched) >= len(model.states)
-    thetas = problem.belief.limit_draws(runs if is_random else 1, rng)
+    thetas = problem.belief.limit_draws(runs if are_noisy(problem) or not problem.belief.is_exact else 1, rng)
     # Shapes are (2, runs, ..., watched).
     nominal = OUTWARD * next(envelopes(model, experiment, watched, model.nominal[None]))
     limits = limits + _ROUNDING * np.abs(nominal).max(axis=(0, 1, 2))
-    room, peaks, shares = np.maximum(limits - nominal, 1e-100), [], []
+    peaks = []
     for batch in envelopes(model, experiment, watched, thetas, rng):
         batch *= OUTWARD
         peaks.append(np.stack([batch.max(axis=2), batch[:, :, -1]], axis=2))
-        shares.append(((batch - nominal) / room).max(axis=2))
-    peak, share = np.concatenate(peaks, axis=1), np.concatenate(shares, axis=1).clip(0, 1e9)
-    finished = ~np.isnan(share).any(axis=(0, 2))
+    peak = np.concatenate(peaks, axis=1)
+    finished = ~np.isnan(peak).any(axis=(0, 2, 3))
     if not finished.any():
         return Check(watched, 1.0, 1.0, *np.zeros((5, len(watched), 2)))
-    peak, share = peak[:, finished], share[:, finished]
+    peak = peak[:, finished]
     excesses = peak - limits[:, :, [0, -1]]
     excess, (highest, last) = excesses.max(axis=2), excesses.max(axis=1).swapaxes(0, 1)
     is_final = has_final & (last > highest)
-    level = 1 - AIMED_RATE / max(1, int(np.sum(np.quantile(share, 1 - AIMED_RATE, axis=1) > 0.8)))
     return Check(
         watched,
         rate=1 - float((excess <= 0).all(axis=(0, 2)).sum()) / len(finished),
         failed=1 - float(finished.mean()),
         rates=(excess > 0).sum(axis=1).T / len(finished),
-        usage=np.quantile(share, level, axis=1).T,
+        reach=np.quantile(excess, 1 - COMPARED_RATE, axis=1, method="higher").T,
         overshoot=(nominal - limits).max(axis=(1, 2)).clip(min=0).T,
         extremes=(OUTWARD[:, 0, 0] * np.where(is_final, peak[:, :, 1].max(axis=1), peak[:, :, 0].max(axis=1))).T,
         is_final=is_final.T,
     )
 
 
+def decisive_check(problem: Problem, experiment: Experiment, rng: np.random.Generator) -> Check:
+    """One in twenty designs at the aimed rate fails by chance, so a near miss gets four times the runs."""
+    result = check(problem, experiment, rng)
+    return check(problem, experiment, rng, 4 * RUNS) if ACCEPTED_RATE < result.rate < 1.3 * ACCEPTED_RATE else result
+
+
 def report(problem: Problem, result: Check, summary: Appraisal) -> None:
     summary.limits = KeptLimits(dict(problem.limits), 1 - result.rate, dict(problem.final) or None)
     if result.rate > PROMISED_RATE:
         summary.warnings.append(f"This input breaks a limit in {result.rate:.1%} of runs: {result.fault(problem)}.")
-
-
-class Attempt(NamedTuple):
-    inputs: Floats
-    result: Check
-    objective: Objective
-    """With the margins that gave these inputs."""
-
-
-def bring_within(
-    problem: SequenceProblem,
-    objective: Objective,
-    start: Floats,
-    improve: Callable[[Objective, Floats], Floats],
-    rng: np.random.Generator,
-) -> Attempt:
-    """The best sequence that passes its check as `improve` is rerun with better margins, or else the nearest miss."""
-    attempts: list[Attempt] = []
-    objective = replace(objective, penalty=FIRM_PENALTY / problem.space.samples)
-    for number in range(ATTEMPTS):
-        sequence = improve(objective, attempts[-1].inputs if attempts else start)
-        result = check(problem, problem.space.experiment(sequence), rng)
-        attempts.append(Attempt(sequence, result, objective))
-        is_cautious = 0 < result.usage.max() < 0.85 and objective.strain(sequence[..., None])[0] > 0
-        if (result.holds and not is_cautious) or (number >= 2 and any(entry.result.holds for entry in attempts)):
-            break
-        assert objective.watch is not None
-        table, rows = objective.watch.limits.copy(), np.array(result.watched)[:, None]
-        table[rows, _SIGMAS] *= np.where(result.usage > 0.3, np.clip(1.02 * result.usage, 0.75, _MOST_WIDENING), 1.0)
-        if objective.strain(sequence[..., None])[0] < _SETTLED:
-            # The search keeps what it sees, so this is a peak between its probes, which no number of sds may cover.
-            table[rows, [LOW, HIGH]] += result.overshoot * [1, -1]
-        penalty = objective.penalty * (1 if result.holds else 4)
-        objective = replace(objective, watch=objective.watch._replace(limits=table), penalty=penalty)
-    if passed := [entry for entry in attempts if entry.result.holds]:
-        return max(passed, key=lambda entry: objective.unlimited.score(entry.inputs))
-    return min(attempts, key=lambda entry: entry.result.rate)
 
 
 def refusal(problem: Problem, result: Check) -> str:

@@ -4,13 +4,19 @@ A short run has far fewer local optima, so the same problem is first solved at a
 repeated or slowed down, joins the given starts. The most promising starts then race, and the winner is refined.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.anneal import anneal
-from oedflow.optimise.sequence.ascent import ascend, has_continuous_input
+from oedflow.optimise.sequence.ascent import ascend, evaluations_in
+from oedflow.optimise.sequence.coordinates import continuous_inputs
+from oedflow.optimise.sequence.problem import FEW_DRAWS
+from oedflow.optimise.sequence.restraints import FIRM_PENALTY, SOFT_PENALTY
+from oedflow.optimise.sequence.scenarios import Found, settled
 
 SHORTEST = 24
 """In held values."""
@@ -22,12 +28,13 @@ AGREEMENT = 1e-4
 HOT, WARM = 0.3, 0.05
 ROUND_OVERHEAD = 1e-4
 """The seconds that a round takes apart from its scoring."""
-ROUNDS_PER_ASCENT_STEP = 4
+ASCENT_SHARE = 0.4
+FEWEST_EVALUATIONS = 12
 
 
 def optimise(
     objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator, in_full: bool = False
-) -> list[Floats]:
+) -> list[Found]:
     """The best sequences found from `starts` (samples, inputs, count), best first.
 
     `seconds` is the most work to spend, by `Objective.work`. If two short searches agree, the problem is easy and
@@ -36,39 +43,55 @@ def optimise(
     if in_full or min(TRIAL_SHARES) * rounds_in(objective, starts[..., 0], seconds) < 4 * SHORTEST_RACE:
         return _search(objective, starts, seconds, rng)
     found = [_search(objective, starts, share * seconds, rng) for share in TRIAL_SHARES]
-    leaders = np.stack([sequences[0] for sequences in found], axis=2)
-    scores = objective.scores(leaders)
+    scores = np.array([each[0].score() for each in found])
     if np.isfinite(scores).all() and np.ptp(scores) < AGREEMENT:
         return found[scores.argmax()]
-    return _search(objective, np.concatenate([starts, leaders], axis=2), (1 - sum(TRIAL_SHARES)) * seconds, rng)
+    starts = np.dstack([starts, *(each[0].inputs for each in found)])
+    return _search(found[scores.argmax()][0].objective, starts, (1 - sum(TRIAL_SHARES)) * seconds, rng)
 
 
-def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Floats]:
+def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Found]:
     space = objective.space
     shorter = space.samples // 4
     if shorter >= SHORTEST * space.bounds.hold[space.bounds.free].min():
         smaller = objective.shortened(shorter)
         found = _search(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
-        starts = np.concatenate([starts, *(_lengthened(objective, sequence, rng) for sequence in found[:2])], axis=2)
+        starts = np.concatenate([starts, *(_lengthened(objective, each.inputs, rng) for each in found[:2])], axis=2)
         seconds *= 0.65
     ranked = starts[..., np.argsort(-objective.scores(starts), kind="stable")]
     rounds = rounds_in(objective, ranked[..., 0], seconds)
     count = int(np.clip(rounds // (2 * SHORTEST_RACE), 1, RACERS))
-    racers = [refine(objective, ranked[..., k].copy(), rounds // (2 * count), HOT, rng) for k in range(count)]
-    racers.sort(key=objective.score, reverse=True)
-    return [refine(objective, racers[0], rounds // 2, WARM, rng), *racers[1:]]
+    racers = [refine(Found(ranked[..., k].copy(), objective), seconds / (2 * count), HOT, rng) for k in range(count)]
+    racers.sort(key=Found.score, reverse=True)
+    return [refine(racers[0], seconds / 2, WARM, rng), *racers[1:]]
 
 
 def rounds_in(objective: Objective, sequence: Floats, seconds: float) -> int:
     return int(seconds / (ROUND_OVERHEAD + objective.work(sequence)))
 
 
-def refine(objective: Objective, start: Floats, rounds: int, heat: float, rng: np.random.Generator) -> Floats:
-    if not has_continuous_input(objective.space):
-        return anneal(objective, start, max(rounds, 2), heat, rng)
-    steps = max(rounds // (4 * ROUNDS_PER_ASCENT_STEP), 1)
-    climbed = ascend(objective, start, steps)
-    return ascend(objective, anneal(objective, climbed, max(rounds // 2, 2), heat, rng), steps)
+def refine(start: Found, seconds: float, heat: float, rng: np.random.Generator) -> Found:
+    inputs, objective = settled(start.objective, start.inputs)
+    share = ASCENT_SHARE * bool(continuous_inputs(objective.space))
+    inputs = anneal(objective, inputs, max(rounds_in(objective, inputs, (1 - share) * seconds), 2), heat, rng)
+    found = settled(objective, inputs)
+    return ascend(found, max(evaluations_in(objective, inputs, share * seconds), 5)) if share else found
+
+
+def finish(start: Found, seconds: float, rng: np.random.Generator) -> Found:
+    """With the limits held firmly."""
+    (inputs, objective), continuous = start, continuous_inputs(start.objective.space)
+    if not continuous:
+        rounds, own = max(rounds_in(objective, inputs, seconds), SHORTEST_RACE), objective
+        for factor in (0.3, 2, 20):
+            own = own.with_penalty(factor * FIRM_PENALTY)
+            inputs, own = settled(own, anneal(own, inputs, rounds // 2, WARM, rng))
+        return Found(inputs, own)
+    for draws, penalty in ((FEW_DRAWS, SOFT_PENALTY / 2), (len(objective.thetas), FIRM_PENALTY / 3)):
+        own = objective.with_draws(draws).with_penalty(penalty)
+        inputs, own = ascend(Found(inputs, own), max(evaluations_in(own, inputs, seconds), FEWEST_EVALUATIONS))
+        inputs, objective = settled(replace(objective, limits=own.limits), inputs, in_full=draws == FEW_DRAWS)
+    return Found(inputs, objective)
 
 
 def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -> Floats:

@@ -23,11 +23,15 @@ from oedflow.experiment.simulate import simulate
 from oedflow.experiment.space import InputSpace
 from oedflow.goals.criteria import Criterion, build_criterion
 from oedflow.goals.objective import Objective
+from oedflow.model.model import Model
 from oedflow.optimise.sequence.domain import followed_by, survives
+from oedflow.optimise.sequence.softening import softened
 from oedflow.problem import Problem
 
 DRAWS = 24
 """How many parameter vectors the criterion is averaged over, where they are uncertain."""
+FEW_DRAWS = 8
+"""Enough of those to find the shape of an input under limits."""
 ROUGH = 0.03
 """An error in log det that is enough for steering."""
 PRECISE = 1e-6
@@ -79,6 +83,11 @@ class SequenceProblem(Problem):
                 continue
         return batch[..., usable]
 
+    @cached_property
+    def searched_model(self) -> Model:
+        limits = np.array([self.limits.get(name, (-np.inf, np.inf)) for name in self.model.states])
+        return softened(self.model, self.space, self.trial_inputs, limits)
+
     def criterion_at(self, theta: Floats) -> Criterion:
         return build_criterion(self.goal, self.model, theta, lambda: self._prediction_moment)
 
@@ -116,6 +125,7 @@ class SequenceProblem(Problem):
         base = np.zeros((len(thetas), p, p)) + self.known
         for each in self.previous:
             base += shared_part(linearised_information(model, thetas, each, PRECISE), model.is_per_experiment)
+        model = model if precise else self.searched_model
         return Objective(model, self.space, thetas, criteria, base, tolerance=tolerance, divergence=divergence)
 
     @cached_property

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
 from oedflow.errors import Discontinuity, ModelFailure, UserError
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence import candidates, limits
+from oedflow.optimise.sequence import candidates, limits, restraints
 from oedflow.optimise.sequence.candidates import Candidate
 from oedflow.optimise.sequence.caution import more_cautious
-from oedflow.optimise.sequence.multilevel import ROUND_OVERHEAD, WARM, optimise, refine, rounds_in
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.optimise.sequence.multilevel import ROUND_OVERHEAD, finish, optimise
+from oedflow.optimise.sequence.problem import FEW_DRAWS, SequenceProblem
+from oedflow.optimise.sequence.scenarios import Found, settled
 from oedflow.optimise.settings import SequenceSearch
 from oedflow.progress import LOG
 lazy from oedflow.optimise.sequence.stationary import stationary_candidates
@@ -20,7 +20,8 @@ lazy from oedflow.optimise.sequence.stationary import stationary_candidates
 ROUNDS = 8000
 MOST_SECONDS = 14.0
 """At effort 1 the search runs ROUNDS rounds, or this much work by `Objective.work` if that is less."""
-DRAFT_SHARE, REPAIR_SHARE = 0.25, 0.08
+REPAIR_SHARE = 0.3
+LIMITED_SECONDS = 2.0
 DISAGREEMENT = 0.03
 """In the criterion: how much the linearisation's error may differ between good candidates."""
 UNCHALLENGED = (
@@ -38,28 +39,27 @@ class _Search:
     in_full: bool
     rng: np.random.Generator
 
-    def propose(self, objective: Objective) -> tuple[list[Floats], list[Candidate], Objective]:
-        """The best sequences, the usual signals, and the objective with the margins that they were found with."""
-        problem, share = self.problem, 1.0
+    def propose(self, objective: Objective) -> tuple[list[Found], list[Candidate]]:
+        """The best sequences, and the usual signals."""
+        problem = self.problem
         LOG.info("tuning the usual signals")
         tuned = candidates.tuned_signals(problem, objective)
         usual, objective = candidates.baselines(problem, objective, tuned)
         LOG.info("searching")
-        signals = [rival.inputs for rival in usual] or list(tuned.values())
+        signals = [rival.inputs for rival in usual] or [each.inputs for each in tuned.values()]
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
-        if problem.limits:
-            # The margins that suit a good design may not be a usual signal's, so a short search finds them first.
-            draft = self.within_limits(objective, optimise(objective, starts, DRAFT_SHARE * self.seconds, self.rng)[0])
-            objective, share = replace(objective, watch=draft.objective.watch), 1 - DRAFT_SHARE
-            starts = np.concatenate([starts, draft.inputs[..., None]], axis=2)
-        return optimise(objective, starts, share * self.seconds, self.rng, self.in_full), usual, objective
+        few = objective.with_draws(FEW_DRAWS) if problem.limits else objective
+        found = optimise(few, starts, self.seconds, self.rng, self.in_full)
+        return [Found(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
 
-    def within_limits(self, objective: Objective, start: Floats) -> limits.Attempt:
-        def improve(stricter: Objective, sequence: Floats) -> Floats:
-            rounds = rounds_in(stricter, sequence, REPAIR_SHARE * self.seconds)
-            return refine(stricter, sequence, rounds, WARM, self.rng)
+    def within_limits(self, start: Found) -> restraints.Attempt:
+        def improve(found: Found) -> Found:
+            return finish(found, REPAIR_SHARE * self.seconds, self.rng)
 
-        return limits.bring_within(self.problem, objective, start, improve, self.rng)
+        if limits.are_noisy(self.problem):
+            start = restraints.checked(self.problem, start, self.rng)[0].found
+        start = improve(settled(start.objective, start.inputs, in_full=True))
+        return restraints.bring_within(self.problem, start, improve, self.rng)
 
 
 class SearchResult(NamedTuple):
@@ -74,29 +74,29 @@ def search_sequences(problem: SequenceProblem, settings: SequenceSearch) -> Sear
     while True:
         objective = candidates.prepare(problem)
         round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
-        seconds = settings.effort * min(ROUNDS * round_work, MOST_SECONDS)
+        seconds = settings.effort * min(ROUNDS * round_work, LIMITED_SECONDS if problem.limits else MOST_SECONDS)
         search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
-        found, usual, objective = search.propose(objective)
-        if safer := candidates.avoiding_failure(problem, objective, found[0]):
-            found, usual, objective = search.propose(safer)
-        if not (cautious := more_cautious(problem, found[0])):
-            return SearchResult(problem, *_decide(search, objective, found, usual, settings.effort))
+        found, usual = search.propose(objective)
+        if safer := candidates.avoiding_failure(problem, found[0].objective, found[0].inputs):
+            found, usual = search.propose(safer)
+        if not (cautious := more_cautious(problem, found[0].inputs)):
+            return SearchResult(problem, *_decide(search, found, usual, settings.effort))
         LOG.info("that input hangs on exact values, so searching again with some doubt in them")
         problem = cautious
 
 
 def _decide(
-    search: _Search, objective: Objective, found: list[Floats], usual: list[Candidate], effort: float
+    search: _Search, found: list[Found], usual: list[Candidate], effort: float
 ) -> tuple[Candidate, list[Candidate], list[str]]:
-    problem = search.problem
+    problem, objective = search.problem, found[0].objective
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
-    entries = found[: 1 if is_faithful else 2]
+    entries = [each.inputs for each in found[: 1 if is_faithful else 2]]
     if problem.limits:
         LOG.info("checking the limits")
-        attempt = search.within_limits(objective, found[0])
+        attempt = search.within_limits(found[0])
         if not (attempt.result.holds or usual):
             raise UserError(limits.refusal(problem, attempt.result))
-        entries = [attempt.inputs] if attempt.result.holds else []
+        entries = [attempt.found.inputs] if attempt.result.holds else []
     LOG.info("judging by the true information")
     try:
         judged = candidates.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual

@@ -6,23 +6,33 @@ from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.experiment.signals import SETTINGS_PER_INPUT, SHAPE_SETTINGS, Shape, realise
 from oedflow.goals.objective import Objective
+from oedflow.optimise.sequence.scenarios import Found, refitted
 
 GENERATIONS_PER_INPUT = 4
-PARENTS = 4
+PARENTS, SHORTLIST = 4, 10
+_TIGHTENINGS = (9, 5)
+"""Generations before the last."""
 EXPLORATION_WORK, MOST_EXPLORATIONS = 0.03, 12
 
 
-def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Floats:
-    """The best sequence of an evolution, whose first generations are random and whose later ones close in."""
-    space, inputs = objective.space, len(objective.space.bounds.free)
+def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
+    """The best sequence of an evolution, whose first generations are random and whose later ones close in.
+
+    Meanwhile the scenarios follow the best one, and the penalty on them grows.
+    """
+    space, inputs, first = objective.space, len(objective.space.bounds.free), objective
     settings = _random_settings(inputs, rng)
     best, best_score = realise(shape, space, settings[..., :1])[..., 0], -np.inf
     explorations = int(np.clip(EXPLORATION_WORK / objective.work(best), 1, MOST_EXPLORATIONS))
     # Under limits the best amplitude is no longer the full one, and must be found too.
-    refinements = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * (objective.watch is not None))
-    for turn, spread in enumerate([None] * explorations + np.geomspace(0.3, 0.03, refinements).tolist()):
+    refinements = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * bool(objective.restraints))
+    spreads = [None] * explorations + np.geomspace(0.3, 0.01 if objective.limits else 0.03, refinements).tolist()
+    for turn, spread in enumerate(spreads):
+        if objective.limits and len(spreads) - turn in _TIGHTENINGS:
+            objective = refitted(objective, best, in_full=False)[0].with_penalty(10 * objective.penalty)
+            best_score = objective.score(best)
         batch = realise(shape, space, settings)
-        scores = objective.leading_scores(batch, turn)
+        scores = objective.leading_scores(batch, turn, SHORTLIST if objective.limits else None)
         ranking = np.argsort(-scores, kind="stable")
         if scores[ranking[0]] > best_score:
             best, best_score = batch[..., ranking[0]].copy(), scores[ranking[0]]
@@ -33,7 +43,7 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Floats
             changes = spread * rng.standard_cauchy(parents.shape) * (rng.random(parents.shape) < 0.5)
             settings = np.clip(parents + changes, 0, 1)
         settings[..., :PARENTS] = parents[..., :PARENTS]
-    return best
+    return Found(best, objective.with_penalty(first.penalty))
 
 
 def _random_settings(inputs: int, rng: np.random.Generator) -> Floats:
