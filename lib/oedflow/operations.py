@@ -8,6 +8,7 @@ from oedflow.errors import UserError
 from oedflow.estimators.settings import FfbsiEstimator
 from oedflow.experiment.experiment import Experiment, joined_runs, repeats
 from oedflow.problem import Problem
+from oedflow.progress import stage
 from oedflow.results import Appraisal, Design, FitSummary
 lazy from oedflow.discrimination.design import design_to_discriminate, score_discrimination
 lazy from oedflow.discrimination.selection import with_selections
@@ -47,6 +48,7 @@ class Answer(NamedTuple):
     predictions: Sequence[Prediction] = ()
 
 
+@stage("designing")
 def design(problem: Problem) -> Design:
     if problem.precision:
         return smallest_design(problem, lambda sized: design(replace(sized, precision={})))
@@ -61,6 +63,7 @@ def design(problem: Problem) -> Design:
     return design_sequence(problem)
 
 
+@stage("gathering the evidence")
 def with_evidence(problem: Problem, found: Design, fits: bool = True) -> Design:
     """With the response that the report draws and, if `fits` are asked for, a check by simulated fits."""
     if not (fits or problem.model.states):
@@ -69,6 +72,7 @@ def with_evidence(problem: Problem, found: Design, fits: bool = True) -> Design:
     return with_selections(problem, found, fits) if problem.rivals else found
 
 
+@stage("scoring")
 def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
     model = problem.model
     if problem.rivals:
@@ -84,6 +88,7 @@ def score(problem: Problem, experiments: Sequence[Experiment]) -> Appraisal:
     return score_runs(problem, joined_runs(model.spec, experiments))
 
 
+@stage("fitting")
 def fit(problem: Problem, data: Sequence[Experiment], source: str) -> Answer:
     problem = problem.after(data)
     if not problem.records:
@@ -95,6 +100,7 @@ def fit_records(problem: Problem) -> Fit:
     return fit_population(problem) if problem.model.variations else fit_alike(problem)
 
 
+@stage("fitting the rivals")
 def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Answer:
     """The fit of the model of this `name`, compared with the others'. One that cannot be fitted costs no answer."""
     assert answer.fit and isinstance(answer.summary, FitSummary)
@@ -111,6 +117,7 @@ def with_rivals(answer: Answer, name: str, rivals: Mapping[str, Problem]) -> Ans
     return answer
 
 
+@stage("validating")
 def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: Sequence[Experiment]) -> Answer:
     records = problem.after(data).records
     for each in tests:
@@ -127,6 +134,7 @@ def validate(problem: Problem, data: Sequence[Experiment], source: str, tests: S
     return answer._replace(figure=figure, predictions=predictions)
 
 
+@stage("designing the next experiment")
 def propose(problem: Problem, data: Sequence[Experiment]) -> Answer:
     problem = problem.after(data)
     if problem.model.states or problem.model.variations or problem.model.is_per_experiment.any() or problem.rivals:
@@ -169,6 +177,7 @@ def _propose_experiment(problem: Problem, given: int) -> Answer:
     return answer._replace(design=found.experiments)
 
 
+@stage("finding the intervals")
 def _of_fit(fitted: Fit) -> Answer:
     def figure() -> Figure:
         if fitted.individuals:

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from oedflow.engine.cache import cached
+from oedflow.progress import advance
 from oedflow.sources import fingerprint
 
 # NaN and infinity keep their meaning: they are how a model reports that it failed.
@@ -70,6 +71,7 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
             result = compiled[0](*map(_uniform, uniform))
         if INTERRUPTIONS:
             raise INTERRUPTIONS.pop()
+        advance()
         return result
 
     return cast(Function, call)

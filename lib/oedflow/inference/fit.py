@@ -20,20 +20,23 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import rough_setup
 from oedflow.estimators.regression import refuse_imprecise
 from oedflow.estimators.result import Likelihoods
+from oedflow.estimators.setup import FIT_TOLERANCE
 from oedflow.experiment.experiment import Experiment, row_owners
 from oedflow.inference.conclusion import conclude
 from oedflow.inference.fitted import Fit, place_of
-from oedflow.inference.log_likelihood import LogLikelihood
+from oedflow.inference.log_likelihood import CLIMBING, LogLikelihood
 from oedflow.inference.refinement import polished, refined, refuse_failure_at_nominal
 from oedflow.inference.restarts import WITH_STATES, Effort, Maximum, maximise, scattered
 from oedflow.model.faults import describe_output_fault, describe_point
 from oedflow.model.model import Model
 from oedflow.model.precision import imprecise
 from oedflow.problem import Problem
+from oedflow.progress import stage
 from oedflow.seeds import generator
 
 WITHOUT_STATES = Effort(starts=32, rounds=6, tolerance=1e-15, iterations=300, least_rounds=3)
 GUARDED = Effort(starts=16, rounds=3, tolerance=1e-7, iterations=150)
+COARSE_TOLERANCE = 5e-3
 _CHECKING_STEPS = 10
 
 
@@ -53,8 +56,8 @@ def fit(problem: Problem) -> Fit:
         )
     is_kalman = estimators_for(model, problem.estimator)[0] is kalman and (model.is_deterministic or not is_censored)
 
-    def for_restarts(own: Model) -> LogLikelihood:
-        setups = [rough_setup(own, each) for each in records]
+    def for_restarts(own: Model, tolerance: float = FIT_TOLERANCE) -> LogLikelihood:
+        setups = [replace(rough_setup(own, each), tolerance=tolerance) for each in records]
         if model.is_deterministic:
             return LogLikelihood(sensitivities.likelihood(setups), layout, data)
         return LogLikelihood(
@@ -63,9 +66,12 @@ def fit(problem: Problem) -> Fit:
 
     rough = for_restarts(model)
     _refuse_undefined_runs(rough, records)
-    quick = for_restarts(model.plain_if_same(lambda own: for_restarts(own)(layout.nominal[None], np.zeros(1, int))))
+    plain = model.plain_if_same(lambda own: for_restarts(own)(layout.nominal[None], np.zeros(1, int)))
+    quick = for_restarts(plain)
+    coarse = for_restarts(plain, COARSE_TOLERANCE) if model.is_integrated and model.is_deterministic else None
     try:
-        maximum = _restarted(rough, quick, records, rng)
+        with stage(CLIMBING, WITH_STATES.rounds * WITH_STATES.iterations * bool(model.states), is_most=True):
+            maximum = _restarted(rough, quick, coarse, records, rng)
     except ModelFailure as failure:
         refuse_failure_at_nominal(model, records)
         raise failure from None
@@ -101,13 +107,17 @@ def with_noise_parameters(model: Model, records: Sequence[Experiment]) -> Model:
 
 
 def _restarted(
-    exact: LogLikelihood, quick: LogLikelihood, records: Sequence[Experiment], rng: np.random.Generator
+    exact: LogLikelihood,
+    quick: LogLikelihood,
+    coarse: LogLikelihood | None,
+    records: Sequence[Experiment],
+    rng: np.random.Generator,
 ) -> Maximum:
     """In plain floats, unless those hold the estimate back."""
     model = exact.layout.model
     effort, maximum = WITH_STATES if model.states else WITHOUT_STATES, None
     with suppress(ModelFailure):
-        maximum = maximise(quick, rng, effort)
+        maximum = maximise(quick, rng, effort, coarse=coarse)
         end = exact.climb(maximum.vector[None], effort.tolerance, _CHECKING_STEPS)
         maximum = maximum if abs(end.log_likelihoods[0] - maximum.log_likelihood) < effort.same_height else None
     maximum = maximum or maximise(exact, rng, effort)

@@ -7,6 +7,9 @@ from oedflow.estimators.layout import Layout
 from oedflow.estimators.result import Likelihood
 from oedflow.estimators.scoring import Maxima, ascend
 from oedflow.inference.noisy_scoring import ascend_noisily
+from oedflow.progress import advance
+
+CLIMBING = "climbing from several starts"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class LogLikelihood:
     def __call__(self, vectors: Floats, which: Integers) -> tuple[Floats, Floats, Floats]:
         data = self.data if len(self.data) == 1 else self.data[which]
         values, scores, information = self.likelihood(vectors[:, self.layout.entries], data)
+        advance(CLIMBING, 1)
         return values, *self.layout.gather(scores, information)
 
     def climb(self, starts: Floats, tolerance: float, iterations: int) -> Maxima:

@@ -13,7 +13,7 @@ from oedflow.inference.log_likelihood import LogLikelihood
 CONFIRMATIONS = 3
 """The best optimum is trusted once this many starts have reached it."""
 _SAME_HEIGHT = 1e-4
-_NO_WORSE = 0.5
+_NO_WORSE, _COARSE_GAIN, _FAR_BELOW = 0.5, 0.02, 20.0
 _NOT_REJECTED = 1.92
 """The fall in log likelihood at the ends of a 95% interval."""
 HOPELESS = 10
@@ -54,9 +54,16 @@ class Maximum:
 
 
 def maximise(
-    likelihood: LogLikelihood, rng: np.random.Generator, effort: Effort, guess: Floats | None = None
+    likelihood: LogLikelihood,
+    rng: np.random.Generator,
+    effort: Effort,
+    guess: Floats | None = None,
+    coarse: LogLikelihood | None = None,
 ) -> Maximum:
-    """Start at the nominal values and around them, then ever wider and around the best so far, at first a `guess`."""
+    """Start at the nominal values and around them, then ever wider and around the best so far, at first a `guess`.
+
+    Wild starts are dear to integrate and most lead nowhere, so they first climb any `coarse` form of the likelihood.
+    """
     layout, model = likelihood.layout, likelihood.layout.model
     found: list[Maxima] = []
     best = layout.nominal if guess is None else guess
@@ -65,7 +72,7 @@ def maximise(
         starts = scattered(centres, model.bounds, rng, decades=effort.decades * (1 + 2 * round_))
         if not found:
             starts[0] = model.nominal
-        found.append(likelihood.climb(starts[:, layout.parameter], effort.tolerance, effort.iterations))
+        found.append(_climbed(likelihood, coarse, starts[:, layout.parameter], effort))
         thetas, heights, information, converged = (
             np.concatenate([getattr(maxima, field) for maxima in found])
             for field in ("thetas", "log_likelihoods", "information", "converged")
@@ -89,6 +96,20 @@ def maximise(
     plausible = heights > heights[chosen] - _NOT_REJECTED
     unbounded = _runs_away(best, arrow, thetas[plausible], information[plausible])
     return Maximum(best, float(heights[chosen]), arrow, len(heights), confirmations, rival, unbounded)
+
+
+@np.errstate(all="ignore")
+def _climbed(likelihood: LogLikelihood, coarse: LogLikelihood | None, starts: Floats, effort: Effort) -> Maxima:
+    """Only the starts that come near the best go on finely. The coarse error at the best widens what is near."""
+    if not coarse:
+        return likelihood.climb(starts, effort.tolerance, effort.iterations)
+    found = coarse.climb(starts, _COARSE_GAIN, effort.iterations)
+    heights, best = found.log_likelihoods, found.log_likelihoods.argmax()
+    error = abs(likelihood(found.thetas[best][None], np.zeros(1, int))[0][0] - heights[best])
+    is_near = ~(heights < heights[best] - _FAR_BELOW - 4 * error)
+    for name, values in vars(likelihood.climb(found.thetas[is_near], effort.tolerance, effort.iterations)).items():
+        getattr(found, name)[is_near] = values
+    return found
 
 
 def _runs_away(best: Floats, at_best: Arrow, thetas: Floats, information: Floats) -> np.ndarray:

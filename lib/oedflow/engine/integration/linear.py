@@ -1,8 +1,8 @@
 """The exact transition of dx = (A x + b + r t) dt + σ dW over an interval h, which for the whole step is 1.
 
 It is x ↦ Φ x + Γ b + Λ r, with Φ = exp(A h), Γ = ∫ Φ and Λ = ∫ Γ, and noise of covariance Q = ∫ Φ σσᵀ Φᵀ. These come
-from their series over a short interval, which is then doubled; that is safe however stiff the system is. They are kept
-until a parameter or a channel that they depend on changes.
+from their series over a short interval, which is then doubled; that is safe however stiff the system is. The latest few
+are kept, each in a *slot*, since a logger's clock often wavers among a few intervals.
 
 A *dual* matrix has shape (2, n, n, LANES): a value, and its derivative by one parameter.
 """
@@ -20,6 +20,7 @@ from oedflow.engine.jit import hot
 from oedflow.engine.lanes import LANES, MEAN, PROBE, SD, VALUE, Routine, aligned_rows, call, copy_rows
 
 _SERIES_TERMS = 12
+_MOST_SLOTS, _MOST_NUMBERS = 12, 30_000
 _FLOW, _GAIN, _RAMP, _ROOT, _RATE = range(5)
 
 
@@ -36,11 +37,13 @@ class LinearWorkspace(NamedTuple):
     keyed: Integers
     """The rows of the frame on which the matrices depend."""
     key: Floats
-    """Those rows when the matrices were made, and then 1 in each lane that they were made for."""
+    """For each slot: those rows when its matrices were made, and then 1 in each lane that they were made for."""
+    latest: Integers
+    """The slot that was last used, and the one that was last filled."""
     matrices: Floats
-    """(4, 1 + p, n, n, LANES): Φ, Γ, Λ and Q's lower Cholesky factor, with derivatives. The last only with noise."""
+    """(slots, 4, 1 + p, n, n, LANES): Φ, Γ, Λ and, with noise, Q's lower Cholesky factor, with derivatives."""
     present: Integers
-    """(1 + p, n, n): whether an entry of Φ, Γ or Λ is nonzero in any lane."""
+    """(slots, 1 + p, n, n): whether an entry of Φ, Γ or Λ is nonzero in any lane."""
     rates: Floats
     """(1 + p, n, n, LANES): A, with its derivatives."""
     duals: Floats
@@ -54,6 +57,7 @@ def new_linear_workspace(
     """`inputs` are the rows of the channels on which A or σ depends."""
     n, m, p, _ = layout.sizes
     keyed, depth = np.array([*inputs, *range(n + m, n + m + p)]), 1 + p * (columns > 1)
+    slots = min(_MOST_SLOTS, 1 + _MOST_NUMBERS // (4 * depth * n * n))
     return LinearWorkspace(
         *routines,
         columns=columns,
@@ -64,9 +68,10 @@ def new_linear_workspace(
         law=aligned_rows(1 + n + p, 2, n),
         law_at_end=aligned_rows(1 + n + p, 2, n),
         keyed=keyed,
-        key=aligned_rows(len(keyed) + 1) + np.nan,
-        matrices=aligned_rows(_ROOT + noisy, depth, n, n),
-        present=np.zeros((depth, n, n), np.int64),
+        key=aligned_rows(slots, len(keyed) + 1) + np.nan,
+        latest=np.zeros(2, np.int64),
+        matrices=aligned_rows(slots, _ROOT + noisy, depth, n, n),
+        present=np.zeros((slots, depth, n, n), np.int64),
         rates=aligned_rows(depth, n, n),
         duals=aligned_rows(8, 2, n, n),
         excess=aligned_rows(n),
@@ -81,24 +86,27 @@ def linear_flow(frame: Any, result: Any, lanes: int, context: Any) -> int:
     width, _, n, _ = space.law.shape
     given, out = numba.carray(frame, space.frame.shape), numba.carray(result, (width, 1 + space.bands, n, LANES))
     copy_rows(given[n:], space.frame[n:], lanes)
-    if _is_stale(space, lanes):
+    if not _find_slot(space, lanes):
+        space.latest[0] = space.latest[1] = (space.latest[1] + 1) % len(space.key)
         _discretise(space, lanes)
+    matrices = space.matrices[space.latest[0]]
     call(space.derivatives if space.columns > 1 else space.values, space.frame, space.law, lanes)
     space.work[0] += 2
     _apply(space, given, out, lanes)
     if space.clock >= 0:
         _add_ramp(space, out, lanes)
-    for c in range(space.matrices.shape[1] if len(space.matrices) > _ROOT and space.columns in (1, width) else 0):
+    for c in range(matrices.shape[1] if len(matrices) > _ROOT and space.columns in (1, width) else 0):
         for band in range(n):
             for i in range(band, n):
                 for lane in range(lanes):
-                    out[n + c if c else VALUE, SD + band, i, lane] = space.matrices[_ROOT, c, i, i - band, lane]
+                    out[n + c if c else VALUE, SD + band, i, lane] = matrices[_ROOT, c, i, i - band, lane]
     return 0
 
 
 @hot
 def _apply(space: LinearWorkspace, given: Floats, out: Floats, lanes: int) -> None:
-    flow, gain, law, present = space.matrices[_FLOW], space.matrices[_GAIN], space.law, space.present
+    slot = space.latest[0]
+    flow, gain, law, present = space.matrices[slot, _FLOW], space.matrices[slot, _GAIN], space.law, space.present[slot]
     n, is_full, carried = flow.shape[1], space.columns == len(law), space.excess
     for c in range(len(flow)):
         column = n + c if c else VALUE
@@ -125,7 +133,8 @@ def _apply(space: LinearWorkspace, given: Floats, out: Floats, lanes: int) -> No
 
 @hot
 def _add_ramp(space: LinearWorkspace, out: Floats, lanes: int) -> None:
-    ramp, start, end, n = space.matrices[_RAMP], space.law, space.law_at_end, len(space.excess)
+    ramp, present = space.matrices[space.latest[0], _RAMP], space.present[space.latest[0]]
+    start, end, n = space.law, space.law_at_end, len(space.excess)
     for lane in range(lanes):
         space.frame[space.clock, lane] = 1.0
     call(space.derivatives if space.columns > 1 else space.values, space.frame, end, lanes)
@@ -133,34 +142,40 @@ def _add_ramp(space: LinearWorkspace, out: Floats, lanes: int) -> None:
         column = n + c if c else VALUE
         for i in range(n):
             for j in range(n):
-                for lane in range(lanes if space.present[0, i, j] else 0):
+                for lane in range(lanes if present[0, i, j] else 0):
                     out[column, MEAN, i, lane] += ramp[0, i, j, lane] * (
                         end[column, MEAN, j, lane] - start[column, MEAN, j, lane]
                     )
-                for lane in range(lanes if c and space.present[c, i, j] else 0):
+                for lane in range(lanes if c and present[c, i, j] else 0):
                     out[column, MEAN, i, lane] += ramp[c, i, j, lane] * (
                         end[VALUE, MEAN, j, lane] - start[VALUE, MEAN, j, lane]
                     )
 
 
 @hot
-def _is_stale(space: LinearWorkspace, lanes: int) -> bool:
-    changes = 0
-    for lane in range(lanes):
-        changes += space.key[-1, lane] != 1
-    for k in range(len(space.keyed)):
-        values = space.frame[space.keyed[k]]
-        for lane in range(lanes):
-            changes += space.key[k, lane] != values[lane]
-    return changes > 0
+def _find_slot(space: LinearWorkspace, lanes: int) -> bool:
+    """One whose matrices are for this frame becomes the latest."""
+    for turn in range(len(space.key)):
+        slot = space.latest[0] + turn
+        slot = slot - len(space.key) if slot >= len(space.key) else slot
+        key, changes = space.key[slot], 0
+        for k in range(len(space.keyed)):
+            values = space.frame[space.keyed[k]]
+            for lane in range(0 if changes else lanes):
+                changes += key[k, lane] != values[lane]
+        if not changes and key[-1, lanes - 1] == 1:
+            space.latest[0] = slot
+            return True
+    return False
 
 
 @hot
 def _discretise(space: LinearWorkspace, lanes: int) -> None:
+    key, matrices, present = space.key[space.latest[0]], space.matrices[space.latest[0]], space.present[space.latest[0]]
     for k in range(len(space.keyed)):
-        copy_rows(space.frame[space.keyed[k] :][:1], space.key[k:], lanes)
+        copy_rows(space.frame[space.keyed[k] :][:1], key[k:], lanes)
     for lane in range(LANES):
-        space.key[-1, lane] = 1.0 if lane < lanes else math.nan
+        key[-1, lane] = 1.0 if lane < lanes else math.nan
     _read_rates(space, lanes)
     rates, law, duals, n = space.rates, space.law, space.duals, space.rates.shape[1]
     largest = 0.0
@@ -171,7 +186,7 @@ def _discretise(space: LinearWorkspace, lanes: int) -> None:
                 total += abs(rates[0, i, j, lane])
             largest = total if largest < total < math.inf else largest
     doublings = max(0, math.frexp(8 * largest)[1])
-    noisy, rate, covariance = len(space.matrices) > _ROOT, duals[_RATE], duals[_ROOT]
+    noisy, rate, covariance = len(matrices) > _ROOT, duals[_RATE], duals[_ROOT]
     for c in range(len(rates)):
         depth, matters = 1 + (c > 0), c == 0
         for d in range(depth):
@@ -185,16 +200,16 @@ def _discretise(space: LinearWorkspace, lanes: int) -> None:
         if matters:
             _integrate(duals, space.excess, depth, noisy, space.clock >= 0, doublings, lanes)
             space.work[0] += (_SERIES_TERMS + 2 * doublings) * n / (1 + n + len(rates))
-        for which in range(len(space.matrices)):
+        for which in range(len(matrices)):
             for i in range(n):
                 for j in range(n):
                     for lane in range(lanes):
-                        space.matrices[which, c, i, j, lane] = duals[which, depth - 1, i, j, lane] if matters else 0.0
+                        matrices[which, c, i, j, lane] = duals[which, depth - 1, i, j, lane] if matters else 0.0
         for i in range(n):
             for j in range(n):
-                space.present[c, i, j] = 0
+                present[c, i, j] = 0
                 for which in range(_ROOT if space.clock >= 0 else _RAMP):
-                    space.present[c, i, j] |= _is_present(space.matrices[which, c, i, j], lanes)
+                    present[c, i, j] |= _is_present(matrices[which, c, i, j], lanes)
 
 
 @hot

@@ -19,7 +19,7 @@ from oedflow.optimise.protocol.guard import Guard
 from oedflow.optimise.protocol.mixing import Mixing
 from oedflow.optimise.protocol.polish import FULLY, ROUGHLY, Coordinates, polish
 from oedflow.optimise.protocol.rating import FEW_SETTINGS, Rater, best_of
-from oedflow.progress import LOG
+from oedflow.progress import progress
 
 RIDGE = 1e-10
 """This share of a typical design's information lets the search rank designs that are singular."""
@@ -69,8 +69,7 @@ class Search:
         is_lone = is_hard and min(space.experiments, space.groups) == 1 and space.controls.size <= LONE_SETTINGS
         few = math.ceil(max(effort, 1) * FIRST_DRAWS)
         quick = replace(self, aim=aim.with_draws(few)) if few < len(aim.draws) else self
-        for start in range(math.ceil(effort * (LONE_STARTS if is_lone else STARTS))):
-            LOG.info(f"searching, start {start + 1}")
+        for start in progress(range(math.ceil(effort * (LONE_STARTS if is_lone else STARTS))), "searching", True):
             found.append(quick._regrouped(quick.improved(quick._bred(quick._built(start)))))
             values = np.array([each.value for each in found])
             has_agreed = np.sum(values > values.max() - SAME) >= effort * (AGREEING + is_hard)

@@ -7,22 +7,31 @@ from oedflow.engine.lanes import LANES
 from oedflow.engine.random_numbers import new_stream
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.moves import propose
+from oedflow.progress import advance
 
+SEARCHING = "searching"
+ROUND_OVERHEAD = 1e-4
+"""The seconds that a round takes apart from its scoring."""
 COLDEST = 0.003
 """A temperature is in units of what one held value adds to the criterion."""
 _MERGED = (2, 3, 5, 8, 13)
 """Edits far apart barely interact, so each round also tries this many of the last round's best together."""
 
 
-def anneal(objective: Objective, start: Floats, rounds: int, heat: float, rng: np.random.Generator) -> Floats:
-    """The best sequence met while cooling from `heat`."""
-    space, stream = objective.space, new_stream(rng)
+def rounds_in(objective: Objective, sequence: Floats, seconds: float) -> int:
+    return int(seconds / (ROUND_OVERHEAD + objective.work(sequence)))
+
+
+def anneal(objective: Objective, start: Floats, seconds: float, heat: float, rng: np.random.Generator) -> Floats:
+    """The best sequence met while cooling from `heat`, with so much work."""
+    space, stream, rounds = objective.space, new_stream(rng), max(rounds_in(objective, start, seconds), 2)
     batch = np.empty((*start.shape, LANES))
     unit = space.bounds.hold[space.bounds.free].min() / space.samples
     current = best = start
     score = best_score = objective.score(start)
     merged = batch[..., :0]
     for turn, temperature in enumerate(unit * np.geomspace(max(heat, COLDEST), COLDEST, rounds)):
+        advance(SEARCHING, seconds / rounds)
         propose(space.bounds, current, stream, batch)
         batch[..., : merged.shape[2]] = merged
         scores = objective.leading_scores(batch, turn)

@@ -14,11 +14,14 @@ from oedflow.engine.lanes import LANES
 from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.adjoint import Weights, gradient
+from oedflow.optimise.sequence.anneal import SEARCHING
 from oedflow.optimise.sequence.coordinates import Coordinates, continuous_inputs
 from oedflow.optimise.sequence.scenarios import SLIGHT, Found, settled
+from oedflow.progress import advance
 
 ROUND = 25
 """Evaluations between two moves of the multipliers."""
+FEWEST_EVALUATIONS = 8
 GROWTH, FIRMEST = 1.7, 5000.0
 """Of the penalty. A firm one from the start would leave L-BFGS-B only tiny steps."""
 SETTLED = 3e-4
@@ -34,7 +37,7 @@ _FAILED = 1.0
 """How much worse than the best so far a point counts at which the model fails."""
 
 
-def evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> int:
+def _evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> int:
     """How many values with their gradients so much work pays for."""
     states, one = len(objective.model.states), sequence[..., None]
     copies = 1 + 2 * states + sequence.shape[1] + states**2 * (not objective.model.is_deterministic)
@@ -42,13 +45,15 @@ def evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> in
     return int(seconds / (EVALUATION_OVERHEAD + work + sum(run.work(one) for run, _ in objective.restraints)))
 
 
-def ascend(start: Found, evaluations: int) -> Found:
+def ascend(start: Found, seconds: float) -> Found:
     """In rounds. After each the multipliers move, the scenarios are found again, and the penalty grows."""
     (inputs, first), space = start, start.objective.space
     ascent, last = Ascent(first, inputs), -np.inf
+    evaluations = max(_evaluations_in(first, inputs, seconds), FEWEST_EVALUATIONS)
     is_constrained = bool(first.restraints) or np.isfinite(space.bounds.power).any()
     while (left := evaluations - ascent.evaluations) > 0:
-        is_smooth = ascent.climb(min(ROUND, max(left, ROUND // 2)) if is_constrained else left)
+        is_smooth = ascent.climb(min(ROUND, max(left, FEWEST_EVALUATIONS)) if is_constrained else left)
+        advance(SEARCHING, seconds * (left - max(evaluations - ascent.evaluations, 0)) / evaluations)
         ascent.sequence, objective = settled(ascent.objective, space.nearest(ascent.sequence[..., None])[..., 0])
         ascent.objective, reached = objective.with_penalty(min(GROWTH * objective.penalty, FIRMEST)), ascent.reached
         if not is_smooth and objective.tolerance > FINE_TOLERANCE and first.model.is_integrated:

@@ -20,6 +20,7 @@ from oedflow.optimise.sequence import domain, limits, restraints
 from oedflow.optimise.sequence.problem import FEW_DRAWS, ROUGH, SequenceProblem
 from oedflow.optimise.sequence.scenarios import Found, settled
 from oedflow.optimise.sequence.tuning import tune
+from oedflow.progress import progress
 
 CLOSE = 0.1
 """A candidate within this of the best criterion, when linearised, is judged to the finer error."""
@@ -106,7 +107,7 @@ def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Flo
 def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Found]:
     """Each has the scenarios of those before it to start from."""
     rng, found = problem.rng("signals"), {}
-    for name, shape in SIGNALS.items():
+    for name, shape in progress(SIGNALS.items(), "tuning the usual signals"):
         found[name] = _tuned(objective, shape, rng)
         objective = found[name].objective
     return found

@@ -11,8 +11,8 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence.anneal import anneal
-from oedflow.optimise.sequence.ascent import ascend, evaluations_in
+from oedflow.optimise.sequence.anneal import anneal, rounds_in
+from oedflow.optimise.sequence.ascent import ascend
 from oedflow.optimise.sequence.coordinates import continuous_inputs
 from oedflow.optimise.sequence.problem import FEW_DRAWS
 from oedflow.optimise.sequence.restraints import FIRM_PENALTY, SOFT_PENALTY
@@ -26,10 +26,7 @@ SHORTEST_RACE = 30
 TRIAL_SHARES = (0.06, 0.12)
 AGREEMENT = 1e-4
 HOT, WARM = 0.3, 0.05
-ROUND_OVERHEAD = 1e-4
-"""The seconds that a round takes apart from its scoring."""
 ASCENT_SHARE = 0.4
-FEWEST_EVALUATIONS = 12
 
 
 def optimise(
@@ -66,30 +63,26 @@ def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random
     return [refine(racers[0], seconds / 2, WARM, rng), *racers[1:]]
 
 
-def rounds_in(objective: Objective, sequence: Floats, seconds: float) -> int:
-    return int(seconds / (ROUND_OVERHEAD + objective.work(sequence)))
-
-
 def refine(start: Found, seconds: float, heat: float, rng: np.random.Generator) -> Found:
     inputs, objective = settled(start.objective, start.inputs)
     share = ASCENT_SHARE * bool(continuous_inputs(objective.space))
-    inputs = anneal(objective, inputs, max(rounds_in(objective, inputs, (1 - share) * seconds), 2), heat, rng)
+    inputs = anneal(objective, inputs, (1 - share) * seconds, heat, rng)
     found = settled(objective, inputs)
-    return ascend(found, max(evaluations_in(objective, inputs, share * seconds), 5)) if share else found
+    return ascend(found, share * seconds) if share else found
 
 
 def finish(start: Found, seconds: float, rng: np.random.Generator) -> Found:
     """With the limits held firmly."""
     (inputs, objective), continuous = start, continuous_inputs(start.objective.space)
     if not continuous:
-        rounds, own = max(rounds_in(objective, inputs, seconds), SHORTEST_RACE), objective
+        own = objective
         for factor in (0.3, 2, 20):
             own = own.with_penalty(factor * FIRM_PENALTY)
-            inputs, own = settled(own, anneal(own, inputs, rounds // 2, WARM, rng))
+            inputs, own = settled(own, anneal(own, inputs, seconds / 2, WARM, rng))
         return Found(inputs, own)
     for draws, penalty in ((FEW_DRAWS, SOFT_PENALTY / 2), (len(objective.thetas), FIRM_PENALTY / 3)):
         own = objective.with_draws(draws).with_penalty(penalty)
-        inputs, own = ascend(Found(inputs, own), max(evaluations_in(own, inputs, seconds), FEWEST_EVALUATIONS))
+        inputs, own = ascend(Found(inputs, own), seconds)
         inputs, objective = settled(replace(objective, limits=own.limits), inputs, in_full=draws == FEW_DRAWS)
     return Found(inputs, objective)
 

@@ -8,13 +8,14 @@ import numpy as np
 from oedflow.errors import Discontinuity, ModelFailure, UserError
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence import candidates, limits, restraints
+from oedflow.optimise.sequence.anneal import ROUND_OVERHEAD, SEARCHING
 from oedflow.optimise.sequence.candidates import Candidate
 from oedflow.optimise.sequence.caution import more_cautious
-from oedflow.optimise.sequence.multilevel import ROUND_OVERHEAD, finish, optimise
+from oedflow.optimise.sequence.multilevel import finish, optimise
 from oedflow.optimise.sequence.problem import FEW_DRAWS, SequenceProblem
 from oedflow.optimise.sequence.scenarios import Found, settled
 from oedflow.optimise.settings import SequenceSearch
-from oedflow.progress import LOG
+from oedflow.progress import LOG, stage
 lazy from oedflow.optimise.sequence.stationary import stationary_candidates
 
 ROUNDS = 8000
@@ -42,14 +43,14 @@ class _Search:
     def propose(self, objective: Objective) -> tuple[list[Found], list[Candidate]]:
         """The best sequences, and the usual signals."""
         problem = self.problem
-        LOG.info("tuning the usual signals")
         tuned = candidates.tuned_signals(problem, objective)
-        usual, objective = candidates.baselines(problem, objective, tuned)
-        LOG.info("searching")
+        with stage("judging the usual signals"):
+            usual, objective = candidates.baselines(problem, objective, tuned)
         signals = [rival.inputs for rival in usual] or [each.inputs for each in tuned.values()]
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
         few = objective.with_draws(FEW_DRAWS) if problem.limits else objective
-        found = optimise(few, starts, self.seconds, self.rng, self.in_full)
+        with stage(SEARCHING, self.seconds):
+            found = optimise(few, starts, self.seconds, self.rng, self.in_full)
         return [Found(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
 
     def within_limits(self, start: Found) -> restraints.Attempt:
@@ -92,14 +93,14 @@ def _decide(
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
     entries = [each.inputs for each in found[: 1 if is_faithful else 2]]
     if problem.limits:
-        LOG.info("checking the limits")
-        attempt = search.within_limits(found[0])
+        with stage("keeping the limits"):
+            attempt = search.within_limits(found[0])
         if not (attempt.result.holds or usual):
             raise UserError(limits.refusal(problem, attempt.result))
         entries = [attempt.found.inputs] if attempt.result.holds else []
-    LOG.info("judging by the true information")
     try:
-        judged = candidates.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
+        with stage("judging by the true information"):
+            judged = candidates.judge(problem, objective, [("sequence", sequence) for sequence in entries]) + usual
     except ModelFailure as failure:
         if not usual or isinstance(failure, Discontinuity):
             raise
@@ -107,8 +108,8 @@ def _decide(
     best = max(judged, key=lambda candidate: candidate.value)
     candidates.refuse_if_undetermined(problem, best.truth)
     if not is_faithful and _disagree(problem, judged, best):
-        LOG.info("linearisation misleads here, so searching on the true information too")
-        rivals = stationary_candidates(problem, objective, best, effort)
+        with stage("searching on the true information, since the linearisation misleads"):
+            rivals = stationary_candidates(problem, objective, best, effort)
         if rivals is None:
             return best, usual, [UNCHALLENGED]
         best = max([best, *rivals], key=lambda candidate: candidate.value)

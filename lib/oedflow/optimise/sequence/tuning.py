@@ -10,6 +10,8 @@ from oedflow.optimise.sequence.scenarios import Found, refitted
 
 GENERATIONS_PER_INPUT = 4
 PARENTS, SHORTLIST = 4, 10
+MOST_WORK = 0.7
+"""For one signal. Where that is too little, the generations are smaller and then fewer."""
 _TIGHTENINGS = (9, 5)
 """Generations before the last."""
 EXPLORATION_WORK, MOST_EXPLORATIONS = 0.03, 12
@@ -23,9 +25,12 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
     space, inputs, first = objective.space, len(objective.space.bounds.free), objective
     settings = _random_settings(inputs, rng)
     best, best_score = realise(shape, space, settings[..., :1])[..., 0], -np.inf
-    explorations = int(np.clip(EXPLORATION_WORK / objective.work(best), 1, MOST_EXPLORATIONS))
+    explorations = int(np.clip(EXPLORATION_WORK / (work := objective.work(best)), 1, MOST_EXPLORATIONS))
     # Under limits the best amplitude is no longer the full one, and must be found too.
     refinements = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * bool(objective.restraints))
+    affordable = MOST_WORK / (work * (1 + refinements))
+    settings = settings[..., : int(np.clip(LANES * affordable, 3 * PARENTS, LANES))]
+    refinements = int(np.clip(refinements * affordable * LANES / settings.shape[2], refinements / 2, refinements))
     spreads = [None] * explorations + np.geomspace(0.3, 0.01 if objective.limits else 0.03, refinements).tolist()
     for turn, spread in enumerate(spreads):
         if objective.limits and len(spreads) - turn in _TIGHTENINGS:
@@ -36,9 +41,9 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
         ranking = np.argsort(-scores, kind="stable")
         if scores[ranking[0]] > best_score:
             best, best_score = batch[..., ranking[0]].copy(), scores[ranking[0]]
-        parents = settings[..., np.resize(ranking[:PARENTS], LANES)]
+        parents = settings[..., np.resize(ranking[:PARENTS], len(ranking))]
         if spread is None:
-            settings = _random_settings(inputs, rng)
+            settings = _random_settings(inputs, rng)[..., : len(ranking)]
         else:
             changes = spread * rng.standard_cauchy(parents.shape) * (rng.random(parents.shape) < 0.5)
             settings = np.clip(parents + changes, 0, 1)
