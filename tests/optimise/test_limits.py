@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
 from scipy.signal import lsim
+from scipy.stats import norm
 
-from models import designed, scored
+from limited_plants import PLANTS, judged
+from models import designed, scored, sequence_problem
 from oedflow import api
+from oedflow.optimise.sequence.limits import AIMED_RATE
+from oedflow.optimise.sequence.restraints import MOST_DRAWS
 
 SPRING = """{parameters: {w: 6, z: 0.05, g: 1}, inputs: u, sample_time: 1, outputs: {y: {mean: x, noise: 0.02}},
     states: {x: {rate: v}, v: {rate: w^2*(g*u - x) - 2*z*w*v}}}"""
@@ -76,3 +80,33 @@ def test_a_limit_that_only_exact_values_could_keep_names_the_way_out():
     with pytest.raises(api.UserError, match="2% off; 'sd: 0' makes one exact"):
         designed(model, case)
     assert designed(model.replace("b: 1", "b: {value: 1, sd: 0}"), case).summary["limits"]["kept"] == 1
+
+
+def test_a_skewed_response_goes_as_near_its_limit_as_the_promise_allows():
+    """Linearised, the limit would seem kept by any input up to 0.38, which breaks it in 5% of runs."""
+    model = """{parameters: {a: {value: 0, sd: 0.6}}, inputs: u, states: {x: {next: exp(a)*u}},
+        outputs: {y: {mean: x, noise: 1}}}"""
+    inputs = designed(model, "{samples: 10, inputs: {u: {range: [0, 1]}}, limits: {x: [-inf, 1]}}").inputs[:-1, 0]
+    assert norm.sf(-np.log(inputs) / 0.6) == pytest.approx(AIMED_RATE, abs=3 * np.sqrt(AIMED_RATE / MOST_DRAWS))
+
+
+def test_the_searched_model_differs_only_where_a_tank_is_nearly_dry():
+    model = """{parameters: {k: 1}, inputs: u, sample_time: 1,
+        states: {h: {rate: "u - k*sqrt(2*max(h, 0))", initial: 1}}, outputs: {y: {mean: h, noise: 1}}}"""
+    problem = sequence_problem(model, "{samples: 20, inputs: {u: {range: [0, 2]}}}")
+    levels, drive = np.array([[1e-9], [0.2], [2]]), problem.objective().information_filter.schedule.drive[0] * [0, 1]
+    law = problem.searched_model.dynamics([1], drive, levels)
+    assert law.mean[1:] == pytest.approx(-np.sqrt(2 * levels[1:]), rel=1e-3)
+    assert (
+        -20 < law.mean_by_state[0, 0, 0] < 0 and problem.model.dynamics([1], drive, levels).mean_by_state.min() < -2e4
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PLANTS)
+def test_an_example_reaches_the_best_known_input_without_chatter(name):
+    inputs = api.design(api.example(name), name).design.iloc[:, -1].to_numpy()
+    efficiency, kept = judged(name, inputs)
+    assert efficiency > 0.99 and kept > 0.995
+    swings = np.abs(np.diff(inputs > np.ptp(inputs) / 4 + inputs.min())).sum()
+    assert np.abs(np.diff(inputs)).sum() < 1.15 * swings * np.ptp(inputs)

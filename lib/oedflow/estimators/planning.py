@@ -73,7 +73,7 @@ def _with_tolerance(setup: Setup, points: Floats) -> Setup:
     for tolerance in TOLERANCES:
         fine = _finite_laws(setup, points, tolerance / 100)
         if _laws_agree(coarse, fine, theta):
-            return replace(setup, tolerance=tolerance)
+            return setup if tolerance == setup.tolerance else replace(setup, tolerance=tolerance)
         coarse = fine
     raise ModelFailure(
         f"The integrator cannot reach the accuracy needed over these {len(setup.experiment)} samples: errors in "

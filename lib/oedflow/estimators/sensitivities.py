@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oedflow.arrays import Floats
-from oedflow.estimators.extended.prediction import Predictor
+from oedflow.estimators.extended.prediction import Predictor, noise_free_laws
 from oedflow.estimators.independent import IndependentErrors, information_roots
 from oedflow.estimators.result import Information
 from oedflow.estimators.settings import AutoEstimator
@@ -25,8 +25,10 @@ def applies(model: Model) -> bool:
 
 
 def information(setup: Setup, settings: AutoEstimator, rng: np.random.Generator) -> Information:
-    roots = information_roots(_responder([setup], setup.fine_tolerance)(setup.theta[None, None], np.empty(0)))[0]
-    if not setup.model.states:  # With states, the schedule gives each output its level of noise.
+    if setup.model.states:  # The schedule gives each output its level of noise.
+        roots = information_roots(Response.of(noise_free_laws(setup, setup.fine_tolerance)[:, None]))[0]
+    else:
+        roots = information_roots(respond(setup.model, setup.theta[None], setup.experiment.inputs))[0]
         roots = roots / np.tile(setup.model.noise_levels, 2)[:, None]
     flat = np.where(np.tile(setup.experiment.measured.T, (2, 1)), roots, 0.0).reshape(len(roots), -1)
     with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """An experiment as the estimators take it: with a model, parameter values, and how finely it must be integrated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,8 @@ class Setup:
     substeps: Substeps = UNDIVIDED
     tolerance: float = FIT_TOLERANCE
     """The integrator's, at which the outputs and their derivatives are right to about 1e-4."""
+    latest_laws: dict[float, Floats] = field(default_factory=dict, init=False, compare=False)
+    """Of the noise-free run, by their tolerance. Planning has worked them out already."""
 
     @property
     def fine_tolerance(self) -> float:

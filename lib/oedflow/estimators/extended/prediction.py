@@ -103,7 +103,10 @@ class Predictor:
 
 def noise_free_laws(setup: Setup, tolerance: float) -> Floats:
     """Shape (2, rows, outputs, 1 + p)."""
-    return Predictor([setup], tolerance)(setup.theta[None, None])[:, 0]
+    if tolerance not in setup.latest_laws:
+        setup.latest_laws.clear()
+        setup.latest_laws[tolerance] = Predictor([setup], tolerance)(setup.theta[None, None])[:, 0]
+    return setup.latest_laws[tolerance]
 
 
 def laws_of_inputs(

@@ -58,7 +58,8 @@ def _gain(problem: SequenceProblem, chosen: Candidate, rival: Candidate) -> floa
 
 def _gains(problem: SequenceProblem, thetas: Floats, chosen: Candidate, rival: Candidate) -> Floats:
     """At other values. The linearisation says how the gain changes from the true one at the nominal values."""
-    objective = problem.objective(np.vstack([problem.model.nominal, thetas]), precise=True)
+    distinct, places = np.unique(np.vstack([problem.model.nominal, thetas]), axis=0, return_inverse=True)
+    objective = problem.objective(distinct, precise=True)
     earlier = problem.previous_nonlinear_information
     totals = [
         objective.information_filter.run(each.inputs[..., None])[0][:, 0]
@@ -66,6 +67,6 @@ def _gains(problem: SequenceProblem, thetas: Floats, chosen: Candidate, rival: C
         - earlier
         for each in (chosen, rival)
     ]
-    gains = equivalent_lengths(objective.criterion, objective.base + earlier, *totals)
+    gains = equivalent_lengths(objective.criterion, objective.base + earlier, *totals)[places]
     truth = _gain(problem, chosen, rival)
     return gains[1:] * (truth / gains[0] if 0 < truth < np.inf and 0 < gains[0] < np.inf else 1.0)

@@ -38,6 +38,8 @@ class Candidate:
     truth: Information
     value: float
     """The true criterion."""
+    is_checked: bool = True
+    """Whether simulations have shown it to keep any limits."""
 
 
 def judge(problem: SequenceProblem, objective: Objective, entries: Iterable[tuple[str, Floats]]) -> list[Candidate]:
@@ -127,12 +129,16 @@ def baselines(
     """
     entries, rng, best = {name: each.inputs for name, each in tuned.items()}, problem.rng("baselines"), -math.inf
 
+    unchecked: list[str] = []
+
     def retune(shape: Shape, found: Found) -> Found:
         return _tuned(found.objective.with_penalty(restraints.FIRM_PENALTY), shape, rng)
 
-    for name in sorted(tuned, key=lambda name: -objective.unlimited.score(entries[name])) if problem.limits else ():
+    for name in sorted(tuned, key=lambda name: -objective.unlimited.score(entries[name])) if objective.limits else ():
         found = settled(objective, entries.pop(name), restraints.CLEARANCE)
-        if not found.is_admitted or objective.unlimited.score(found.inputs) > best - 3 * FINE:
+        if found.is_admitted and objective.unlimited.score(found.inputs) < best - 3 * FINE:
+            unchecked.append(name)
+        else:
             found, result = restraints.bring_within(problem, found, partial(retune, SIGNALS[name]), rng)
             if not result.holds:
                 continue
@@ -140,7 +146,10 @@ def baselines(
         if (score := objective.unlimited.score(found.inputs)) > best:
             best, objective = score, found.objective.with_penalty(objective.penalty)
     try:
-        return _named_truly(problem, judge(problem, objective, entries.items())), objective
+        judged = judge(problem, objective, entries.items())
+        return _named_truly(
+            problem, [replace(each, is_checked=each.name not in unchecked) for each in judged]
+        ), objective
     except Discontinuity:
         raise
     except ModelFailure:  # They fail, so there is nothing to compare with. The design's own failure would say why.

@@ -20,6 +20,8 @@ from oedflow.optimise.sequence.scenarios import Found, settled
 
 SHORTEST = 24
 """In held values."""
+LONG = 2500
+"""Samples. Each length costs a few rounds at least, so those between this and the whole are skipped."""
 RACERS = 4
 SHORTEST_RACE = 30
 """In rounds. With too few for that, fewer starts race, and there are no trial searches."""
@@ -50,6 +52,8 @@ def optimise(
 def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Found]:
     space = objective.space
     shorter = space.samples // 4
+    while shorter > LONG:
+        shorter //= 4
     if shorter >= SHORTEST * space.bounds.hold[space.bounds.free].min():
         smaller = objective.shortened(shorter)
         found = _search(smaller, smaller.space.nearest(starts[:shorter]), 0.35 * seconds, rng)
@@ -92,7 +96,7 @@ def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -
     space, time = objective.space, np.arange(objective.space.samples)[:, None]
     unit = space.bounds.hold[space.bounds.free].min()
     blocks = len(short) // unit
-    periods = unit * rng.integers(blocks // 2, blocks + 1, 2 * LANES)
+    periods = unit * rng.integers(blocks // 2, blocks + 1, 2 * LANES if space.samples <= 4 * LONG else 8)
     ends = rng.integers(periods, len(short) + 1)
     rows = np.where(time < ends, time, ends - periods + (time - ends) % periods)
     repeats = space.nearest(short[rows].swapaxes(1, 2))

@@ -53,9 +53,17 @@ class SequenceProblem(Problem):
 
     def truth(self, inputs: Floats, purpose: str, error: float | None = None) -> Information:
         """Estimates for the same `purpose` share their random numbers, so their differences are precise."""
-        return estimate_information(
-            self.model, self.space.experiment(inputs), self.estimator, self.rng(purpose), error=error
-        )
+        if (key := inputs.tobytes()) in self._exact_truths:
+            return self._exact_truths[key]
+        experiment = self.space.experiment(inputs)
+        found = estimate_information(self.model, experiment, self.estimator, self.rng(purpose), error=error)
+        if self.model.is_deterministic and purpose == "contest":
+            self._exact_truths[key] = found
+        return found
+
+    @cached_property
+    def _exact_truths(self) -> dict[bytes, Information]:
+        return {}
 
     @cached_property
     def previous_information(self) -> Floats:

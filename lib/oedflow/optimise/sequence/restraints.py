@@ -35,7 +35,7 @@ _UNUSED = 0.01
 
 def within_limits(objective: Objective, problem: SequenceProblem) -> Objective:
     """With the stated limits, in the scenarios of a trial input that nearly reaches them."""
-    if not problem.limits:
+    if np.isinf(limits.stated_limits(problem)).all():
         return objective
     model, space, rng, trials = problem.model, problem.space, problem.rng("scenario draws"), problem.trial_inputs
     watch = _watch(problem, limits.stated_limits(problem), NOISE_PEAK)

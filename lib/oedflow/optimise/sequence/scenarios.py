@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oedflow.arrays import Floats, Integers
+from oedflow.estimators.extended.linearised_kernel import HIGH, LOW, TOO_WIDE
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.coordinates import continuous_inputs
 
@@ -63,8 +64,9 @@ def refitted(objective: Objective, inputs: Floats, in_full: bool) -> tuple[Objec
     sample = limits.sample
     pool, aside = np.arange(len(sample.draws)) if in_full else sample.suspects, sample.set_aside
     draws = sample.draws[pool]
-    excess = objective.watcher(draws, limits.watch).run(inputs[..., None]).excess.reshape(len(pool), -1)
-    excess = np.nan_to_num(excess[:, ~(excess == -np.inf).all(axis=0)], nan=1e9)
+    _, strain, excess = objective.watcher(draws, limits.watch).run(inputs[..., None])
+    is_stated = np.isfinite(limits.watch.limits[:, [LOW, HIGH]])
+    excess = np.nan_to_num(excess[:, 0, :, :TOO_WIDE][:, is_stated] + 0 * strain, nan=1e9)
     if in_full:
         of_each = np.argsort(-excess, axis=0, kind="stable")[: _SUSPECTS * aside + _COMPARED]
         sample = sample._replace(suspects=np.union1d(sample.suspects, of_each))

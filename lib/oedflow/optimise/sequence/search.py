@@ -48,7 +48,7 @@ class _Search:
             usual, objective = candidates.baselines(problem, objective, tuned)
         signals = [rival.inputs for rival in usual] or [each.inputs for each in tuned.values()]
         starts = np.concatenate([np.stack(signals, axis=2), problem.trial_inputs], axis=2)
-        few = objective.with_draws(FEW_DRAWS) if problem.limits else objective
+        few = objective.with_draws(FEW_DRAWS) if objective.limits else objective
         with stage(SEARCHING, self.seconds):
             found = optimise(few, starts, self.seconds, self.rng, self.in_full)
         return [Found(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
@@ -75,7 +75,7 @@ def search_sequences(problem: SequenceProblem, settings: SequenceSearch) -> Sear
     while True:
         objective = candidates.prepare(problem)
         round_work = ROUND_OVERHEAD + objective.work(problem.trial_inputs[..., 0])
-        seconds = settings.effort * min(ROUNDS * round_work, LIMITED_SECONDS if problem.limits else MOST_SECONDS)
+        seconds = settings.effort * min(ROUNDS * round_work, LIMITED_SECONDS if objective.limits else MOST_SECONDS)
         search = _Search(problem, seconds, settings.effort > 1, problem.rng("search"))
         found, usual = search.propose(objective)
         if safer := candidates.avoiding_failure(problem, found[0].objective, found[0].inputs):
@@ -92,7 +92,7 @@ def _decide(
     problem, objective = search.problem, found[0].objective
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian
     entries = [each.inputs for each in found[: 1 if is_faithful else 2]]
-    if problem.limits:
+    if objective.limits:
         with stage("keeping the limits"):
             attempt = search.within_limits(found[0])
         if not (attempt.result.holds or usual):
@@ -105,7 +105,8 @@ def _decide(
         if not usual or isinstance(failure, Discontinuity):
             raise
         judged = usual
-    best = max(judged, key=lambda candidate: candidate.value)
+    ranked = sorted(judged, key=lambda candidate: -candidate.value)
+    best = next((each for each in ranked if each.is_checked or _keeps_limits(search, each)), ranked[0])
     candidates.refuse_if_undetermined(problem, best.truth)
     if not is_faithful and _disagree(problem, judged, best):
         with stage("searching on the true information, since the linearisation misleads"):
@@ -114,6 +115,10 @@ def _decide(
             return best, usual, [UNCHALLENGED]
         best = max([best, *rivals], key=lambda candidate: candidate.value)
     return best, usual, []
+
+
+def _keeps_limits(search: _Search, candidate: Candidate) -> bool:
+    return limits.decisive_check(search.problem, search.problem.space.experiment(candidate.inputs), search.rng).holds
 
 
 def _disagree(problem: SequenceProblem, judged: list[Candidate], best: Candidate) -> bool:

@@ -30,7 +30,7 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
     refinements = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * bool(objective.restraints))
     affordable = MOST_WORK / (work * (1 + refinements))
     settings = settings[..., : int(np.clip(LANES * affordable, 3 * PARENTS, LANES))]
-    refinements = int(np.clip(refinements * affordable * LANES / settings.shape[2], refinements / 2, refinements))
+    refinements = int(np.clip(refinements * affordable * LANES / settings.shape[2], refinements / 3, refinements))
     spreads = [None] * explorations + np.geomspace(0.3, 0.01 if objective.limits else 0.03, refinements).tolist()
     for turn, spread in enumerate(spreads):
         if objective.limits and len(spreads) - turn in _TIGHTENINGS:
