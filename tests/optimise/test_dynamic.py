@@ -23,8 +23,8 @@ from oedflow.errors import UserError
 from oedflow.io.tables.table import write_table
 from oedflow.optimise.sequence import candidates, search
 from oedflow.optimise.sequence.ascent import Ascent
-from oedflow.optimise.sequence.coordinates import Coordinates
-from oedflow.optimise.sequence.scenarios import Found
+from oedflow.optimise.sequence.cube import UnitCube
+from oedflow.optimise.sequence.scenarios import Draft
 
 QUICK = "search: {effort: 0.1}"
 GAIN_AND_POLE = (
@@ -123,11 +123,11 @@ def test_the_adjoint_gradient_matches_differences_of_whole_runs(name):
 )
 def test_every_point_of_the_cube_is_an_admissible_sequence(more, seed):
     space = sequence_problem(GAIN_AND_POLE, f"{{samples: 20, inputs: {{u: {{range: [-1, 1]{more}}}}}}}").space
-    rng, place = np.random.default_rng(seed), Coordinates(space, space.nearest(np.zeros((20, 1, 1)))[..., 0])
+    rng, place = np.random.default_rng(seed), UnitCube(space, space.nearest(np.zeros((20, 1, 1)))[..., 0])
     point, weights, step = rng.random(len(place.start)), rng.normal(size=(20, 1)), rng.normal(size=len(place.start))
     sequence, derivatives = place.sequence(point)
     assert sequence == pytest.approx(space.nearest(sequence[..., None])[..., 0], abs=1e-8)
-    assert Coordinates(space, sequence).sequence(Coordinates(space, sequence).start)[0] == pytest.approx(sequence)
+    assert UnitCube(space, sequence).sequence(UnitCube(space, sequence).start)[0] == pytest.approx(sequence)
     change = np.sum(weights * (place.sequence(point + 1e-8 * step)[0] - sequence)) / 1e-8
     assert place.pull_back(weights, derivatives) @ step == pytest.approx(change, abs=1e-5)
 
@@ -238,7 +238,7 @@ def test_where_linearisation_misleads_the_true_information_is_searched(monkeypat
 
 def test_a_usual_signal_wins_if_the_searched_sequence_fails(monkeypatch):
     model = "{parameters: {b: 1}, inputs: u, states: {x: {next: b*sqrt(u)}}, outputs: {y: {mean: x, noise: 1}}}"
-    monkeypatch.setattr(search, "optimise", lambda objective, *_: [Found(repeated([-1], 30), objective)])
+    monkeypatch.setattr(search, "optimise", lambda objective, *_: [Draft(repeated([-1], 30), objective)])
     monkeypatch.setattr(candidates, "avoiding_failure", lambda *_: None)
     found = design(model, "samples: 30, inputs: {u: {range: [-1, 1]}}")
     assert found.summary["search"]["winner"] != "sequence"

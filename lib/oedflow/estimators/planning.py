@@ -107,9 +107,7 @@ def _slope_failure(setup: Setup, points: Floats, row: int, output: int, toleranc
     for step, entry in np.argwhere(~np.isfinite(history[: schedule.row_steps[row] + 1, : n * (1 + len(theta))]))[:1]:
         if not step:
             return faults.start_failure(model, entry % n, theta, schedule.drive[0])
-        run.advance(
-            Steps(schedule.drive[:step, :, None], np.empty((step, 0)), run.courses[0].marks[:step]), theta[None]
-        )
+        run.advance(Steps(schedule.drive[:step, :, None], np.empty((step, 0)), run.routes[0].marks[:step]), theta[None])
         space = model.failed_integration(1 + len(theta) + n * (not model.is_deterministic), tolerance)
         point = model.points(theta, schedule.drive[step - 1], history[step - 1, :n])
         return faults.move_failure(model, entry % n, schedule.intervals[step - 1], point, space, slopes=True)

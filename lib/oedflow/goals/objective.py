@@ -17,7 +17,7 @@ SHORTLIST = 5
 LEADING_SCENARIOS = 2
 
 
-class Sample(NamedTuple):
+class ScenarioPool(NamedTuple):
     """What scenarios are taken from, as the input changes."""
 
     draws: Floats
@@ -26,6 +26,8 @@ class Sample(NamedTuple):
     set_aside: int
     refuge: Floats
     """The safest constant values of the inputs."""
+    refuge_excess: Floats
+    """Shape (signals, sides): the nominal run's, once it has settled there."""
 
 
 class Restraint(NamedTuple):
@@ -35,7 +37,7 @@ class Restraint(NamedTuple):
     """The most binding first."""
     watch: Watch
     penalty: float
-    sample: Sample | None = None
+    pool: ScenarioPool | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Objective:
         return np.array([criterion.value(total) for criterion, total in zip(self.criteria, information, strict=True)])
 
     @cached_property
-    def _leading_restraints(self) -> list[tuple[LinearisedFilter, float]]:
+    def leading_restraints(self) -> list[tuple[LinearisedFilter, float]]:
         return [(replace(run, thetas=run.thetas[:LEADING_SCENARIOS]), penalty) for run, penalty in self.restraints]
 
     def strain(self, batch: Floats) -> Floats:
@@ -110,7 +112,7 @@ class Objective:
             return self.scores(batch)
         k = turn % len(self.thetas)
         rough = self.criteria[k].value(self.information_filter.singly[k].run(batch).information[0] + self.base[k])
-        shortlist = np.argsort(_strain(self._leading_restraints, batch) - rough, kind="stable")[: size or SHORTLIST]
+        shortlist = np.argsort(_strain(self.leading_restraints, batch) - rough, kind="stable")[: size or SHORTLIST]
         scores = np.full(len(rough), -np.inf)
         scores[shortlist] = self.scores(batch[..., shortlist])
         return scores
@@ -123,7 +125,7 @@ class Objective:
         """Of `leading_scores` on a full batch of sequences like this one."""
         one, few = sequence[..., None], np.repeat(sequence[..., None], SHORTLIST, axis=2)
         work = self.information_filter.singly[0].work(one)
-        work += sum(len(run.thetas) * run.work(one) for run, _ in self._leading_restraints)
+        work += sum(len(run.thetas) * run.work(one) for run, _ in self.leading_restraints)
         runs = [self.information_filter, *(run for run, _ in self.restraints)]
         return work + sum(run.work(few) for run in runs if self._has_shortlist)
 

@@ -37,7 +37,7 @@ WORK_PER_LOOP = 5.5e-9
 NO_LIMITS = Watch(np.empty(0, np.int64), np.empty((0, SCALE + 1)), np.empty((0, 0)), np.empty(0))
 
 
-class Course(NamedTuple):
+class Route(NamedTuple):
     """The steps that some of a filter's parameter vectors take."""
 
     schedule: Schedule
@@ -77,17 +77,17 @@ class LinearisedFilter:
         batch = self.experiment.inputs[..., None] if batch is None else batch
         lead, p = (len(self.thetas), batch.shape[2]), len(self._arguments[2].sums)
         out = Outcome(np.empty((*lead, p, p)), np.empty(lead), np.empty((*lead, len(self.watch.signals), len(SIDES))))
-        for course in self.courses:
-            found = self.advance(course.steps(batch), self.thetas[course.members])
+        for route in self.routes:
+            found = self.advance(route.steps(batch), self.thetas[route.members])
             parts = found.information, found.strain, found.excess[0].transpose(2, 0, 1)
             for whole, part in zip(out, parts, strict=True):
-                whole[course.members] = part.reshape(len(course.members), *whole.shape[1:])
+                whole[route.members] = part.reshape(len(route.members), *whole.shape[1:])
         return out
 
     def traces(self, inputs: Floats) -> list[Linearised]:
-        """For each of the `courses`, with its history."""
+        """For each of the `routes`, with its history."""
         return [
-            self.advance(each.steps(inputs[..., None]), self.thetas[each.members], record=True) for each in self.courses
+            self.advance(each.steps(inputs[..., None]), self.thetas[each.members], record=True) for each in self.routes
         ]
 
     def advance(
@@ -120,7 +120,7 @@ class LinearisedFilter:
     @property
     def schedule(self) -> Schedule:
         """For the first of `thetas`."""
-        return self.courses[0].schedule
+        return self.routes[0].schedule
 
     @cached_property
     def singly(self) -> list[Self]:
@@ -134,7 +134,7 @@ class LinearisedFilter:
         before = model.integrator_work
         self.run(batch)
         slopes = model.integrator_work - before
-        blocks = sum(-(-len(members) * batch.shape[2] // LANES) for *_, members in self.courses)
+        blocks = sum(-(-len(members) * batch.shape[2] // LANES) for *_, members in self.routes)
         move = (n + 1) * n * p + 1.5 * n**3 * noisy
         measure = n * p * (1 + noisy) + p * p / 2 + 2 * n * n * noisy + 4
         formulas = model.spec.size * (1 + (n + p) / 4) / 8
@@ -158,14 +158,14 @@ class LinearisedFilter:
         return tuple(share for share in self.watch.probes.tolist() if 0 < share < 1)
 
     @cached_property
-    def courses(self) -> list[Course]:
+    def routes(self) -> list[Route]:
         model, measured = self.model, self.experiment.measured
         substeps = self.substeps or Substeps(shares=self._shares, kicks=self._is_stepwise or model.spec.needs_substeps)
         groups = Scheduler(model, self.experiment, substeps, any_inputs=True).groups(
             model.shifts(self.thetas[:, : len(model.parameters)])
         )
         return [
-            Course(
+            Route(
                 each,
                 self._with_coefficients(each),
                 np.column_stack([each.rows != UNMEASURED, each.moves, measured[each.intervals]]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from oedflow.arrays import Floats, Integers
 from oedflow.engine.jit import kernel
-from oedflow.estimators.extended.linearised import Course, LinearisedFilter
+from oedflow.estimators.extended.linearised import LinearisedFilter, Route
 from oedflow.estimators.extended.linearised_kernel import Steps
 
 RELATIVE_NUDGE = 1e-7
@@ -36,24 +36,24 @@ class _Nudges(NamedTuple):
     """For a derivative that shares its copy with those by the other parameters, its own parameter. Otherwise -1."""
 
 
-def gradient(run: LinearisedFilter, course: Course, inputs: Floats, history: Floats, weights: Weights) -> Floats:
-    """For one of the filter's courses, whose `history` is for these inputs."""
+def gradient(run: LinearisedFilter, route: Route, inputs: Floats, history: Floats, weights: Weights) -> Floats:
+    """For one of the filter's routes, whose `history` is for these inputs."""
     members = np.flatnonzero(weights.excess.any(axis=(0, 1, 2)) | weights.information.any(axis=(1, 2)))
-    slopes = np.zeros((len(course.schedule), course.schedule.driven))
+    slopes = np.zeros((len(route.schedule), route.schedule.driven))
     if len(members):
-        drives = np.hstack([course.schedule.drives(inputs[..., None])[..., 0], course.fixed]).T
-        nudges = _nudges(run, history[..., members], drives[: course.schedule.driven])
+        drives = np.hstack([route.schedule.drives(inputs[..., None])[..., 0], route.fixed]).T
+        nudges = _nudges(run, history[..., members], drives[: route.schedule.driven])
         size = (1 + nudges.lanes.max()) * (weights.information[0].size + history.shape[1])
         at_once = max(1, NUMBERS_AT_ONCE // (size * len(history)))
         for first in range(0, len(members), at_once):
             own = members[first : first + at_once]
-            _add_slopes(run, course, drives, history, weights, own, nudges, max(8, 2 * NUMBERS_AT_ONCE // size), slopes)
-    return course.schedule.pull_back(slopes)
+            _add_slopes(run, route, drives, history, weights, own, nudges, max(8, 2 * NUMBERS_AT_ONCE // size), slopes)
+    return route.schedule.pull_back(slopes)
 
 
 def _add_slopes(
     run: LinearisedFilter,
-    course: Course,
+    route: Route,
     drives: Floats,
     history: Floats,
     weights: Weights,
@@ -63,14 +63,14 @@ def _add_slopes(
     slopes: Floats,
 ) -> None:
     """By the channels that the inputs drive, taking a `chunk` of steps at a time."""
-    thetas, history = run.thetas[course.members[members]], history[..., members].transpose(1, 2, 0)
+    thetas, history = run.thetas[route.members[members]], history[..., members].transpose(1, 2, 0)
     rows, of_excess = len(history), weights.excess[..., members]
     moves = np.zeros((rows + len(drives), 1 + nudges.lanes.max(), 1))
     moves[np.arange(len(nudges.sizes)), nudges.lanes, 0] = nudges.sizes
     costates = np.zeros((len(members), rows))
     copies, of_information, no_channels = moves.shape[1], weights.information[members], np.empty((1, 0))
     is_weighted = of_excess.any(axis=(1, 2, 3)) | of_information.any()
-    kinds = course.marks @ 2 ** np.arange(course.marks.shape[1])
+    kinds = route.marks @ 2 ** np.arange(route.marks.shape[1])
     for last in range(1 + np.flatnonzero(is_weighted)[-1], 0, -chunk):
         span = np.arange(max(last - chunk, 0), last)
         shape = len(members), copies, len(span)
@@ -84,7 +84,7 @@ def _add_slopes(
             own = span[alike]
             driven = (drives[:, None, own] + moves[rows:]).reshape(1, len(drives), -1)
             starts = np.add(history[:, :, None, own], moves[:rows, None], order="C").reshape(rows, -1)
-            step = run.advance(Steps(driven, no_channels, course.marks[own[:1]]), thetas, starts)
+            step = run.advance(Steps(driven, no_channels, route.marks[own[:1]]), thetas, starts)
             after[..., alike] = step.snapshots.reshape(rows, *shape[:2], -1)
             information[:, :, alike] = step.information.reshape(*shape[:2], len(own), *of_information.shape[1:])
             if step.excess.size:
@@ -92,7 +92,7 @@ def _add_slopes(
                 rewards[..., alike] = np.einsum("tsik,sikct->kct", of_excess[own], excess)
         _pull_back(nudges, after, information, of_information, rewards, costates, slopes[span[0] : last])
     if run.model.spec.starts_from_inputs:
-        first = Steps((drives[:, None, :1] + moves[rows:])[None, ..., 0], no_channels, course.marks[:1])
+        first = Steps((drives[:, None, :1] + moves[rows:])[None, ..., 0], no_channels, route.marks[:1])
         starts = run.advance(first, thetas, record=True).history[0].reshape(rows, len(members), copies)
         changes = np.einsum("kr,rkc->c", costates, starts[..., nudges.lanes[rows:]] - starts[..., :1])
         slopes[0] += np.nan_to_num(changes / nudges.sizes[rows:])

@@ -15,8 +15,8 @@ from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.adjoint import Weights, gradient
 from oedflow.optimise.sequence.anneal import SEARCHING
-from oedflow.optimise.sequence.coordinates import Coordinates, continuous_inputs
-from oedflow.optimise.sequence.scenarios import SLIGHT, Found, settled
+from oedflow.optimise.sequence.cube import UnitCube, continuous_inputs
+from oedflow.optimise.sequence.scenarios import SLIGHT, Draft, settled
 from oedflow.progress import advance
 
 ROUND = 25
@@ -45,7 +45,7 @@ def _evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> i
     return int(seconds / (EVALUATION_OVERHEAD + work + sum(run.work(one) for run, _ in objective.restraints)))
 
 
-def ascend(start: Found, seconds: float) -> Found:
+def ascend(start: Draft, seconds: float) -> Draft:
     """In rounds. After each the multipliers move, the scenarios are found again, and the penalty grows."""
     (inputs, first), space = start, start.objective.space
     ascent, last = Ascent(first, inputs), -np.inf
@@ -61,8 +61,8 @@ def ascend(start: Found, seconds: float) -> Found:
         elif not (is_constrained and reached and max(abs(reached.value - last), reached.excess) > SETTLED):
             break
         last = reached.value if reached else last
-    found = Found(ascent.sequence, replace(first, limits=ascent.objective.with_penalty(first.penalty).limits))
-    return found if first.limits else max(found, start, key=Found.score)
+    found = Draft(ascent.sequence, replace(first, limits=ascent.objective.with_penalty(first.penalty).limits))
+    return found if first.limits else max(found, start, key=Draft.score)
 
 
 class Evaluation(NamedTuple):
@@ -85,7 +85,7 @@ class Ascent:
 
     def climb(self, evaluations: int) -> bool:
         """One round. Returns False if a line search failed."""
-        place, scale, self.reached = Coordinates(self.objective.space, self.sequence), 1.0, None
+        place, scale, self.reached = UnitCube(self.objective.space, self.sequence), 1.0, None
 
         def loss(point: Floats) -> tuple[float, Floats]:
             nonlocal scale
@@ -123,13 +123,13 @@ class Ascent:
 
 def _criterion(objective: Objective, sequence: Floats) -> Evaluation:
     run, totals, slopes = objective.information_filter, objective.base.copy(), np.zeros_like(sequence)
-    traces = list(zip(run.courses, run.traces(sequence), strict=True))
-    for course, trace in traces:
-        totals[course.members] += trace.information
+    traces = list(zip(run.routes, run.traces(sequence), strict=True))
+    for route, trace in traces:
+        totals[route.members] += trace.information
     if np.isfinite(value := float(objective.values(totals[:, None]).mean())):
         weights = objective.criterion.gradient(totals) / len(totals)
-        for course, trace in traces:
-            slopes += gradient(run, course, sequence, trace.history, Weights(weights[course.members], trace.excess))
+        for route, trace in traces:
+            slopes += gradient(run, route, sequence, trace.history, Weights(weights[route.members], trace.excess))
     return Evaluation(value, slopes, -np.inf, [])
 
 
@@ -139,13 +139,13 @@ def _limits(run: LinearisedFilter, penalty: float, shifts: Floats, sequence: Flo
     moved = np.zeros((max(len(shifts), *(len(each.excess) for each in traces)), *traces[0].excess.shape[1:3]))
     shifts = moved + np.pad(shifts, [(0, len(moved) - len(shifts)), (0, 0), (0, 0)])
     value = penalty * np.sum(shifts**2)
-    for course, trace in zip(run.courses, traces, strict=True):
+    for route, trace in zip(run.routes, traces, strict=True):
         own = shifts[: len(trace.excess)]
         shifted = np.maximum(trace.excess + own[..., None], 0)
         if not np.isfinite(value := value - penalty * np.sum(shifted**2) + 0 * trace.strain.sum()):
             break
         moved[: len(own)] = np.maximum(moved[: len(own)], np.minimum(shifted.max(axis=3), own + SLIGHT))
-        slopes += gradient(run, course, sequence, trace.history, Weights(0 * trace.information, -2 * penalty * shifted))
+        slopes += gradient(run, route, sequence, trace.history, Weights(0 * trace.information, -2 * penalty * shifted))
     return Evaluation(value, slopes, max(each.excess.max() for each in traces), [penalty * moved])
 
 

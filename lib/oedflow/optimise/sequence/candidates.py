@@ -18,7 +18,7 @@ from oedflow.experiment.signals import SIGNALS, Shape
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence import domain, limits, restraints
 from oedflow.optimise.sequence.problem import FEW_DRAWS, ROUGH, SequenceProblem
-from oedflow.optimise.sequence.scenarios import Found, settled
+from oedflow.optimise.sequence.scenarios import Draft, settled
 from oedflow.optimise.sequence.tuning import tune
 from oedflow.progress import progress
 
@@ -106,7 +106,7 @@ def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Flo
     return restraints.within_edges(objective, problem, edges, domain.SIGMAS, root)
 
 
-def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Found]:
+def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Draft]:
     """Each has the scenarios of those before it to start from."""
     rng, found = problem.rng("signals"), {}
     for name, shape in progress(SIGNALS.items(), "tuning the usual signals"):
@@ -115,13 +115,13 @@ def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, F
     return found
 
 
-def _tuned(objective: Objective, shape: Shape, rng: np.random.Generator) -> Found:
+def _tuned(objective: Objective, shape: Shape, rng: np.random.Generator) -> Draft:
     inputs, own = tune(objective.with_draws(FEW_DRAWS) if objective.limits else objective, shape, rng)
     return settled(replace(objective, limits=own.limits), inputs, restraints.CLEARANCE)
 
 
 def baselines(
-    problem: SequenceProblem, objective: Objective, tuned: dict[str, Found]
+    problem: SequenceProblem, objective: Objective, tuned: dict[str, Draft]
 ) -> tuple[list[Candidate], Objective]:
     """The usual signals that can keep the case's limits, and the objective with the best one's scenarios.
 
@@ -131,8 +131,8 @@ def baselines(
 
     unchecked: list[str] = []
 
-    def retune(shape: Shape, found: Found) -> Found:
-        return _tuned(found.objective.with_penalty(restraints.FIRM_PENALTY), shape, rng)
+    def retune(shape: Shape, found: Draft) -> Draft:
+        return _tuned(found.objective, shape, rng)
 
     for name in sorted(tuned, key=lambda name: -objective.unlimited.score(entries[name])) if objective.limits else ():
         found = settled(objective, entries.pop(name), restraints.CLEARANCE)

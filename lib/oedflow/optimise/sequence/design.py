@@ -17,7 +17,7 @@ from oedflow.optimise.sequence.appraisal import appraise
 from oedflow.optimise.sequence.candidates import Candidate
 from oedflow.optimise.sequence.caution import more_cautious
 from oedflow.optimise.sequence.problem import SequenceProblem
-from oedflow.optimise.sequence.scenarios import Found
+from oedflow.optimise.sequence.scenarios import Draft
 from oedflow.optimise.sequence.search import search_sequences
 from oedflow.optimise.settings import SequenceSearch
 from oedflow.problem import Problem
@@ -104,7 +104,7 @@ def _beside_the_usual(problem: SequenceProblem, name: str, inputs: Floats) -> tu
         return chosen, []
     objective = candidates.prepare(problem)
     tuned = candidates.tuned_signals(problem, objective)
-    if cautious := more_cautious(problem, max(tuned.values(), key=Found.score).inputs):
+    if cautious := more_cautious(problem, max(tuned.values(), key=Draft.score).inputs):
         objective = candidates.prepare(cautious)  # A usual signal that was tuned onto an edge is no fair rival.
         tuned = candidates.tuned_signals(cautious, objective)
     return chosen, candidates.baselines(problem, objective, tuned)[0]

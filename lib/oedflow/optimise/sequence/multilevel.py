@@ -13,10 +13,10 @@ from oedflow.engine.lanes import LANES
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.anneal import anneal, rounds_in
 from oedflow.optimise.sequence.ascent import ascend
-from oedflow.optimise.sequence.coordinates import continuous_inputs
+from oedflow.optimise.sequence.cube import continuous_inputs
 from oedflow.optimise.sequence.problem import FEW_DRAWS
 from oedflow.optimise.sequence.restraints import FIRM_PENALTY, SOFT_PENALTY
-from oedflow.optimise.sequence.scenarios import Found, settled
+from oedflow.optimise.sequence.scenarios import Draft, settled
 
 SHORTEST = 24
 """In held values."""
@@ -33,7 +33,7 @@ ASCENT_SHARE = 0.4
 
 def optimise(
     objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator, in_full: bool = False
-) -> list[Found]:
+) -> list[Draft]:
     """The best sequences found from `starts` (samples, inputs, count), best first.
 
     `seconds` is the most work to spend, by `Objective.work`. If two short searches agree, the problem is easy and
@@ -49,7 +49,7 @@ def optimise(
     return _search(found[scores.argmax()][0].objective, starts, (1 - sum(TRIAL_SHARES)) * seconds, rng)
 
 
-def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Found]:
+def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random.Generator) -> list[Draft]:
     space = objective.space
     shorter = space.samples // 4
     while shorter > LONG:
@@ -62,12 +62,12 @@ def _search(objective: Objective, starts: Floats, seconds: float, rng: np.random
     ranked = starts[..., np.argsort(-objective.scores(starts), kind="stable")]
     rounds = rounds_in(objective, ranked[..., 0], seconds)
     count = int(np.clip(rounds // (2 * SHORTEST_RACE), 1, RACERS))
-    racers = [refine(Found(ranked[..., k].copy(), objective), seconds / (2 * count), HOT, rng) for k in range(count)]
-    racers.sort(key=Found.score, reverse=True)
+    racers = [refine(Draft(ranked[..., k].copy(), objective), seconds / (2 * count), HOT, rng) for k in range(count)]
+    racers.sort(key=Draft.score, reverse=True)
     return [refine(racers[0], seconds / 2, WARM, rng), *racers[1:]]
 
 
-def refine(start: Found, seconds: float, heat: float, rng: np.random.Generator) -> Found:
+def refine(start: Draft, seconds: float, heat: float, rng: np.random.Generator) -> Draft:
     inputs, objective = settled(start.objective, start.inputs)
     share = ASCENT_SHARE * bool(continuous_inputs(objective.space))
     inputs = anneal(objective, inputs, (1 - share) * seconds, heat, rng)
@@ -75,7 +75,7 @@ def refine(start: Found, seconds: float, heat: float, rng: np.random.Generator) 
     return ascend(found, share * seconds) if share else found
 
 
-def finish(start: Found, seconds: float, rng: np.random.Generator) -> Found:
+def finish(start: Draft, seconds: float, rng: np.random.Generator) -> Draft:
     """With the limits held firmly."""
     (inputs, objective), continuous = start, continuous_inputs(start.objective.space)
     if not continuous:
@@ -83,12 +83,12 @@ def finish(start: Found, seconds: float, rng: np.random.Generator) -> Found:
         for factor in (0.3, 2, 20):
             own = own.with_penalty(factor * FIRM_PENALTY)
             inputs, own = settled(own, anneal(own, inputs, seconds / 2, WARM, rng))
-        return Found(inputs, own)
+        return Draft(inputs, own)
     for draws, penalty in ((FEW_DRAWS, SOFT_PENALTY / 2), (len(objective.thetas), FIRM_PENALTY / 3)):
         own = objective.with_draws(draws).with_penalty(penalty)
-        inputs, own = ascend(Found(inputs, own), seconds)
+        inputs, own = ascend(Draft(inputs, own), seconds)
         inputs, objective = settled(replace(objective, limits=own.limits), inputs, in_full=draws == FEW_DRAWS)
-    return Found(inputs, objective)
+    return Draft(inputs, objective)
 
 
 def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -> Floats:

@@ -50,7 +50,7 @@ def find_probes(model: Model, space: InputSpace, trials: Floats, limits: Floats)
         )
         schedule, varying = run.schedule, run.schedule.drives(trials)
         steps = np.searchsorted(schedule.times[:-2], clock.times + (share - _NEARLY / 2) * lengths)
-        history = run.advance(Steps(varying, schedule.fixed, run.courses[0].marks), run.thetas, record=True).history
+        history = run.advance(Steps(varying, schedule.fixed, run.routes[0].marks), run.thetas, record=True).history
         fixed = np.repeat(schedule.fixed[..., None], trials.shape[2], axis=2)
         states, drive = (np.moveaxis(part[steps], 2, 0) for part in (history[:, :n], np.hstack([varying, fixed])))
         return np.concatenate([states, model.observe(theta, drive, states).mean], axis=2)[..., watched]

@@ -8,14 +8,16 @@ import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
+from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
 from oedflow.experiment.simulate import NOISY_TOLERANCE, simulate
-from oedflow.goals.objective import Objective, Restraint, Sample
+from oedflow.experiment.space import InputSpace
+from oedflow.goals.objective import Objective, Restraint, ScenarioPool
 from oedflow.optimise.sequence import limits
 from oedflow.optimise.sequence.envelopes import largest_swings, signals
 from oedflow.optimise.sequence.probes import find_probes
 from oedflow.optimise.sequence.problem import SequenceProblem
-from oedflow.optimise.sequence.scenarios import Found, refitted, settled
+from oedflow.optimise.sequence.scenarios import Draft, refitted, settled
 
 CLEARANCE = 5e-4
 """The share of a signal's scale by which the search stays inside a limit, since a penalty lets it through a little."""
@@ -29,6 +31,7 @@ MOST_DRAWS, SAMPLE_WORK = 16_384, 0.1
 WIDEST = 3.0
 """In tolerated sds. Without it a run could end in chaos for free, and claim the information of that."""
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
+_SETTLING_SAMPLES = 2000
 _UNUSED = 0.01
 """Room to a limit, as a share of the signal's scale, that is worth another attempt."""
 
@@ -45,16 +48,21 @@ def within_limits(objective: Objective, problem: SequenceProblem) -> Objective:
         max(limits.RUNS, int(MOST_DRAWS * min(SAMPLE_WORK / work, 1))) if is_noisy or not problem.belief.is_exact else 1
     )
     draws = np.column_stack([problem.belief.limit_draws(count, rng), NOISE_PEAK_SD * rng.standard_normal(count)])
-    low, high = space.bounds.usual.T
-    shares = (2 * rng.random((len(low), LANES)) - 0.5).clip(0, 1)
-    constants = low[:, None] + (high - low)[:, None] * shares
-    of_constants, of_trials = (
-        np.nan_to_num(nominal.run(each).excess[0].max(axis=(1, 2)), nan=np.inf)
-        for each in (space.nearest(constants + np.zeros((space.samples, 1, 1))), trials)
-    )
-    sample = Sample(draws, np.empty(0, int), int(limits.AIMED_RATE * count), constants[:, of_constants.argmin()])
-    objective = replace(objective, limits=Restraint(draws[:1], watch, SOFT_PENALTY / space.samples, sample))
+    of_trials = np.nan_to_num(nominal.run(trials).excess[0].max(axis=(1, 2)), nan=np.inf)
+    pool = ScenarioPool(draws, np.empty(0, int), int(limits.AIMED_RATE * count), *_refuge(space, nominal, rng))
+    objective = replace(objective, limits=Restraint(draws[:1], watch, SOFT_PENALTY / space.samples, pool))
     return refitted(objective, trials[..., np.abs(of_trials + 0.3).argmin()], in_full=True)[0]
+
+
+def _refuge(space: InputSpace, run: LinearisedFilter, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The safest constant inputs, with their excess in the later half of a short run. The start is the same for all."""
+    (low, high), space = space.bounds.usual.T, space.shortened(min(space.samples, _SETTLING_SAMPLES))
+    constants = low[:, None] + (high - low)[:, None] * (1.2 * rng.random((len(low), LANES)) - 0.1).clip(0, 1)
+    run, batch = replace(run, experiment=space.template), space.nearest(constants + np.zeros((space.samples, 1, 1)))
+    excess = run.advance(run.routes[0].steps(batch), run.thetas, record=True).excess
+    excess = excess[len(excess) // 2 :].max(axis=0)
+    safest = np.nan_to_num(excess.max(axis=(0, 1)), nan=np.inf).argmin()
+    return constants[:, safest], excess[..., safest]
 
 
 def within_edges(
@@ -91,22 +99,22 @@ def _watch(problem: SequenceProblem, ends: Floats, sigmas: float, widest: Floats
 
 
 class Attempt(NamedTuple):
-    found: Found
+    found: Draft
     """With the objective as the check has corrected it."""
     result: limits.Check
 
 
 def checked(
-    problem: SequenceProblem, found: Found, rng: np.random.Generator, is_again: bool = False
+    problem: SequenceProblem, found: Draft, rng: np.random.Generator, is_again: bool = False
 ) -> tuple[Attempt, float]:
     """With the most room that the correction frees at a limit that binds."""
     result = limits.decisive_check(problem, problem.space.experiment(found.inputs), rng)
     objective, freed = _corrected(found.objective, found.inputs, result, is_again)
-    return Attempt(Found(found.inputs, objective), result), freed
+    return Attempt(Draft(found.inputs, objective), result), freed
 
 
 def bring_within(
-    problem: SequenceProblem, found: Found, improve: Callable[[Found], Found], rng: np.random.Generator
+    problem: SequenceProblem, found: Draft, improve: Callable[[Draft], Draft], rng: np.random.Generator
 ) -> Attempt:
     """The best sequence that passes its check, or else the nearest miss. `improve` adapts one to new margins."""
     attempts, passed = list[Attempt](), list[Attempt]()
@@ -124,13 +132,13 @@ def bring_within(
 def _corrected(objective: Objective, inputs: Floats, result: limits.Check, is_again: bool) -> tuple[Objective, float]:
     """So that the scenarios reach as far as the simulations did."""
     restraint = objective.limits
-    assert restraint and restraint.sample
-    sample, watch = restraint.sample, restraint.watch
+    assert restraint and restraint.pool
+    pool, watch = restraint.pool, restraint.watch
 
     def excess(table: Floats) -> Floats:
-        run = objective.watcher(sample.draws[sample.suspects], watch._replace(limits=table))
+        run = objective.watcher(pool.draws[pool.suspects], watch._replace(limits=table))
         found = np.nan_to_num(run.run(inputs[..., None]).excess[:, 0, :, :2], neginf=-1e9, nan=1e9)
-        return np.asarray(np.sort(found, axis=0)[-1 - int(limits.COMPARED_RATE * len(sample.draws))])
+        return np.asarray(np.sort(found, axis=0)[-1 - int(limits.COMPARED_RATE * len(pool.draws))])
 
     table, wider = watch.limits.copy(), watch.limits.copy()
     wider[:, _SIGMAS] += 1
@@ -139,10 +147,10 @@ def _corrected(objective: Objective, inputs: Floats, result: limits.Check, is_ag
     is_noisy = is_known & (sds > CLEARANCE)
     changes = np.divide(true - seen, sds, out=np.zeros_like(sds), where=is_noisy).clip(-table[:, _SIGMAS], 2)
     table[:, _SIGMAS] += changes
-    if not result.holds and Found(inputs, objective).is_admitted:
+    if not result.holds and Draft(inputs, objective).is_admitted:
         # The search keeps what it sees. So a peak lies between its probes, or the draws that it set aside are too many.
         unseen = np.where(is_known & ~is_noisy, true - seen, 0).clip(0, 0.05) * (result.rates > 0)
         table[:, [LOW, HIGH]] += unseen * table[:, [SCALE]] * [1, -1]
-        sample = sample._replace(set_aside=int(sample.set_aside * (0.7 if is_again else 1)))
-    restraint = restraint._replace(watch=watch._replace(limits=table), sample=sample)
+        pool = pool._replace(set_aside=int(pool.set_aside * (0.7 if is_again else 1)))
+    restraint = restraint._replace(watch=watch._replace(limits=table), pool=pool)
     return replace(objective, limits=restraint), float((-changes * sds)[seen > -5 * _UNUSED].max(initial=0))

@@ -13,7 +13,7 @@ from oedflow.optimise.sequence.candidates import Candidate
 from oedflow.optimise.sequence.caution import more_cautious
 from oedflow.optimise.sequence.multilevel import finish, optimise
 from oedflow.optimise.sequence.problem import FEW_DRAWS, SequenceProblem
-from oedflow.optimise.sequence.scenarios import Found, settled
+from oedflow.optimise.sequence.scenarios import Draft, settled
 from oedflow.optimise.settings import SequenceSearch
 from oedflow.progress import LOG, stage
 lazy from oedflow.optimise.sequence.stationary import stationary_candidates
@@ -40,7 +40,7 @@ class _Search:
     in_full: bool
     rng: np.random.Generator
 
-    def propose(self, objective: Objective) -> tuple[list[Found], list[Candidate]]:
+    def propose(self, objective: Objective) -> tuple[list[Draft], list[Candidate]]:
         """The best sequences, and the usual signals."""
         problem = self.problem
         tuned = candidates.tuned_signals(problem, objective)
@@ -51,10 +51,10 @@ class _Search:
         few = objective.with_draws(FEW_DRAWS) if objective.limits else objective
         with stage(SEARCHING, self.seconds):
             found = optimise(few, starts, self.seconds, self.rng, self.in_full)
-        return [Found(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
+        return [Draft(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
 
-    def within_limits(self, start: Found) -> restraints.Attempt:
-        def improve(found: Found) -> Found:
+    def within_limits(self, start: Draft) -> restraints.Attempt:
+        def improve(found: Draft) -> Draft:
             return finish(found, REPAIR_SHARE * self.seconds, self.rng)
 
         if limits.are_noisy(self.problem):
@@ -87,7 +87,7 @@ def search_sequences(problem: SequenceProblem, settings: SequenceSearch) -> Sear
 
 
 def _decide(
-    search: _Search, found: list[Found], usual: list[Candidate], effort: float
+    search: _Search, found: list[Draft], usual: list[Candidate], effort: float
 ) -> tuple[Candidate, list[Candidate], list[str]]:
     problem, objective = search.problem, found[0].objective
     is_faithful = problem.model.is_deterministic or problem.model.spec.is_linear_gaussian

@@ -22,7 +22,7 @@ def continuous_inputs(space: InputSpace) -> list[int]:
     return [j for j in bounds.free.tolist() if not bounds.level_counts[j] and bounds.usual[j, 1] > bounds.usual[j, 0]]
 
 
-class Coordinates:
+class UnitCube:
     """About a sequence, whose other inputs stay."""
 
     def __init__(self, space: InputSpace, sequence: Floats) -> None:
