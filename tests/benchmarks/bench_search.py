@@ -33,7 +33,7 @@ def run():
         designed(model, f"{case[:-1]}, search: {{effort: 0.01}}}}")  # Compiles.
         problem, usual, taken = designed(model, case)
         _, long, long_taken = designed(model, f"{case[:-1]}, search: {{effort: {LONG_EFFORT}}}}}", seed=2)
-        both = usual.experiment.inputs, long.experiment.inputs
+        both = usual.experiments[0].inputs, long.experiments[0].inputs
         if assumed := usual.summary.assumed_sd:  # The search was for the average over this doubt, here by fresh draws.
             doubts = np.array([assumed.get(parameter, 0.0) for parameter in problem.model.parameters])
             problem = replace(problem, seed=3, belief=replace(problem.belief, doubts=doubts))

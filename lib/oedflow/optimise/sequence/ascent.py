@@ -30,7 +30,7 @@ FINE_TOLERANCE = 1e-4
 POWER_PENALTY = 5.0
 CHATTER_PRICE = 0.02
 """What an input's total variation costs at the start. So a third more of it must buy two thirds of a percent."""
-EVALUATION_OVERHEAD = 4e-4
+EVALUATION_OVERHEAD = 6e-4
 _FIRST_STEP, _SMALL_STEP = 0.05, 0.03
 _LINE_SEARCH_FAILED = 2
 _FAILED = 1.0

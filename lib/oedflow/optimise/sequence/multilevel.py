@@ -26,7 +26,8 @@ RACERS = 4
 SHORTEST_RACE = 30
 """In rounds. With too few for that, fewer starts race, and there are no trial searches."""
 TRIAL_SHARES = (0.06, 0.12)
-AGREEMENT = 1e-4
+AGREEMENT, CONTINUOUS_AGREEMENT = 1e-4, 1e-3
+"""Between two short searches. An ascent never lands on just the same point twice."""
 HOT, WARM = 0.3, 0.05
 ASCENT_SHARE = 0.4
 
@@ -43,7 +44,8 @@ def optimise(
         return _search(objective, starts, seconds, rng)
     found = [_search(objective, starts, share * seconds, rng) for share in TRIAL_SHARES]
     scores = np.array([each[0].score() for each in found])
-    if np.isfinite(scores).all() and np.ptp(scores) < AGREEMENT:
+    agreement = CONTINUOUS_AGREEMENT if continuous_inputs(objective.space) else AGREEMENT
+    if np.isfinite(scores).all() and np.ptp(scores) < agreement:
         return found[scores.argmax()]
     starts = np.dstack([starts, *(each[0].inputs for each in found)])
     return _search(found[scores.argmax()][0].objective, starts, (1 - sum(TRIAL_SHARES)) * seconds, rng)
