@@ -69,6 +69,21 @@ CASES = {
         """,
         "{samples: 72, inputs: {drip: {range: [0, 15]}}, limits: {blood: [-inf, 20]}}",
     ),
+    "pond": (
+        """
+        parameters:
+          growth: {value: 0.8, sd: 0.08}
+          room: {value: 10, sd: 1}
+          catch: {value: 1, sd: 0.12}
+        inputs: [effort]
+        sample_time: 0.5
+        states:
+          fish: {rate: growth*fish*(1 - fish/room) - catch*effort*fish, initial: 6}
+        outputs:
+          y: {mean: fish, noise: 0.3}
+        """,
+        "{samples: 60, inputs: {effort: {range: [0, 1.5]}}, limits: {fish: [1.5, inf]}}",
+    ),
     "exchanger": (
         """
         parameters:

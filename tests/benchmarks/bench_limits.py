@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from functools import cache
 from tempfile import NamedTemporaryFile
 
 import numpy as np
@@ -17,7 +18,8 @@ from oedflow.io.build import build_problem
 from oedflow.io.examples import example_path
 from oedflow.optimise.sequence import candidates
 from oedflow.optimise.sequence.problem import SequenceProblem
-from oedflow.optimise.sequence.scenarios import refitted
+from oedflow.optimise.sequence.restraints import CLEARANCE
+from oedflow.optimise.sequence.scenarios import refitted, settled
 
 SEEDS, LONG_EFFORT, STARTS = range(1, 6), 30, 3
 CASADI = ["casadi", "numpy"]
@@ -39,6 +41,12 @@ def with_settings(content, **settings):
 
 def designed(content):
     """The inputs, and the time taken once all is compiled."""
+    return _designed(json.dumps(content))
+
+
+@cache
+def _designed(text):
+    content = json.loads(text)
     (name,) = content["cases"]
     api.design(with_settings(content, search={"effort": 0.001}), name)
     began = time.perf_counter()
@@ -86,7 +94,10 @@ def against_a_longer_search():
 
 
 def against_casadi():
-    """It starts from the best tuned usual signals, with our draws and the scenarios of our answer."""
+    """It starts from the best tuned usual signals, with our draws and the scenarios of our answer.
+
+    Its answers break the limits in other draws, so they then retreat as ours would, until they keep them as often.
+    """
     tanks = example("tanks")
     plain = {name: [*map(yaml.safe_load, texts)] for name, texts in CASES.items()}
     roots = {f"head{k}": f"max({x}, 0)/sqrt(sqrt({x}^2 + 0.01))" for k, x in ((1, "upper"), (2, "lower"))}
@@ -102,12 +113,8 @@ def against_casadi():
             "starts": [each.inputs.tolist() for each in usual[:STARTS]],
         }
         ends = peer("casadi_design.py", CASADI, task, "3.14")
-        ratios = [
-            efficiency(problem, inputs, own)
-            if objective.restraints[0][0].run(own[..., None]).excess.max() < 0.02
-            else np.inf
-            for own in (np.array(each["inputs"]) for each in ends)
-        ]
+        kept = [settled(objective, np.array(each["inputs"]), CLEARANCE, in_full=True) for each in ends]
+        ratios = [efficiency(problem, inputs, each.inputs) if each.is_admitted else np.inf for each in kept]
         needed = next((k + 1 for k, ratio in enumerate(ratios) if ratio < 1.01), STARTS)
         theirs, note = sum(each["seconds"] for each in ends[:needed]), f"{min(ratios):.1%} as efficient as their best"
         yield Row(f"The {name}", taken, "CasADi", theirs, 3 if name == "tanks" else None, note, min(ratios) >= 0.98)

@@ -16,7 +16,8 @@ from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.adjoint import Weights, gradient
 from oedflow.optimise.sequence.anneal import SEARCHING
 from oedflow.optimise.sequence.cube import UnitCube, continuous_inputs
-from oedflow.optimise.sequence.scenarios import SLIGHT, Draft, settled
+from oedflow.optimise.sequence.problem import FEW_DRAWS
+from oedflow.optimise.sequence.scenarios import SLIGHT, Draft, refitted, settled
 from oedflow.progress import advance
 
 ROUND = 25
@@ -25,8 +26,9 @@ FEWEST_EVALUATIONS = 8
 GROWTH, FIRMEST = 1.7, 5000.0
 """Of the penalty. A firm one from the start would leave L-BFGS-B only tiny steps."""
 SETTLED = 3e-4
+MOST_SPELLS, STILL_GAINING = 3, 0.005
 FINE_TOLERANCE = 1e-4
-"""The integrator's, once a line search has failed. Close to its limit of stability, a coarser one's error is rough."""
+"""The integrator's at the end, and once a line search has failed, as a coarser one's rough error can make it."""
 POWER_PENALTY = 5.0
 CHATTER_PRICE = 0.02
 """What an input's total variation costs at the start. So a third more of it must buy two thirds of a percent."""
@@ -46,23 +48,24 @@ def _evaluations_in(objective: Objective, sequence: Floats, seconds: float) -> i
 
 
 def ascend(start: Draft, seconds: float) -> Draft:
-    """In rounds. After each the multipliers move, the scenarios are found again, and the penalty grows."""
-    (inputs, first), space = start, start.objective.space
-    ascent, last = Ascent(first, inputs), -np.inf
-    evaluations = max(_evaluations_in(first, inputs, seconds), FEWEST_EVALUATIONS)
-    is_constrained = bool(first.restraints) or np.isfinite(space.bounds.power).any()
-    while (left := evaluations - ascent.evaluations) > 0:
-        is_smooth = ascent.climb(min(ROUND, max(left, FEWEST_EVALUATIONS)) if is_constrained else left)
-        advance(SEARCHING, seconds * (left - max(evaluations - ascent.evaluations, 0)) / evaluations)
-        ascent.sequence, objective = settled(ascent.objective, space.nearest(ascent.sequence[..., None])[..., 0])
-        ascent.objective, reached = objective.with_penalty(min(GROWTH * objective.penalty, FIRMEST)), ascent.reached
-        if not is_smooth and objective.tolerance > FINE_TOLERANCE and first.model.is_integrated:
-            ascent.objective = replace(objective, tolerance=FINE_TOLERANCE)
-        elif not (is_constrained and reached and max(abs(reached.value - last), reached.excess) > SETTLED):
-            break
-        last = reached.value if reached else last
+    first, ascent = start.objective, Ascent(start.objective, start.inputs)
+    ascent.spend(seconds)
     found = Draft(ascent.sequence, replace(first, limits=ascent.objective.with_penalty(first.penalty).limits))
     return found if first.limits else max(found, start, key=Draft.score)
+
+
+def ascend_to_the_limits(start: Draft, seconds: float) -> Draft:
+    """With a few draws, for as long as that gains or the scenarios still change, and at last with all of them."""
+    ascent, value = Ascent(start.objective.with_draws(FEW_DRAWS), start.inputs), -np.inf
+    for _ in range(MOST_SPELLS):
+        ascent.spend(seconds)
+        ascent.objective, excess = refitted(ascent.objective, ascent.sequence, in_full=True)
+        before, value = value, ascent.objective.unlimited.score(ascent.sequence)
+        if excess < SLIGHT / 10 and (ascent.has_settled or value < before + STILL_GAINING):
+            break
+    ascent.objective = replace(start.objective, limits=ascent.objective.limits, tolerance=FINE_TOLERANCE)
+    ascent.spend(seconds)
+    return Draft(ascent.sequence, ascent.objective)
 
 
 class Evaluation(NamedTuple):
@@ -78,10 +81,30 @@ class Ascent:
     def __init__(self, objective: Objective, sequence: Floats) -> None:
         self.objective, self.sequence, self.evaluations, space = objective, sequence, 0, objective.space
         self.reached: Evaluation | None = None
+        self.has_settled = False
         is_priced = np.isin(np.arange(len(space.names)), continuous_inputs(space)) & bool(objective.limits)
         self._per_range = np.divide(1, np.ptp(space.bounds.usual, axis=1), out=0.0 * is_priced, where=is_priced)
         self._price = CHATTER_PRICE / max(float(np.abs(np.diff(sequence, axis=0) * self._per_range).sum()), 1.0)
         self._multipliers = [*(np.zeros((1, 1, 1)) for _ in objective.restraints), np.zeros(len(space.names))]
+
+    def spend(self, seconds: float) -> None:
+        """In rounds. After each the multipliers move, the scenarios are found again, and the penalty grows."""
+        space, last = self.objective.space, -np.inf
+        is_constrained = bool(self.objective.restraints) or np.isfinite(space.bounds.power).any()
+        left = allowed = max(_evaluations_in(self.objective, self.sequence, seconds), FEWEST_EVALUATIONS)
+        self.has_settled = False
+        while left > 0 and not self.has_settled:
+            before = self.evaluations
+            is_smooth = self.climb(min(ROUND, max(left, FEWEST_EVALUATIONS)) if is_constrained else left)
+            advance(SEARCHING, seconds * min(left, self.evaluations - before) / allowed)
+            left, reached = left - self.evaluations + before, self.reached
+            self.sequence, objective = settled(self.objective, space.nearest(self.sequence[..., None])[..., 0])
+            self.objective = objective.with_penalty(min(GROWTH * objective.penalty, FIRMEST))
+            if not is_smooth and objective.tolerance > FINE_TOLERANCE and objective.model.is_integrated:
+                self.objective = replace(objective, tolerance=FINE_TOLERANCE)
+            elif not (is_constrained and reached and max(abs(reached.value - last), reached.excess) > SETTLED):
+                self.has_settled = True
+            last = reached.value if reached else last
 
     def climb(self, evaluations: int) -> bool:
         """One round. Returns False if a line search failed."""

@@ -4,17 +4,14 @@ A short run has far fewer local optima, so the same problem is first solved at a
 repeated or slowed down, joins the given starts. The most promising starts then race, and the winner is refined.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.anneal import anneal, rounds_in
-from oedflow.optimise.sequence.ascent import ascend
+from oedflow.optimise.sequence.ascent import ascend, ascend_to_the_limits
 from oedflow.optimise.sequence.cube import continuous_inputs
-from oedflow.optimise.sequence.problem import FEW_DRAWS
 from oedflow.optimise.sequence.restraints import FIRM_PENALTY, SOFT_PENALTY
 from oedflow.optimise.sequence.scenarios import Draft, settled
 
@@ -86,11 +83,7 @@ def finish(start: Draft, seconds: float, rng: np.random.Generator) -> Draft:
             own = own.with_penalty(factor * FIRM_PENALTY)
             inputs, own = settled(own, anneal(own, inputs, seconds / 2, WARM, rng))
         return Draft(inputs, own)
-    for draws, penalty in ((FEW_DRAWS, SOFT_PENALTY / 2), (len(objective.thetas), FIRM_PENALTY / 3)):
-        own = objective.with_draws(draws).with_penalty(penalty)
-        inputs, own = ascend(Draft(inputs, own), seconds)
-        inputs, objective = settled(replace(objective, limits=own.limits), inputs, in_full=draws == FEW_DRAWS)
-    return Draft(inputs, objective)
+    return ascend_to_the_limits(Draft(inputs, objective.with_penalty(SOFT_PENALTY / 2)), seconds)
 
 
 def _lengthened(objective: Objective, short: Floats, rng: np.random.Generator) -> Floats:

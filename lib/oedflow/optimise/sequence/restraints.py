@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oedflow.arrays import Floats
+from oedflow.arrays import Floats, Integers
 from oedflow.engine.lanes import LANES
 from oedflow.estimators.extended.linearised import LinearisedFilter
 from oedflow.estimators.extended.linearised_kernel import HIGH, HIGH_SIGMAS, LOW, LOW_SIGMAS, SCALE, WIDEST_SD, Watch
@@ -32,6 +32,7 @@ WIDEST = 3.0
 """In tolerated sds. Without it a run could end in chaos for free, and claim the information of that."""
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _SETTLING_SAMPLES = 2000
+_REMOTE = 0.025
 _UNUSED = 0.01
 """Room to a limit, as a share of the signal's scale, that is worth another attempt."""
 
@@ -49,9 +50,21 @@ def within_limits(objective: Objective, problem: SequenceProblem) -> Objective:
     )
     draws = np.column_stack([problem.belief.limit_draws(count, rng), NOISE_PEAK_SD * rng.standard_normal(count)])
     of_trials = np.nan_to_num(nominal.run(trials).excess[0].max(axis=(1, 2)), nan=np.inf)
-    pool = ScenarioPool(draws, np.empty(0, int), int(limits.AIMED_RATE * count), *_refuge(space, nominal, rng))
+    pool = ScenarioPool(
+        draws,
+        _remotest(draws[:, : None if is_noisy else -1]),
+        int(limits.AIMED_RATE * count),
+        *_refuge(space, nominal, rng),
+    )
     objective = replace(objective, limits=Restraint(draws[:1], watch, SOFT_PENALTY / space.samples, pool))
     return refitted(objective, trials[..., np.abs(of_trials + 0.3).argmin()], in_full=True)[0]
+
+
+def _remotest(draws: Floats) -> Integers:
+    """They are suspects from the start, since another input may bring out quite other draws."""
+    varying = draws[:, np.ptp(draws, axis=0) > 0]
+    distances = np.sum(((varying - varying.mean(axis=0)) / varying.std(axis=0)) ** 2, axis=1)
+    return np.argsort(-distances, kind="stable")[: int(_REMOTE * len(draws))]
 
 
 def _refuge(space: InputSpace, run: LinearisedFilter, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -16,8 +16,8 @@ from oedflow.goals.objective import Objective
 from oedflow.optimise.sequence.cube import continuous_inputs
 
 SCENARIOS = 12
-SLIGHT = 0.03
-"""An excess, either way."""
+SLIGHT, RUNAWAY = 0.03, 0.25
+"""Both are excesses."""
 _SUSPECTS = 4
 """Times the draws that are set aside."""
 _COMPARED, _NUMBERS_AT_ONCE = 64, 4_000_000
@@ -38,7 +38,7 @@ class Draft(NamedTuple):
         return bool(self.objective.restraints[0][0].run(self.inputs[..., None]).excess.max() <= SLIGHT / 10)
 
 
-def settled(objective: Objective, inputs: Floats, tolerated: float = SLIGHT, in_full: bool = False) -> Draft:
+def settled(objective: Objective, inputs: Floats, tolerated: float = RUNAWAY, in_full: bool = False) -> Draft:
     """An input that breaks its new scenarios by more than is `tolerated` retreats towards the safest constant.
 
     Beyond a runaway no gradient leads back, and the highest peaks are not those of the draws that run away first.
