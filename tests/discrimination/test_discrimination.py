@@ -81,6 +81,7 @@ def test_next_runs_go_where_the_earlier_ones_left_the_models_alike():
     assert list(result.summary["next_experiment"]["standard_errors"].values()) == pytest.approx(errors)
 
 
+@pytest.mark.slow
 def test_batches_leave_the_gaps_that_scipy_finds_and_beat_the_usual_designs():
     case = "{experiments: 2, criterion: T, rivals: rival, times: {count: 3, range: [0, 10]}, search: {effort: 0.1}, %s}"
     result = api.design(contest(BATCH, BATCH.replace("*A^2", "*A"), case % BATCH_INPUTS), "c")

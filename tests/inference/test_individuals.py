@@ -73,6 +73,14 @@ def test_a_zero_below_the_limit_of_quantification_is_censored():
     assert listed(api.fit(config, "c", zeros).summary) == pytest.approx(listed(api.fit(config, "c", data).summary))
 
 
+def test_a_correlation_at_its_end_is_named_for_what_it_is():
+    rng = np.random.default_rng(0)
+    effects, noise = rng.normal(size=(40, 1)) * (1 + X), 0.1 * rng.normal(size=(40, len(X)))
+    noise -= noise @ np.linalg.pinv([X**0, X]) @ [X**0, X]
+    data = lines(40, 0).assign(y=(effects + noise).ravel())
+    assert any("do not tell the two variations apart" in each for each in fitted(LINE, data)["warnings"])
+
+
 def test_a_stated_noise_that_the_data_contradict_is_estimated():
     data = lines(40, 2)
     right, wrong = fitted(LINE, data), fitted(LINE.replace("  s: 0.4\n", "").replace("noise: s", "noise: 0.1"), data)

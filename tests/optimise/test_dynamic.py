@@ -225,6 +225,7 @@ def test_a_design_for_an_uncertain_resonance_is_better_on_average():
     assert np.mean(gains) > 4 * np.std(gains) / np.sqrt(200)
 
 
+@pytest.mark.slow
 def test_where_linearisation_misleads_the_true_information_is_searched(monkeypatch):
     """Only the noise tells this model's two noise levels apart, and the linearisation does not see it."""
     monkeypatch.setattr(candidates, "SIGNALS", {"white": lambda settings, steps, _: np.resize([0.0, 1.0], (steps, 1))})

@@ -107,11 +107,13 @@ def avoiding_failure(problem: SequenceProblem, objective: Objective, inputs: Flo
 
 
 def tuned_signals(problem: SequenceProblem, objective: Objective) -> dict[str, Draft]:
-    """Each has the scenarios of those before it to start from."""
+    """Each starts from the scenarios of those before it. Simulations of the first show how far any noise reaches."""
     rng, found = problem.rng("signals"), {}
     for name, shape in progress(SIGNALS.items(), "tuning the usual signals"):
         found[name] = _tuned(objective, shape, rng)
         objective = found[name].objective
+        if objective.limits and len(found) == 1 and limits.are_noisy(problem):
+            objective = restraints.checked(problem, found[name], rng)[0].found.objective
     return found
 
 
