@@ -14,6 +14,7 @@ ROUND_OVERHEAD = 1e-4
 """The seconds that a round takes apart from its scoring."""
 COLDEST = 0.003
 """A temperature is in units of what one held value adds to the criterion."""
+_PATIENCE = 12
 _MERGED = (2, 3, 5, 8, 13)
 """Edits far apart barely interact, so each round also tries this many of the last round's best together."""
 
@@ -44,6 +45,25 @@ def anneal(objective: Objective, start: Floats, seconds: float, heat: float, rng
             if score > best_score:
                 best, best_score = current, score
     return best
+
+
+def retime(objective: Objective, start: Floats, seconds: float, rng: np.random.Generator) -> Floats:
+    """Cut a few values out at one time and repeat as many at another, for as long as that gains.
+
+    An input that rides its limits loses by nearly any other edit, and no gradient moves its sharp switches.
+    """
+    space, current, score, idle = objective.space, start, objective.score(start), 0
+    unit, time = space.bounds.hold[space.bounds.free].min(), np.arange(space.samples)[:, None]
+    for turn in range(rounds_in(objective, start, seconds)):
+        first, last = unit * np.sort(rng.integers(-2, 1.2 * space.samples / unit, (2, LANES)), axis=0)
+        offsets = unit * rng.choice([-1, 1], LANES) * rng.geometric(0.45, LANES)
+        rows = (time + offsets * ((first <= time) & (time < last))).clip(0, space.samples - 1)
+        scores = objective.leading_scores(batch := space.nearest(current[rows].swapaxes(1, 2)), turn)
+        if (idle := 0 if scores.max() > score + 1e-4 else idle + 1) == _PATIENCE:
+            break
+        if scores.max() > score:
+            current, score = batch[..., scores.argmax()].copy(), scores.max()
+    return current
 
 
 def _merges(objective: Objective, current: Floats, batch: Floats, scores: Floats, score: float) -> Floats:

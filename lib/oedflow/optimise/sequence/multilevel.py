@@ -9,7 +9,7 @@ import numpy as np
 from oedflow.arrays import Floats
 from oedflow.engine.lanes import LANES
 from oedflow.goals.objective import Objective
-from oedflow.optimise.sequence.anneal import anneal, rounds_in
+from oedflow.optimise.sequence.anneal import anneal, retime, rounds_in
 from oedflow.optimise.sequence.ascent import ascend, ascend_to_the_limits
 from oedflow.optimise.sequence.cube import continuous_inputs
 from oedflow.optimise.sequence.restraints import FIRM_PENALTY, SOFT_PENALTY
@@ -27,6 +27,7 @@ AGREEMENT, CONTINUOUS_AGREEMENT = 1e-4, 1e-3
 """Between two short searches. An ascent never lands on just the same point twice."""
 HOT, WARM = 0.3, 0.05
 ASCENT_SHARE = 0.4
+RETIMINGS, LENIENT_PENALTY = 4, 20.0
 
 
 def optimise(
@@ -72,6 +73,18 @@ def refine(start: Draft, seconds: float, heat: float, rng: np.random.Generator) 
     inputs = anneal(objective, inputs, (1 - share) * seconds, heat, rng)
     found = settled(objective, inputs)
     return ascend(found, share * seconds) if share else found
+
+
+def retimed(start: Draft, seconds: float, rng: np.random.Generator) -> Draft:
+    """Other timings may break the limits a little, since an ascent mends that. One stays if it is then better."""
+    for _ in range(RETIMINGS if continuous_inputs(start.objective.space) else 0):
+        inputs, objective = start
+        moved = retime(objective.with_penalty(LENIENT_PENALTY), inputs, seconds / 2, rng)
+        trial = ascend(settled(objective, moved), seconds / 2) if moved is not inputs else start
+        if trial.score() < start.score() + 1e-3:
+            break
+        start = trial
+    return start
 
 
 def finish(start: Draft, seconds: float, rng: np.random.Generator) -> Draft:

@@ -32,6 +32,7 @@ DRAWS = 24
 """How many parameter vectors the criterion is averaged over, where they are uncertain."""
 FEW_DRAWS = 8
 """Enough of those to find the shape of an input under limits."""
+_SUBSETS = 4000
 ROUGH = 0.03
 """An error in log det that is enough for steering."""
 PRECISE = 1e-6
@@ -128,6 +129,7 @@ class SequenceProblem(Problem):
             divergence = np.linalg.norm(self.belief.spread_root, axis=1)[:, None] / self.tolerated_sds
         if thetas is None:
             thetas = self.belief.draws(DRAWS, self.rng("draws")) if self.belief.is_averaged else model.nominal[None]
+            thetas = _typical_ones_first(thetas, self.rng("few draws")) if self.limits else thetas
         varies = self.criterion.name == "c"
         criteria = [self.criterion_at(theta) if varies else self.criterion for theta in thetas]
         base = np.zeros((len(thetas), p, p)) + self.known
@@ -186,6 +188,18 @@ class SequenceProblem(Problem):
             objective.with_information(extra).score(inputs) for objective in (self.averaged, self.at_nominal)
         )
         return value + averaged - nominal if nominal > -np.inf else -np.inf
+
+
+def _typical_ones_first(thetas: Floats, rng: np.random.Generator) -> Floats:
+    """The first FEW_DRAWS have nearly the mean and the covariance of all. Otherwise they would mistime an input."""
+    if len(thetas) <= FEW_DRAWS:
+        return thetas
+    varying = thetas[:, np.ptp(thetas, axis=0) > 0]
+    orders = rng.permuted(np.tile(np.arange(len(thetas)), (_SUBSETS, 1)), axis=1)
+    few = ((varying - varying.mean(axis=0)) / varying.std(axis=0))[orders[:, :FEW_DRAWS]]
+    moments = few.mT @ few / FEW_DRAWS - np.eye(few.shape[2])
+    misfits = 10 * np.sum(few.mean(axis=1) ** 2, axis=1) + np.sum(moments**2, axis=(1, 2)) / 4
+    return np.asarray(thetas[orders[misfits.argmin()]])
 
 
 def shared_error(problem: Problem, count: int) -> float | None:

@@ -33,6 +33,8 @@ WIDEST = 3.0
 _SIGMAS = [LOW_SIGMAS, HIGH_SIGMAS]
 _SETTLING_SAMPLES = 2000
 _REMOTE = 0.025
+_HOPELESS = 0.1
+"""A share of runs that break a limit. If an attempt does not lower one so large, there are no more."""
 _UNUSED = 0.01
 """Room to a limit, as a share of the signal's scale, that is worth another attempt."""
 
@@ -134,7 +136,8 @@ def bring_within(
     for number in range(ATTEMPTS):
         attempt, freed = checked(problem, settled(found.objective, found.inputs, CLEARANCE), rng, number > 0)
         (passed if attempt.result.holds else attempts).append(attempt)
-        if passed and (freed < _UNUSED or number > 0):
+        is_hopeless = len(attempts) > 1 and attempts[-1].result.rate >= attempts[-2].result.rate > _HOPELESS
+        if is_hopeless or (passed and (freed < _UNUSED or number > 0)):
             break
         found = improve(settled(attempt.found.objective, attempt.found.inputs, in_full=not attempt.result.holds))
     if passed:

@@ -11,7 +11,7 @@ from oedflow.optimise.sequence import candidates, limits, restraints
 from oedflow.optimise.sequence.anneal import ROUND_OVERHEAD, SEARCHING
 from oedflow.optimise.sequence.candidates import Candidate
 from oedflow.optimise.sequence.caution import more_cautious
-from oedflow.optimise.sequence.multilevel import finish, optimise
+from oedflow.optimise.sequence.multilevel import finish, optimise, retimed
 from oedflow.optimise.sequence.problem import FEW_DRAWS, SequenceProblem
 from oedflow.optimise.sequence.scenarios import Draft, settled
 from oedflow.optimise.settings import SequenceSearch
@@ -51,6 +51,7 @@ class _Search:
         few = objective.with_draws(FEW_DRAWS) if objective.limits else objective
         with stage(SEARCHING, self.seconds):
             found = optimise(few, starts, self.seconds, self.rng, self.in_full)
+            found[0] = retimed(found[0], REPAIR_SHARE * self.seconds, self.rng) if objective.limits else found[0]
         return [Draft(inputs, replace(objective, limits=own.limits)) for inputs, own in found], usual
 
     def within_limits(self, start: Draft) -> restraints.Attempt:
