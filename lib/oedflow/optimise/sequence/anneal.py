@@ -55,7 +55,7 @@ def retime(objective: Objective, start: Floats, seconds: float, rng: np.random.G
     space, current, score, idle = objective.space, start, objective.score(start), 0
     unit, time = space.bounds.hold[space.bounds.free].min(), np.arange(space.samples)[:, None]
     for turn in range(rounds_in(objective, start, seconds)):
-        first, last = unit * np.sort(rng.integers(-2, 1.2 * space.samples / unit, (2, LANES)), axis=0)
+        first, last = unit * np.sort(rng.integers(-2, int(1.2 * space.samples / unit) + 1, (2, LANES)), axis=0)
         offsets = unit * rng.choice([-1, 1], LANES) * rng.geometric(0.45, LANES)
         rows = (time + offsets * ((first <= time) & (time < last))).clip(0, space.samples - 1)
         scores = objective.leading_scores(batch := space.nearest(current[rows].swapaxes(1, 2)), turn)

@@ -27,6 +27,7 @@ GROWTH, FIRMEST = 1.7, 5000.0
 """Of the penalty. A firm one from the start would leave L-BFGS-B only tiny steps."""
 SETTLED = 3e-4
 MOST_SPELLS, STILL_GAINING = 3, 0.005
+"""A resonant plant is still gaining after one spell of the last ascent."""
 FINE_TOLERANCE = 1e-4
 """The integrator's at the end, and once a line search has failed, as a coarser one's rough error can make it."""
 POWER_PENALTY = 5.0

@@ -28,6 +28,7 @@ AGREEMENT, CONTINUOUS_AGREEMENT = 1e-4, 1e-3
 HOT, WARM = 0.3, 0.05
 ASCENT_SHARE = 0.4
 RETIMINGS, LENIENT_PENALTY = 4, 20.0
+"""A penalty of 10 or 40 serves the tanks example as well."""
 
 
 def optimise(

@@ -21,8 +21,10 @@ lazy from oedflow.optimise.sequence.stationary import stationary_candidates
 ROUNDS = 8000
 MOST_SECONDS = 14.0
 """At effort 1 the search runs ROUNDS rounds, or this much work by `Objective.work` if that is less."""
-REPAIR_SHARE = 0.3
 LIMITED_SECONDS = 2.0
+"""The same under limits, where the usual signals and the last steps take as much again."""
+REPAIR_SHARE = 0.3
+"""Of that work, for each retiming, and for each spell of bringing the input within its limits."""
 DISAGREEMENT = 0.03
 """In the criterion: how much the linearisation's error may differ between good candidates."""
 UNCHALLENGED = (

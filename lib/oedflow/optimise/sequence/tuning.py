@@ -1,5 +1,7 @@
 """Tuning a usual test signal to a case: its clock or band, and its lower and upper value."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from oedflow.arrays import Floats
@@ -20,6 +22,29 @@ _TIGHTENINGS = (0.75, 0.5, 0.25)
 EXPLORATION_WORK, MOST_EXPLORATIONS = 0.03, 12
 
 
+class _Effort(NamedTuple):
+    candidates: int
+    explorations: int
+    refinements: int
+    shortlist: int | None
+
+    @classmethod
+    def of(cls, objective: Objective, work: float) -> Self:
+        """From the work of one whole generation."""
+        explorations = int(np.clip(EXPLORATION_WORK / work, 1, MOST_EXPLORATIONS))
+        # Under limits the best amplitude is no longer the full one, and must be found too.
+        inputs = min(len(objective.space.bounds.free), 3) + 2 * bool(objective.restraints)
+        refinements = 2 + GENERATIONS_PER_INPUT * inputs
+        if (affordable := MOST_WORK / (work * (1 + refinements))) < 1:
+            candidates = max(int(LANES * affordable), 3 * PARENTS)
+            refinements = int(refinements * np.clip(affordable * LANES / candidates, 1 / 3, 1))
+            return cls(candidates, explorations, refinements, None)
+        if not objective.limits:
+            return cls(LANES, explorations, refinements, None)
+        spare = float(np.clip(LIMITED_WORK / (work * (1 + refinements)), 1, 4))
+        return cls(LANES, max(explorations, 4), int(spare * refinements), int(spare * SHORTLIST))
+
+
 def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Draft:
     """The best sequence of an evolution, whose first generations are random and whose later ones close in.
 
@@ -28,16 +53,8 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Draft:
     space, inputs, first = objective.space, len(objective.space.bounds.free), objective
     settings = _random_settings(inputs, rng)
     best, best_score = realise(shape, space, settings[..., :1])[..., 0], -np.inf
-    explorations = int(np.clip(EXPLORATION_WORK / (work := objective.work(best)), 1, MOST_EXPLORATIONS))
-    # Under limits the best amplitude is no longer the full one, and must be found too.
-    refinements = 2 + GENERATIONS_PER_INPUT * (min(inputs, 3) + 2 * bool(objective.restraints))
-    affordable = MOST_WORK / (work * (1 + refinements))
-    settings = settings[..., : int(np.clip(LANES * affordable, 3 * PARENTS, LANES))]
-    refinements = int(np.clip(refinements * affordable * LANES / settings.shape[2], refinements / 3, refinements))
-    spare = float(np.clip(LIMITED_WORK / (work * (1 + refinements)), 1, 4)) if objective.limits else 1.0
-    refinements, shortlist = int(spare * refinements), int(spare * SHORTLIST) if objective.limits else None
-    explorations = max(explorations, 4) if objective.limits and affordable > 1 else explorations
-    tightenings = [int(share * refinements) for share in _TIGHTENINGS]
+    candidates, explorations, refinements, shortlist = _Effort.of(objective, objective.work(best))
+    settings, tightenings = settings[..., :candidates], [int(share * refinements) for share in _TIGHTENINGS]
     spreads = [None] * explorations + np.geomspace(0.3, 0.01 if objective.limits else 0.03, refinements).tolist()
     for turn, spread in enumerate(spreads):
         if objective.limits and len(spreads) - turn in tightenings:
@@ -52,9 +69,9 @@ def tune(objective: Objective, shape: Shape, rng: np.random.Generator) -> Draft:
         ranking = np.argsort(-scores, kind="stable")
         if scores[ranking[0]] > best_score:
             best, best_score = batch[..., ranking[0]].copy(), scores[ranking[0]]
-        parents = settings[..., np.resize(ranking[:PARENTS], len(ranking))]
+        parents = settings[..., np.resize(ranking[:PARENTS], candidates)]
         if spread is None:
-            settings = _random_settings(inputs, rng)[..., : len(ranking)]
+            settings = _random_settings(inputs, rng)[..., :candidates]
         else:
             changes = spread * rng.standard_cauchy(parents.shape) * (rng.random(parents.shape) < 0.5)
             settings = np.clip(parents + changes, 0, 1)
