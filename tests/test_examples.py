@@ -29,7 +29,9 @@ def test_an_example_is_designed_within_its_constraints(name, case):
         assert np.array_equal(values, np.repeat(values[:: spec.hold], spec.hold)[: len(values)])
     summary = result.summary
     assert np.isfinite(result.parameters.standard_error).all()
-    assert all(rival["efficiency"] is None or rival["efficiency"] >= 1 for rival in summary["baselines"])
+    # With an `sd` it is the average that is maximised, and a usual signal may win at just the nominal values.
+    gains = [rival.get("average_efficiency") or rival["efficiency"] for rival in summary["baselines"]]
+    assert all(gain is None or gain >= 1 for gain in gains)
     assert not job.case.limits or summary["limits"]["kept"] >= 0.99
     assert f'id="case-{case}"' in result.page()
 

@@ -81,6 +81,7 @@ def test_a_failing_case_leaves_the_others_their_results_and_has_the_last_word(ru
     assert "cannot be told apart" in (tmp_path / "logs/design/bad.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_results(uninterrupted, tmp_path):
     write_config(tmp_path, *CASES)
     arguments = BIN / "oedflow", "run", "config.yaml", "--cores=1", "--prioritize", "results/short/design.csv"
@@ -101,6 +102,7 @@ def test_a_killed_run_resumes_to_the_same_results(uninterrupted, tmp_path):
     assert contents(tmp_path, "results-kept") == {"results-kept/long/design.csv": b"cut sho"}
 
 
+@pytest.mark.slow
 def test_a_run_that_runs_out_of_space_resumes_to_the_same_results(uninterrupted, tmp_path):
     """A cap on the size of a file makes a write fail half-way, as a full disk does, without privileges."""
     write_config(tmp_path, *CASES)

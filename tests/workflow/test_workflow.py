@@ -107,6 +107,7 @@ def test_an_edit_to_the_library_reruns_what_imports_it(project, tmp_path, monkey
     assert planned_after_editing("optimise/gpo/prior.py") == {"first", "second"}
 
 
+@pytest.mark.slow
 def test_a_paper_comes_out_the_same_on_one_core_and_on_eight(tmp_path):
     outcomes = []
     for cores in ("1", "8"):
