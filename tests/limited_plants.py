@@ -20,7 +20,7 @@ class Plant(NamedTuple):
 
 
 def tanks(x, u, theta):
-    heads = np.sqrt(np.where(x.real > 0, x, 0))
+    heads = np.sqrt(np.maximum(x, 0))
     return np.array([0.04 * u - theta[0] * heads[0], theta[1] * heads[0] - theta[2] * heads[1]])
 
 
@@ -64,7 +64,7 @@ def run(plant, inputs, thetas, substeps):
             b = plant.rates(x + h / 2 * a, u, thetas)
             c = plant.rates(x + h / 2 * b, u, thetas)
             x = x + h / 6 * (a + 2 * b + 2 * c + plant.rates(x + h * c, u, thetas))
-            is_kept = is_kept & (plant.excess(x.real) <= 0)
+            is_kept = is_kept & (plant.excess(x) <= 0)
     return np.array(outputs), is_kept
 
 
@@ -74,6 +74,10 @@ def judged(name, inputs):
     thetas = (plant.values + plant.sds * norm.ppf(qmc.Sobol(3, rng=1).random(2**15))).T
     is_kept = np.concatenate([run(plant, inputs, each.copy(), 3)[1] for each in np.split(thetas, 8, axis=1)])
     some = thetas[:, :512][:, is_kept[:512]]
-    slopes = np.array([run(plant, inputs, some + 1e-20j * h[:, None], 8)[0].imag * 1e20 for h in np.eye(3)])
+    # Wide differences, since fixed steps have wild derivatives where a tank is nearly dry.
+    steps = 2e-3 * np.diag(plant.values)[..., None]
+    slopes = np.array(
+        [(run(plant, inputs, some + h, 16)[0] - run(plant, inputs, some - h, 16)[0]) / (2 * h.sum()) for h in steps]
+    )
     log_dets = np.linalg.slogdet(np.einsum("atk,btk->kab", slopes, slopes) / (plant.noise**2 * len(inputs)))[1]
     return np.exp((log_dets.mean() - plant.best_known) / 3), is_kept.mean()
