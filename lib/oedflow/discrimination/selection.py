@@ -15,9 +15,8 @@ from oedflow.estimators.planning import plan
 from oedflow.estimators.settings import AutoEstimator
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.experiment.simulate import simulate
-from oedflow.inference.evidence import MOST_AVERAGED
+from oedflow.inference.evidence import simulated_maxima
 from oedflow.inference.log_likelihood import LogLikelihood
-from oedflow.inference.restarts import WITH_STATES
 from oedflow.inference.rivals import akaike
 from oedflow.model.model import Model
 from oedflow.problem import Problem
@@ -72,9 +71,7 @@ def _wins(problem: Problem, models: dict[str, Model], experiments: Sequence[Expe
             estimator, likelihood = likelihoods[name]
             surface = LogLikelihood(likelihood, Layout(model), columns, estimator.IS_MONTE_CARLO)
             starts = np.unique([model.nominal, problem.rivals.get(name, model).nominal], axis=0)
-            steps = MOST_AVERAGED if estimator.IS_MONTE_CARLO else WITH_STATES.iterations
-            climbs = (surface.climb(np.tile(each, (count, 1)), WITH_STATES.tolerance, steps) for each in starts)
-            heights = np.array([each.log_likelihoods for each in climbs]).max(axis=0)
+            heights = np.array([simulated_maxima(surface, each).log_likelihoods for each in starts]).max(axis=0)
             scores[name] = akaike(heights, free[name], size if size > max(free.values()) + 1 else math.inf)
         others = np.min([each for name, each in scores.items() if name != truth], axis=0)
         found[truth] = float(np.mean(scores[truth] < others))

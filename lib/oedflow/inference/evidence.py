@@ -14,6 +14,7 @@ from oedflow.estimators import matrices
 from oedflow.estimators.choice import true_likelihood
 from oedflow.estimators.layout import Layout
 from oedflow.estimators.planning import plan
+from oedflow.estimators.scoring import Maxima
 from oedflow.experiment.experiment import Experiment, distinct_plans
 from oedflow.inference.log_likelihood import LogLikelihood
 from oedflow.inference.marginal_maximum import calibrated
@@ -33,8 +34,7 @@ MOST_FAILED = 0.02
 NUMBERS_AT_ONCE = 5_000_000
 MOST_DRAWN = 6
 """The distinct experiments whose response the report shows."""
-MOST_AVERAGED = 6
-"""The steps of a simulated fit whose likelihood has Monte Carlo noise."""
+_MOST_AVERAGED = 6
 _IF_CALIBRATED = 0.01
 """With the true information a step goes nearly all the way, so a climb can stop early."""
 
@@ -120,7 +120,6 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
     estimator, likelihood = true_likelihood(setups, problem.estimator, rng)
     numbers_per_fit = sum(each.measured.size for each in experiments) * (1 + len(total))
     at_once, found = min(max(8, NUMBERS_AT_ONCE // numbers_per_fit), LANES), []
-    iterations = MOST_AVERAGED if estimator.IS_MONTE_CARLO else WITH_STATES.iterations
     for first in progress(range(0, count, at_once), f"fitting the {purpose}"):
         runs = min(at_once, count - first)
         data = np.concatenate([setup.draw_data(rng, runs) for setup in setups], axis=1)
@@ -128,17 +127,23 @@ def simulate_fits(problem: Problem, designed: list[Experiment], total: Floats, p
         tolerance = WITH_STATES.tolerance
         if model.variations and not problem.is_searched_exactly:
             surface, tolerance = calibrated(surface, total), _IF_CALIBRATED
-        found.append(_estimates(surface, tolerance, iterations)[:, layout.entries[0, checked]])
+        found.append(_estimates(surface, tolerance)[:, layout.entries[0, checked]])
     estimates = np.concatenate(found)
     if len(estimates) <= len(total):
         raise ModelFailure(f"Only {len(estimates)} of {count} fits finished.")
     return Scatter(names, model.nominal[checked], total, estimates, count - len(estimates))
 
 
-def _estimates(surface: LogLikelihood, tolerance: float, iterations: int) -> Floats:
+def simulated_maxima(surface: LogLikelihood, start: Floats, tolerance: float = WITH_STATES.tolerance) -> Maxima:
+    """For each of its data sets, from one start."""
+    iterations = _MOST_AVERAGED if surface.is_monte_carlo else WITH_STATES.iterations
+    return surface.climb(np.tile(start, (len(surface.data), 1)), tolerance, iterations)
+
+
+def _estimates(surface: LogLikelihood, tolerance: float) -> Floats:
     """For each data set on which the fit finishes. A marginal likelihood is dear, so its last step goes unchecked."""
     layout, is_marginal = surface.layout, surface.is_inexact
-    maxima = surface.climb(np.tile(layout.nominal, (len(surface.data), 1)), tolerance, iterations)
+    maxima = simulated_maxima(surface, layout.nominal, tolerance)
     thetas, scores, information = (
         each[np.isfinite(maxima.log_likelihoods)] for each in (maxima.thetas, maxima.scores, maxima.information)
     )

@@ -190,13 +190,18 @@ class SequenceProblem(Problem):
         return value + averaged - nominal if nominal > -np.inf else -np.inf
 
 
+def standardised(draws: Floats) -> Floats:
+    """The columns that vary, in sds from their means."""
+    varying = draws[:, np.ptp(draws, axis=0) > 0]
+    return np.asarray((varying - varying.mean(axis=0)) / varying.std(axis=0))
+
+
 def _typical_ones_first(thetas: Floats, rng: np.random.Generator) -> Floats:
     """The first FEW_DRAWS have nearly the mean and the covariance of all. Otherwise they would mistime an input."""
     if len(thetas) <= FEW_DRAWS:
         return thetas
-    varying = thetas[:, np.ptp(thetas, axis=0) > 0]
     orders = rng.permuted(np.tile(np.arange(len(thetas)), (_SUBSETS, 1)), axis=1)
-    few = ((varying - varying.mean(axis=0)) / varying.std(axis=0))[orders[:, :FEW_DRAWS]]
+    few = standardised(thetas)[orders[:, :FEW_DRAWS]]
     moments = few.mT @ few / FEW_DRAWS - np.eye(few.shape[2])
     misfits = 10 * np.sum(few.mean(axis=1) ** 2, axis=1) + np.sum(moments**2, axis=(1, 2)) / 4
     return np.asarray(thetas[orders[misfits.argmin()]])

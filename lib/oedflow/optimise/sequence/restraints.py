@@ -16,7 +16,7 @@ from oedflow.goals.objective import Objective, Restraint, ScenarioPool
 from oedflow.optimise.sequence import limits
 from oedflow.optimise.sequence.envelopes import largest_swings, signals
 from oedflow.optimise.sequence.probes import find_probes
-from oedflow.optimise.sequence.problem import SequenceProblem
+from oedflow.optimise.sequence.problem import SequenceProblem, standardised
 from oedflow.optimise.sequence.scenarios import Draft, refitted, settled
 
 CLEARANCE = 5e-4
@@ -64,8 +64,7 @@ def within_limits(objective: Objective, problem: SequenceProblem) -> Objective:
 
 def _remotest(draws: Floats) -> Integers:
     """They are suspects from the start, since another input may bring out quite other draws."""
-    varying = draws[:, np.ptp(draws, axis=0) > 0]
-    distances = np.sum(((varying - varying.mean(axis=0)) / varying.std(axis=0)) ** 2, axis=1)
+    distances = np.sum(standardised(draws) ** 2, axis=1)
     return np.argsort(-distances, kind="stable")[: int(_REMOTE * len(draws))]
 
 
